@@ -1,0 +1,32 @@
+"""Turn a small parallel corpus into a measured, fast translator."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tilmach.errors import InputError, TilmachError
+
+if TYPE_CHECKING:
+    from tilmach.corpus.cleaning import clean
+    from tilmach.metrics.scoring import score
+    from tilmach.training.inspection import inspect
+    from tilmach.training.job import train
+    from tilmach.translation.job import translate
+    from tilmach.translation.loading import load_translator
+
+__all__ = ["InputError", "TilmachError", "clean", "inspect", "load_translator", "score", "train", "translate"]
+
+# Imported on first use, so that `--help` and text-only work never wait for PyTorch.
+_HOMES = {
+    "clean": "corpus.cleaning",
+    "inspect": "training.inspection",
+    "load_translator": "translation.loading",
+    "score": "metrics.scoring",
+    "train": "training.job",
+    "translate": "translation.job",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tilmach' has no attribute {name!r}")
+    return getattr(import_module(f"tilmach.{_HOMES[name]}"), name)

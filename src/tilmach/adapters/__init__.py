@@ -1,0 +1,1 @@
+"""Adapter primitives, and the methods built from them."""

@@ -1,0 +1,1 @@
+"""Pretrained checkpoints and run folders: family tables, tokenizers, loading and saving."""

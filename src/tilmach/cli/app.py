@@ -1,0 +1,36 @@
+"""The `tilmach` command, and the one place that turns errors into exit codes."""
+
+import logging
+import sys
+
+import typer
+
+from tilmach.errors import InputError, TilmachError
+from tilmach.progress import console, log
+
+app = typer.Typer(
+    help="Turn a small parallel corpus into a measured, fast translator.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(record.getMessage())
+
+
+@app.callback()
+def _show_notes() -> None:
+    log.handlers = [_Notes()]
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def main() -> None:
+    try:
+        app()
+    except (TilmachError, OSError) as error:
+        console.print(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""Parallel corpora: readers, writers, filters and splits."""

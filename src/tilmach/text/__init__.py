@@ -1,0 +1,1 @@
+"""Languages, lines, sentences and placeholders."""

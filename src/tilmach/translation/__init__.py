@@ -1,0 +1,1 @@
+"""The one text-to-text path."""
