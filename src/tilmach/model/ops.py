@@ -1,0 +1,97 @@
+"""The few operations that the network is written in, in plain PyTorch.
+
+These run on every device, and are the twins against which the CPU kernels are tested.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tilmach.model.scope import Cached, Heads, Sentences
+from tilmach.model.spec import Activation
+from tilmach.model.weights import Linear, Norm
+
+_ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "swish": F.silu,
+}
+
+
+class Ops:
+    """Products are in `dtype`; the residual stream and the norms stay in float32. Tensors are (rows, n)."""
+
+    def __init__(self, dtype: torch.dtype = torch.float32) -> None:
+        self.dtype = dtype
+
+    def linear(self, x: Tensor, layer: Linear) -> Tensor:
+        x = x.to(self.dtype)
+        y = self.project(x, layer)
+        if not (updates := layer.updates()):
+            return y
+        # One block-diagonal pair of products serves all of the layer's updates.
+        down = torch.cat([update.down for update in updates])
+        up = torch.cat(
+            [F.pad(u.up * u.scale, (0, 0, u.columns.start, y.shape[1] - u.columns.stop)) for u in updates], 1
+        )
+        return y.addmm_(F.linear(x, down.to(self.dtype)), up.to(self.dtype).T)
+
+    def project(self, x: Tensor, layer: Linear) -> Tensor:
+        """The layer without its LoRA."""
+        return F.linear(x, layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype))
+
+    def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:
+        """Normalise for the next product or, with `residual`, for the residual stream."""
+        if norm.bias is None:
+            y = F.rms_norm(x, norm.weight.shape, norm.weight, norm.epsilon)
+        else:
+            y = F.layer_norm(x, norm.weight.shape, norm.weight, norm.bias, norm.epsilon)
+        return y if residual else y.to(self.dtype)
+
+    def activate(self, x: Tensor, activation: Activation, gated: bool, dropout: float) -> Tensor:
+        """If `gated`, the activation of the left half multiplies the right half."""
+        if gated:
+            gate, value = x.chunk(2, 1)
+            return self.dropout(_ACTIVATIONS[activation](gate) * value, dropout)
+        return self.dropout(_ACTIVATIONS[activation](x), dropout)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return F.dropout(x, rate) if rate else x
+
+    def add(self, x: Tensor, update: Tensor, dropout: float) -> Tensor:
+        return x + self.dropout(update, dropout)
+
+    def attend(self, queries: Tensor, keys_values: Tensor, scope: Sentences, heads: Heads) -> Tensor:
+        grid = _attend_padded(scope.queries.pad(queries), scope.keys.pad(keys_values), scope.mask, heads)
+        return scope.queries.unpad(grid)
+
+    def store(self, keys_values: Tensor, cells: Tensor, where: Tensor) -> None:
+        cells.index_copy_(0, where, keys_values.to(cells.dtype))
+
+    def attend_cached(self, queries: Tensor, cells: Tensor, scope: Cached, heads: Heads) -> Tensor:
+        keys_values = F.embedding(scope.visible_cells, cells).to(queries.dtype)
+        return _attend_padded(queries[:, None], keys_values, scope.mask, heads)[:, 0]
+
+
+class MergedOps(Ops):
+    """For weights that no longer change: each is merged with its LoRA, and cast, once."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        super().__init__(dtype)
+        self._ready: dict[Linear, tuple[Tensor, Tensor | None]] = {}
+
+    def linear(self, x: Tensor, layer: Linear) -> Tensor:
+        if layer not in self._ready:
+            bias = None if layer.bias is None else layer.bias.detach().to(self.dtype)
+            self._ready[layer] = layer.merged_weight().to(self.dtype), bias
+        return F.linear(x.to(self.dtype), *self._ready[layer])
+
+
+def _attend_padded(queries: Tensor, keys_values: Tensor, mask: Tensor, heads: Heads) -> Tensor:
+    q, k, v = (x.unflatten(2, (heads.count, -1)).transpose(1, 2) for x in (queries, *keys_values.chunk(2, 2)))
+    mixed = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), heads.dropout, scale=heads.scale)
+    return mixed.transpose(1, 2).flatten(2)
