@@ -1,0 +1,75 @@
+"""Where a text may be cut: between sentences, inside an over-long one, and into lines."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+
+import regex
+import sentencex
+
+UNSPACED_LETTERS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+"""The inside of a character class: scripts that put no spaces between words."""
+
+_INNER_STOP = regex.compile(r"\p{Sentence_Terminal}\P{L}*+\p{L}")
+_LETTER = regex.compile(r"\p{L}")
+_QUOTES_AS_SPACES = str.maketrans(dict.fromkeys('"“”„«»', " "))
+# From the place where a cut hurts least to the last resort, which still keeps marks on their letters.
+_CUTS = [
+    regex.compile(cut) for cut in (r"[.!?;:]\s+|[。！？；：]", r"[,،]\s+|[，、]|\s[-–—]\s+", r"\s+", r"\X")
+]
+_SPACE = re.compile(" +")
+
+
+def has_letters(text: str) -> bool:
+    return _LETTER.search(text) is not None
+
+
+def sentence_starts(text: str, language: str) -> list[int]:
+    """Return the offset of every sentence after the first."""
+    if not _INNER_STOP.search(text):
+        return []
+    ends = set(accumulate(map(len, sentencex.segment(language, text))))
+    # sentencex keeps a quotation whole however long it is, but models drop sentences when given several.
+    unquoted = text.translate(_QUOTES_AS_SPACES)
+    if unquoted != text:
+        for end in accumulate(map(len, sentencex.segment(language, unquoted))):
+            if unquoted[max(end - 2, 0) : end] == text[max(end - 2, 0) : end]:
+                ends.add(end)
+
+    has_capitals = text != text.lower()
+    starts: list[int] = []
+    for end in sorted(ends):
+        following = _LETTER.search(text, end, end + 40)
+        inside_word = not text[end - 1].isspace() and text[end - 1].isascii()  # notes.Txt
+        goes_on = following is None or (has_capitals and following[0].islower())  # Turkish "3. sınıf"
+        if not inside_word and not goes_on:
+            starts.append(end)
+    return starts
+
+
+def clause_starts(text: str, longest: int) -> list[int]:
+    """Return offsets that cut `text` into parts of at most `longest` characters, at clauses if possible."""
+    if len(text) <= max(longest, 1):
+        return []
+    middle, margin = len(text) // 2, len(text) // 4
+    places: list[int] = []
+    for cut in _CUTS:
+        places = places or [found.end() for found in cut.finditer(text, margin, len(text) - margin)]
+    at = min((place for place in places if place < len(text)), key=lambda p: abs(p - middle), default=middle)
+    later = clause_starts(text[at:], longest)
+    return [*clause_starts(text[:at], longest), at, *(at + start for start in later)]
+
+
+def rewrap(text: str, breaks: Sequence[str]) -> str:
+    """Put `breaks` in place of spaces so that the lines are about equally long. Spare breaks are left out."""
+    lines = []
+    for done, line_break in enumerate(breaks):
+        ideal = len(text) / (len(breaks) - done + 1)
+        _, start, end = min(
+            ((abs(s.start() - ideal), *s.span()) for s in _SPACE.finditer(text)), default=(0, 0, 0)
+        )
+        if not start:
+            break
+        lines += [text[:start], line_break]
+        text = text[end:]
+    return "".join([*lines, text])

@@ -1,0 +1,61 @@
+"""Batches from a stream: small at first so that an answer comes soon, then large for speed."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+FIRST_BATCH = 8
+LARGEST_BATCH = 4096
+_GROWTH = 8
+_MOST_CHARACTERS = 500_000
+# Long enough for a writer that is keeping up to be scheduled, and too short for a person to notice.
+_PATIENCE_SECONDS = 0.02
+
+
+def growing_batches(
+    items: Iterable[T], characters: Callable[[T], int], more_is_ready: Callable[[], bool] = lambda: True
+) -> Iterator[list[T]]:
+    batch: list[T] = []
+    size, room = FIRST_BATCH, _MOST_CHARACTERS
+    for item in items:
+        batch.append(item)
+        room -= characters(item)
+        full = len(batch) >= size or room <= 0
+        if full or not more_is_ready():
+            yield batch
+            batch, size, room = [], min(size * _GROWTH, LARGEST_BATCH) if full else size, _MOST_CHARACTERS
+    if batch:
+        yield batch
+
+
+def arriving_batches(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Batch the lines of a pipe, and never hold one back to wait for the next."""
+    arrived: queue.Queue[str | Exception | None] = queue.Queue(maxsize=256)
+    ahead: list[str | Exception | None] = []
+
+    def read() -> None:
+        try:
+            for line in lines:
+                arrived.put(line)
+            arrived.put(None)
+        except Exception as error:  # raised again in the thread that asked
+            arrived.put(error)
+
+    def take() -> Iterator[str]:
+        while (item := ahead.pop() if ahead else arrived.get()) is not None:
+            if isinstance(item, Exception):
+                raise item
+            yield item
+
+    def more_is_ready() -> bool:
+        try:
+            ahead.append(arrived.get(timeout=_PATIENCE_SECONDS))
+        except queue.Empty:
+            return False
+        return True
+
+    threading.Thread(target=read, daemon=True).start()
+    return growing_batches(take(), len, more_is_ready)

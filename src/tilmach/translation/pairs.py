@@ -1,0 +1,43 @@
+"""Sentence pairs as the model sees them, so that training meets the same stand-ins as translating."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tilmach.translation.protection import Held, hold, plain_punctuation, protected_spans, with_stand_ins
+
+if TYPE_CHECKING:
+    from tilmach.checkpoints.direction import Direction
+
+
+def encode_pairs(
+    direction: "Direction", sources: Sequence[str], targets: Sequence[str]
+) -> tuple[list[list[int]], list[list[int]]]:
+    """Return the whole encoder input and the whole decoder sequence of each pair."""
+    pairs = [protect_pair(direction, *pair) for pair in zip(sources, targets, strict=True)]
+    return (
+        direction.encode_sources([source for source, _ in pairs]),
+        direction.encode_targets([target for _, target in pairs]),
+    )
+
+
+def protect_pair(direction: "Direction", source: str, target: str) -> tuple[str, str]:
+    """Give a stand-in to whatever needs one and is on both sides.
+
+    One on a single side would teach the model to drop stand-ins, or to invent them.
+    """
+    source_unknown = direction.unknown_characters(source)
+    target_unknown = direction.unknown_characters(target, target=True)
+    if source_spans := protected_spans(source, source_unknown):
+        in_target: defaultdict[str, deque[Held]] = defaultdict(deque)
+        for held in hold(target, protected_spans(target, target_unknown)):
+            in_target[held.text].append(held)
+        twins = [
+            (held, in_target[held.text].popleft())
+            for held in hold(source, source_spans)
+            if in_target[held.text]
+        ]
+        numbered = sorted((twin, number) for number, (_, twin) in enumerate(twins, 1))
+        source = with_stand_ins(source, [held for held, _ in twins])
+        target = with_stand_ins(target, [twin for twin, _ in numbered], [number for _, number in numbered])
+    return plain_punctuation(source, source_unknown), plain_punctuation(target, target_unknown)

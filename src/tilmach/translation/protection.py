@@ -1,0 +1,145 @@
+"""Stand-ins: the model sees `X1` where the text has something that it would damage."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import regex
+
+from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans
+from tilmach.text.sentences import UNSPACED_LETTERS
+
+# The form is chosen by benchmarks/stand_ins.py. A model writing Cyrillic or Greek may use its own X.
+STAND_IN = re.compile(r"(?<![A-Za-z])[XХΧ](\d{1,3})(?!\d)")
+
+_EQUIVALENTS = {
+    **dict.fromkeys("“”„‟«»″", '"'),
+    **dict.fromkeys("‘’‚‛‹›′ʼ", "'"),
+    **dict.fromkeys("‐‑‒–—―−", "-"),
+    **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # hints for line breaking
+    "…": "...",
+}
+# A vocabulary may hold these and still lose them: models skip emoji, and tokenizers turn 10² into 102.
+_FRAGILE = r"\p{Extended_Pictographic}\p{Regional_Indicator}\p{No}\u20e3℠"
+_ANY_FRAGILE = regex.compile(f"[{_FRAGILE}]")
+# A word is held whole, since neither half of a torn word means anything. Otherwise, one visible character.
+_WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPACED_LETTERS}]])\X)+|\X")
+_JOINER = re.compile(r"[^\w\s]*")
+_PAIRED_TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
+_CLOSERS = ("</", "](", "[/")
+
+
+class Held(NamedTuple):
+    """What one stand-in stands for: a protected span, or several that touch, such as `<b>%s</b>`."""
+
+    start: int
+    end: int
+    text: str
+    spans: list[Span]
+
+
+def protected_spans(text: str, unknown: set[str]) -> list[Span]:
+    """Locate the placeholders, and the words and signs that hold a fragile or `unknown` character."""
+    spans = find_spans(text)
+    at_risk = set() if text.isascii() else set(_ANY_FRAGILE.findall(text))
+    if unknown:
+        at_risk.update(c for c in unknown if c not in _EQUIVALENTS and not c.isspace())
+    if at_risk:
+        edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
+        for start, end in zip(edges[::2], edges[1::2], strict=True):
+            words = _WORD_OR_SIGN.finditer(text, start, end)
+            spans += [Span(*word.span(), Kind.VALUE) for word in words if not at_risk.isdisjoint(word[0])]
+        spans.sort(key=lambda span: span.start)
+    return spans
+
+
+def plain_punctuation(text: str, unknown: set[str]) -> str:
+    """Replace typographic punctuation that the vocabulary lacks with what a typewriter would give."""
+    for character in unknown:
+        if character in _EQUIVALENTS:
+            text = text.replace(character, _EQUIVALENTS[character])
+    return text
+
+
+def hold(text: str, spans: Sequence[Span]) -> list[Held]:
+    """Group `spans` into as few stand-ins as possible, since each is a chance for the model to slip."""
+    if not spans:
+        return []
+    lookalikes = [Span(*found.span(), Kind.VALUE) for found in STAND_IN.finditer(masked(text, spans, " "))]
+    groups: list[list[Span]] = []
+    for span in sorted([*spans, *lookalikes], key=lambda span: span.start):
+        if groups and _JOINER.fullmatch(text, groups[-1][-1].end, span.start):
+            groups[-1].append(span)
+        else:
+            groups.append([span])
+    return [Held(g[0].start, g[-1].end, text[g[0].start : g[-1].end], g) for g in groups]
+
+
+def masked(text: str, spans: Sequence[Span], filler: str) -> str:
+    """Overwrite `spans` with `filler`, so that offsets stay the same."""
+    parts, position = [], 0
+    for start, end, _ in spans:
+        parts += [text[position:start], filler * (end - start)]
+        position = end
+    return "".join([*parts, text[position:]])
+
+
+def with_stand_ins(text: str, held: Sequence[Held], numbers: Sequence[int] | None = None) -> str:
+    """Replace each of `held` with a stand-in, set apart from any word that it touches."""
+    parts, position = [], 0
+    for number, (start, end, _, _) in zip(numbers or range(1, len(held) + 1), held, strict=True):
+        before, after = _gap(text[start - 1 : start]), _gap(text[end : end + 1])
+        parts += [text[position:start], f"{before}X{number}{after}"]
+        position = end
+    return "".join([*parts, text[position:]])
+
+
+def restore(output: str, source: str, held: Sequence[Held]) -> str | None:
+    """Put `held` back into a translation of `source`. None if any is lost, doubled or out of order."""
+    parts = STAND_IN.split(output)
+    order = [int(number) - 1 for number in parts[1::2]]
+    if sorted(order) != list(range(len(held))) or not _order_is_safe(source, held, order):
+        return None
+    for place, index in zip(range(1, len(parts), 2), order, strict=True):
+        start, end, text, spans = held[index]
+        parts[place] = text
+        # Tags hug the words that they enclose and entities the word that they are in, as in the source.
+        if source[start - 1 : start].strip() and text.startswith((*_CLOSERS, "&")):
+            parts[place - 1] = parts[place - 1].rstrip(" ")
+        last = source[spans[-1].start : end]
+        if source[end : end + 1].strip() and (last[0] == "&" or opens(last, spans[-1].kind)):
+            parts[place + 1] = parts[place + 1].lstrip(" ")
+    restored = "".join(parts)
+    # Its new neighbours can still spoil a placeholder, as a suffix does a URL.
+    return None if Counter(find_placeholders(source)) - Counter(find_placeholders(restored)) else restored
+
+
+def opens(text: str, kind: Kind) -> bool:
+    """Whether a span is a tag that belongs to the words after it."""
+    return kind is Kind.TAG and not text.startswith(_CLOSERS) and not text.endswith("/>")
+
+
+def _gap(neighbour: str) -> str:
+    return "" if _JOINER.fullmatch(neighbour) or neighbour.isspace() else " "
+
+
+def _order_is_safe(source: str, held: Sequence[Held], order: Sequence[int]) -> bool:
+    moved = [span for index in order for span in held[index].spans]
+    positional = [span.start for span in moved if span.kind is Kind.POSITIONAL]
+    tags = [span[:2] for span in moved if span.kind is Kind.TAG]
+    if positional != sorted(positional):
+        return False
+    return tags == sorted(tags) or _nested([source[start:end] for start, end in tags])
+
+
+def _nested(tags: Sequence[str]) -> bool:
+    """Whether all of `tags` come in pairs that open and close properly, as pairs that swapped places do."""
+    open_names: list[str] = []
+    for tag in tags:
+        parsed = _PAIRED_TAG.fullmatch(tag)
+        if parsed and not parsed[1]:
+            open_names.append(parsed[2])
+        elif not parsed or not open_names or open_names.pop() != parsed[2]:
+            return False
+    return not open_names
