@@ -1,0 +1,119 @@
+"""A pretrained model, from the hub or a folder. Each of its files is fetched and read when first needed."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xxhash
+
+from tilmach.checkpoints.families import model_spec, with_defaults
+from tilmach.checkpoints.store import CONFIG, Store, damaged, file_digest
+from tilmach.checkpoints.tokenizer import Tokenizer
+from tilmach.checkpoints.tokenizer_files import read_tokenizer
+from tilmach.progress import log
+
+if TYPE_CHECKING:
+    import torch
+
+    from tilmach.model.seq2seq import Seq2Seq
+
+_WEIGHTS = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
+_NOT_TRANSLATORS = re.compile(
+    r"facebook/(mbart-large-(50|cc25)|bart-.*)|google/(mt5|t5-v1_1)-(small|base|large|xl|xxl)", re.IGNORECASE
+)
+_NLLB_ROWS = 256_206
+
+
+class Checkpoint:
+    def __init__(self, store: Store) -> None:
+        store.require([CONFIG])
+        self._store = store
+        self.name = store.name
+        """The name on the hub, or the folder's absolute path."""
+        self.revision = store.revision
+        """The hub's commit; None for a folder."""
+        self.config = with_defaults(store.read_json(CONFIG), self.name)
+        self.spec = model_spec(self.config)
+
+    def tokenizer(self) -> Tokenizer:
+        return self._tokenizer
+
+    def load_model(self, dtype: "torch.dtype | None" = None) -> "Seq2Seq":
+        """Return the network on the CPU, in eval mode. Matrices are in `dtype` (float32 unless given),
+        whatever the files hold; norms and biases are always float32."""
+        import torch
+
+        from tilmach.checkpoints.weights import load_model
+
+        return load_model(self._weight_files, self.config, self.spec, dtype or torch.float32, self.name)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the weight files' bytes, wherever they lie."""
+        return xxhash.xxh3_64_hexdigest("".join(map(file_digest, self._weight_files)).encode())
+
+    @property
+    def translates_untuned(self) -> bool:
+        """False only for a known denoiser. In doubt it is true, since someone may have tuned the model."""
+        if self.revision:
+            return not _NOT_TRANSLATORS.fullmatch(self.name)
+        config = self.config
+        denoiser_shape = config["model_type"] in ("mt5", "bart") or (
+            # The many-to-many models use relu, and mbart-large-en-ro starts from a language code.
+            config["model_type"] == "mbart"
+            and config["activation_function"] == "gelu"
+            and config["decoder_start_token_id"] in (None, 2)
+        )
+        # Saving a tuned model leaves marks that the published configs, all from before mid-2021, lack.
+        saved_again = (
+            {"dtype", "torch_dtype"} & config.keys()
+            or not str(config.get("_name_or_path") or "/").startswith("/")
+            or not str(config.get("transformers_version", "dev0")).endswith("dev0")
+            or any(map(self._store.has, ("training_args.bin", "trainer_state.json")))
+        )
+        return bool(saved_again) or not denoiser_shape
+
+    @property
+    def licence_warning(self) -> str | None:
+        """What to tell the user about a licence that limits use, or None."""
+        hints = (
+            f"{Path(self.name).name} {self.config.get('tokenizer_class')} {self.config.get('_name_or_path')}"
+        )
+        if self.config["model_type"] != "m2m_100" or not (
+            "nllb" in hints.lower() or self.spec.vocab_size == _NLLB_ROWS
+        ):
+            return None
+        return (
+            "NLLB's licence is CC-BY-NC-4.0, so it and models tuned from it are for non-commercial use only. "
+            "Permissive choices are facebook/m2m100_418M (MIT), facebook/mbart-large-50 (MIT), "
+            "google/madlad400-3b-mt (Apache-2.0) and Helsinki-NLP's OPUS-MT models (Apache-2.0 or CC-BY-4.0)."
+        )
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return read_tokenizer(self._store, self.config, self.spec)
+
+    @cached_property
+    def _weight_files(self) -> list[Path]:
+        [first] = self._store.require(*([name] for name in _WEIGHTS), before_download=self._warn_of_licence)
+        if first.suffix != ".json":
+            return [first]
+        shards = self._store.read_json(first.name).get("weight_map")
+        if not isinstance(shards, dict) or any(Path(str(name)).name != name for name in shards.values()):
+            raise damaged(first)
+        return self._store.require(sorted(set(shards.values())))
+
+    def _warn_of_licence(self) -> None:
+        if self.licence_warning:
+            log.warning(self.licence_warning)
+
+
+def open_checkpoint(name_or_folder: str | Path, revision: str | None = None) -> Checkpoint:
+    """Open a folder, or else a model on the Hugging Face hub. Only config.json is read here."""
+    return Checkpoint(Store(name_or_folder, revision))

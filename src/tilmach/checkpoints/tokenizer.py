@@ -1,0 +1,134 @@
+"""Each family's token layout, and the tokenizer that fills it in for a pair of languages."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilmach.checkpoints import language_codes
+from tilmach.checkpoints.direction import Direction, Frame
+from tilmach.checkpoints.subwords import SPACE, Subwords
+from tilmach.errors import LanguageError, ModelError
+from tilmach.text.languages import Language, find_tag, recognise_language
+
+
+class Layout(NamedTuple):
+    """In a template, X is the sentence, S and T are the languages' codes, START is the config's start token,
+    PROMPT is T5's instruction, and any other word is a token of the vocabulary."""
+
+    source: str
+    target: str
+    code_pattern: str = r"(?!)"
+    """What a language code looks like as a token; the group is the bare code."""
+    appended: tuple[str, ...] = ()
+    """The tokens that follow the subword model's pieces."""
+
+
+_FAIRSEQ_CODE = r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3})"
+_M2M100 = Layout("S X </s>", "START T X </s>", r"__([a-z]{2,3}(?:[-_]\w+)?)__")
+
+LAYOUTS = {
+    "mbart-cc25": Layout("X </s> S", "T X </s> T", _FAIRSEQ_CODE, language_codes.MBART_25),
+    # mBART is trained from its last label, whatever start token a config names.
+    "mbart-50": Layout("S X </s>", "</s> T X </s>", _FAIRSEQ_CODE, language_codes.MBART_50),
+    "nllb": Layout("S X </s>", "START T X </s>", _FAIRSEQ_CODE, language_codes.NLLB),
+    "m2m100": _M2M100._replace(appended=tuple(f"__{code}__" for code in language_codes.M2M100)),
+    "wmt21": _M2M100._replace(appended=tuple(f"__{code}__" for code in language_codes.WMT21)),
+    "marian": Layout("X </s>", "START X </s>", r">>(.+)<<"),
+    "marian-multi": Layout("T X </s>", "START X </s>", r">>(.+)<<"),
+    "bart": Layout("<s> X </s>", "START <s> X </s>"),
+    "t5": Layout("PROMPT X </s>", "START X </s>", r"<2([\w-]+)>"),
+    # The tag was written as text in training, so SentencePiece put a space before it.
+    "madlad": Layout(f"{SPACE} T X </s>", "START X </s>", r"<2([\w-]+)>"),
+}
+
+
+class Side(NamedTuple):
+    subwords: Subwords
+    specials: dict[str, int]
+    """The rows of the tokens that text never produces, language codes included."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tokenizer:
+    model_name: str
+    layout: Layout
+    source: Side
+    target: Side
+    start: int
+    max_tokens: int
+    fixed_source: Language | None = None
+    """The one language that an OPUS-MT model reads, if its files name one; likewise `fixed_target`."""
+    fixed_target: Language | None = None
+
+    @property
+    def default_languages(self) -> tuple[Language, Language] | None:
+        return (self.fixed_source, self.fixed_target) if self.fixed_source and self.fixed_target else None
+
+    @property
+    def codes(self) -> dict[str, int]:
+        """The row of each bare language code. MADLAD's tags for regions, scripts and tasks are left out."""
+        matches = (re.fullmatch(self.layout.code_pattern, token) for token in self.source.specials)
+        return {
+            match[1]: self.source.specials[match[0]]
+            for match in matches
+            if match and re.match(r"[a-z]{2,3}(?![a-z])", match[1])
+        }
+
+    def direction(self, source: Language, target: Language) -> Direction:
+        words = f"{self.layout.source} {self.layout.target}".split()
+        slots = {"START": [self.start]}
+        for slot, language, fixed, verb in (
+            ("S", source, self.fixed_source, "from"),
+            ("T", target, self.fixed_target, "into"),
+        ):
+            if slot in words:
+                slots[slot] = self._code(language, fixed)
+            elif fixed and not find_tag(language, [fixed.given]):
+                raise LanguageError(
+                    f"{self.model_name} translates only {verb} {fixed.name}, not {language.name}; "
+                    "check --from and --to, or choose a model for this pair."
+                )
+        if "PROMPT" in words:
+            # Few vocabularies have every accent in names such as Māori.
+            prompt = unicodedata.normalize("NFKD", f"translate {source.name} to {target.name}:")
+            [slots["PROMPT"]] = self.source.subwords.encode([prompt.encode("ascii", "ignore").decode()])
+        return Direction(
+            source,
+            target,
+            self.source.subwords,
+            self.target.subwords,
+            self._frame(self.layout.source, self.source, slots),
+            self._frame(self.layout.target, self.target, slots),
+            eos=self._row("</s>", self.target),
+            max_tokens=self.max_tokens,
+        )
+
+    def _code(self, language: Language, fixed: Language | None) -> list[int]:
+        codes = self.codes
+        if code := find_tag(language, codes):
+            return [codes[code]]
+        if fixed and find_tag(language, [fixed.given]):
+            return []  # An OPUS-MT model may have codes for a few dialects and none for its main target.
+        other_script = [
+            code for code in codes if (own := recognise_language(code)) and own.code == language.code
+        ]
+        raise LanguageError(
+            f"{self.model_name} has no code for {language.name} ({language.given}); "
+            f"choose another model, or one of: {', '.join(other_script or sorted(codes))}."
+        )
+
+    def _frame(self, template: str, side: Side, slots: dict[str, list[int]]) -> Frame:
+        def fill(words: str) -> tuple[int, ...]:
+            parts = (slots[word] if word in slots else [self._row(word, side)] for word in words.split())
+            return tuple(token for part in parts for token in part)
+
+        return Frame(*map(fill, template.split("X")))
+
+    def _row(self, token: str, side: Side) -> int:
+        try:
+            return side.specials[token] if token in side.specials else side.subwords.names.index(token)
+        except ValueError:
+            raise ModelError(
+                f"The tokenizer of {self.model_name} has no {token}; use the files that came with the model."
+            ) from None

@@ -1,0 +1,47 @@
+"""Fixtures for all tests."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import standins
+from filelock import FileLock
+
+
+@pytest.fixture(scope="session")
+def _common_folder(tmp_path_factory):
+    """A temporary folder that all of pytest-xdist's workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _temporary_cache(_common_folder):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILMACH_CACHE", str(_common_folder / "tilmach-cache"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def standin(_common_folder):
+    """`standin(family)` gives a tiny checkpoint's folder. Tests share it, so copy it before changing it."""
+
+    def folder_of(family):
+        folder = _common_folder / f"standin-{family}"
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                partial = folder.with_suffix(".partial")
+                shutil.rmtree(partial, ignore_errors=True)
+                standins.build(family, partial).rename(folder)
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the data sets in ../shared/data")
+    return folder
