@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tilmach.errors import InputError, TilmachError
 
 if TYPE_CHECKING:
-    from tilmach.corpus.cleaning import clean
+    from tilmach.cleaning.job import clean
     from tilmach.metrics.scoring import score
     from tilmach.training.inspection import inspect
     from tilmach.training.job import train
@@ -17,7 +17,7 @@ __all__ = ["InputError", "TilmachError", "clean", "inspect", "load_translator", 
 
 # Imported on first use, so that `--help` and text-only work never wait for PyTorch.
 _HOMES = {
-    "clean": "corpus.cleaning",
+    "clean": "cleaning.job",
     "inspect": "training.inspection",
     "load_translator": "translation.loading",
     "score": "metrics.scoring",

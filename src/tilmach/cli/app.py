@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from tilmach.cli.clean import clean
 from tilmach.errors import InputError, TilmachError
 from tilmach.progress import console, log
 
@@ -26,6 +27,9 @@ def _show_notes() -> None:
     log.handlers = [_Notes()]
     log.setLevel(logging.INFO)
     log.propagate = False
+
+
+app.command()(clean)
 
 
 def main() -> None:

@@ -1,37 +1,73 @@
 """What cleaning drops and changes. Each filter measures a pair, and a threshold here judges it."""
 
-from pydantic import BaseModel, ConfigDict, Field
+import tomllib
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tilmach.errors import InputError
 
 
 class CleaningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     drop_duplicates: bool = Field(
-        True, description="Drop a pair that repeats an earlier one, ignoring case and spacing."
+        default=True, description="Drop a pair that repeats an earlier one exactly."
     )
-    drop_copies: bool = Field(True, description="Drop a sentence whose target merely repeats its source.")
-    max_characters: int = Field(2000, ge=1, description="Drop a pair with a side longer than this.")
+    drop_copies: bool = Field(
+        default=True, description="Drop a sentence whose target merely repeats its source."
+    )
+    max_characters: int = Field(default=2000, ge=1, description="Drop a pair with a side longer than this.")
     max_length_ratio: float = Field(
-        2.5, gt=1, description="Drop a pair with one side this many times the other, allowing for script."
+        default=2.5,
+        gt=1,
+        description="Drop a pair with one side this many times the other, allowing for script.",
     )
     min_script_share: float = Field(
-        0.1, ge=0, le=1, description="Drop a sentence with a smaller share of letters in its language's script."
+        default=0.1,
+        ge=0,
+        le=1,
+        description="Drop a sentence with a smaller share of letters in its language's script.",
     )
-    check_language: bool = Field(True, description="Drop a sentence that is clearly in another language.")
-    check_numbers: bool = Field(True, description="Drop a pair whose sides give different numbers.")
-    check_placeholders: bool = Field(True, description="Drop a pair whose sides have different placeholders.")
-    check_repetition: bool = Field(True, description="Drop a pair with a loop of words on one side only.")
-    min_similarity: float | None = Field(
-        None,
+    check_language: bool = Field(
+        default=True, description="Drop a sentence that is clearly in another language."
+    )
+    check_numbers: bool = Field(default=True, description="Drop a pair whose sides give different numbers.")
+    check_placeholders: bool = Field(
+        default=True, description="Drop a pair whose sides have different placeholders."
+    )
+    check_repetition: bool = Field(
+        default=True, description="Drop a pair with a loop of words on one side only."
+    )
+    semantic: bool = Field(default=False, description="Drop misaligned pairs, using a sentence encoder.")
+    min_similarity: float = Field(
+        default=0.4,
         ge=-1,
         le=1,
-        description="Drop a pair whose sides' sentence embeddings have a lower cosine. Off unless set.",
+        description="With `semantic`, the lowest cosine between the sides' embeddings.",
     )
     semantic_model: str = Field(
-        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-        description="The multilingual sentence encoder behind min_similarity: a hub name or a folder.",
+        default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        description="The multilingual sentence encoder for `semantic`: a hub name or a folder.",
     )
     normalize_punctuation: bool = Field(
-        False, description="Rewrite typographic quotes, dashes, ellipses and spaces as plain ones."
+        default=False, description="Rewrite typographic quotes, dashes, ellipses and spaces as plain ones."
     )
-    lowercase: bool = Field(False, description="Lower-case both sides by each language's own rules.")
+    lowercase: bool = Field(default=False, description="Lower-case both sides by each language's own rules.")
+
+
+def read_cleaning_settings(path: Path | None) -> CleaningSettings:
+    """The `[cleaning]` table of a TOML file, such as a training recipe; with no file, the defaults."""
+    if path is None:
+        return CleaningSettings()
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))["cleaning"]
+        return CleaningSettings.model_validate(table)
+    except KeyError:
+        raise InputError(f"{path} has no [cleaning] table; put the settings under that heading.") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(["cleaning", *map(str, first["loc"])])
+        raise InputError(f"{path} has a wrong setting, {key}: {first['msg']}.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as TOML: {error}.") from None

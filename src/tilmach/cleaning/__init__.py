@@ -1,0 +1,1 @@
+"""The `clean` job. It sits above `corpus` because its optional semantic filter needs PyTorch."""

@@ -1,0 +1,88 @@
+"""`tilmach clean`: write a corpus's good pairs to one file, and all other rows to another."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tilmach.cleaning.similarity import load_similarity
+from tilmach.corpus.cleaning import clean_chunks, read_held_out
+from tilmach.corpus.ledger import Ledger
+from tilmach.corpus.reading import open_corpus
+from tilmach.corpus.settings import CleaningSettings
+from tilmach.corpus.writing import corpus_writer, written_files
+from tilmach.errors import InputError
+from tilmach.files import atomic_path
+from tilmach.progress import log
+from tilmach.text.languages import parse_language
+
+Specs = str | Path | Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class CleaningSummary:
+    read: int
+    """Rows read: `kept` plus the sum of `dropped`."""
+    kept: int
+    dropped: dict[str, int]
+    """Rows by reason, commonest first."""
+    lookalike_pairs: int
+    lookalikes: list[dict[str, Any]]
+    """The `file`, `line` and `words` of the first 1,000 kept pairs with look-alike letters."""
+    warnings: list[str]
+    output: Path
+    dropped_file: Path
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"output": str(self.output), "dropped_file": str(self.dropped_file)}
+
+
+def clean(
+    corpus: Specs,
+    *,
+    source: str,
+    target: str,
+    output: str | Path,
+    test: Specs | None = None,
+    dev: Specs | None = None,
+    filters: bool = True,
+    encoding: str = "utf-8",
+    settings: CleaningSettings | None = None,
+) -> CleaningSummary:
+    """Clean `corpus` into `output`, whose suffix picks the format, and list the rest in `OUTPUT.dropped.jsonl`.
+
+    Pairs that share a sentence with `dev` or `test` are dropped even when `filters` is off.
+    """
+    settings, output = settings or CleaningSettings(), Path(output)
+    languages = parse_language(source), parse_language(target)
+    train = open_corpus(corpus, *languages, encoding)
+    given = {
+        name: open_corpus(specs, *languages, encoding)
+        for name, specs in (("dev", dev), ("test", test))
+        if specs
+    }
+    dropped_file = output.with_name(f"{output.name}.dropped.jsonl")
+    inputs = {path.resolve() for opened in (train, *given.values()) for path in opened.files}
+    for path in written_files(output, *languages):
+        if path.resolve() in inputs:
+            raise InputError(
+                f"{path} is one of the input files and would be overwritten; choose another output."
+            )
+    with (
+        atomic_path(dropped_file) as scratch,
+        scratch.open("w", encoding="utf-8") as side_file,
+        corpus_writer(output, *languages) as write,
+    ):
+        ledger = Ledger(side_file)
+        _, overlaps = read_held_out(given, ledger)
+        similarity = load_similarity(settings) if filters else None
+        for pairs in clean_chunks(
+            train, settings, ledger, filters=filters, held_out=overlaps, similarity=similarity
+        ):
+            for pair in pairs:
+                write(pair.source, pair.target)
+    kept = ledger.read - ledger.dropped.total()
+    summary = CleaningSummary(**ledger.report(), kept=kept, output=output, dropped_file=dropped_file)
+    for warning in summary.warnings:
+        log.warning("%s", warning)
+    return summary

@@ -1,0 +1,1 @@
+"""Measuring pairs, thousands at a time, and judging them against `CleaningSettings`."""

@@ -1,0 +1,155 @@
+"""The filters, in the order in which their reasons take precedence."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilmach.corpus.characters import LETTER_WIDTH
+from tilmach.corpus.corpus import Pair
+from tilmach.corpus.filters.content import lookalike_words, numbers_conflict, placeholder_set
+from tilmach.corpus.filters.measures import Flags
+from tilmach.corpus.filters.sides import Column, Fit, Side, label_name, read_column
+from tilmach.corpus.ledger import SWAPPED, Lookalike, Verdict
+from tilmach.corpus.settings import CleaningSettings
+from tilmach.errors import CorpusError
+from tilmach.text.languages import Language
+
+# Added to both lengths, since the lengths of short labels say little: "OK" may be "Подтвердить".
+_LENGTH_ALLOWANCE = 12 * LETTER_WIDTH
+_EXTRA_REPEATS = 3
+_SCRIPTS_OF_OTHER_SCALES = {
+    "Hans", "Hant", "Hani", "Jpan", "Kore", "Hang", "Thai", "Mymr", "Arab",
+    "Deva", "Beng", "Guru", "Gujr", "Orya", "Taml", "Telu", "Knda", "Mlym", "Sinh",
+}  # fmt: skip
+
+
+_Finding = tuple[str, Flags, Callable[[int], str]]
+
+
+class Judge:
+    """Judges chunks of pairs, from any thread, after a look at a sample of the corpus."""
+
+    def __init__(
+        self, source: Language, target: Language, settings: CleaningSettings, sample: Sequence[Pair]
+    ) -> None:
+        self._settings = settings
+        self._sides = Side(source, target, settings), Side(target, source, settings)
+        self._one_language = source.code == target.code
+        self._any_scale = bool({source.script, target.script} & _SCRIPTS_OF_OTHER_SCALES)
+        columns = _read_columns(sample)
+        self._refuse_swapped(sample, *columns)
+        self.notes = [
+            note for side, column in zip(self._sides, columns, strict=True) for note in side.adapt(column)
+        ]
+        # Languages differ in length beyond what their scripts explain.
+        self._usual_ratio = float(np.median(_ratios(*columns)).clip(0.5, 2)) if len(sample) >= 100 else 1.0
+
+    def judge(self, pairs: Sequence[Pair]) -> tuple[dict[int, Verdict], dict[int, Lookalike]]:
+        """The pairs to drop and the pairs with look-alike letters, by index."""
+        source, target = _read_columns(pairs)
+        verdicts: dict[int, Verdict] = {}
+        for reason, failed, detail in self._findings(source, target):
+            for i in _indices(failed):
+                if i not in verdicts:
+                    verdicts[i] = Verdict(reason, detail(i))
+        lookalikes = {
+            i: Lookalike(pairs[i].file, pairs[i].line, words)
+            for i in _indices(source.measures.mixed_letters + target.measures.mixed_letters > 0)
+            if (words := lookalike_words(f"{source.prose[i]} {target.prose[i]}"))
+        }
+        return verdicts, lookalikes
+
+    def _findings(self, source: Column, target: Column) -> Iterator[_Finding]:
+        settings, first, second = self._settings, source.measures, target.measures
+        for column, other in (source, second), (target, first):
+            blank = (column.measures.content == 0) & (other.words >= 2) & ~_has_spans(column)
+            yield "empty side", blank, lambda i: "only punctuation or invisible characters"
+
+        longest = np.maximum(*(np.fromiter(map(len, column.texts), np.int64) for column in (source, target)))
+        yield "too long", longest > settings.max_characters, lambda i: f"{longest[i]:,} characters"
+
+        # Between varieties of one language, a sentence may rightly stay as it is.
+        if settings.drop_copies and not self._one_language:
+            yield "copy", (first.content == second.content) & (first.is_prose | second.is_prose), lambda i: ""
+
+        fits, swapped, _ = self._orientation(source, target)
+        yield SWAPPED, swapped, lambda i: ""
+        for name, fit, column in zip(("source", "target"), fits, (source, target), strict=True):
+            yield from _misfits(name, fit, column)
+
+        if settings.check_repetition:
+            excess = abs(first.repeats - second.repeats)
+            yield "repetition", excess >= _EXTRA_REPEATS, lambda i: ""
+
+        ratios = _ratios(source, target) / self._usual_ratio
+        ratios = np.maximum(ratios, 1 / ratios)
+        yield "length ratio", ratios > settings.max_length_ratio, lambda i: f"{ratios[i]:.2f}"
+
+        if settings.check_placeholders:
+            differ = _has_spans(source) | _has_spans(target)
+            found = {
+                i: [placeholder_set(column.texts[i], column.spans[i]) for column in (source, target)]
+                for i in _indices(differ)
+            }
+            differ[differ] = [ours != theirs for ours, theirs in found.values()]
+            yield (
+                "placeholders differ",
+                differ,
+                lambda i: " against ".join(" ".join(s) or "none" for s in found[i]),
+            )
+
+        if settings.check_numbers:
+            conflict = (first.digits > 0) & (second.digits > 0)
+            conflict[conflict] = [
+                numbers_conflict(source.prose[i], target.prose[i], any_scale=self._any_scale)
+                for i in _indices(conflict)
+            ]
+            yield "numbers differ", conflict, lambda i: ""
+
+    def _orientation(self, source: Column, target: Column) -> tuple[list[Fit], Flags, Flags]:
+        """How each side fits its language; the pairs that are clearly swapped; those that clearly are not."""
+        straight = [self._sides[0].fit(source), self._sides[1].fit(target)]
+        crossed = [self._sides[0].fit(target), self._sides[1].fit(source)]
+        return straight, _only_as(crossed, straight), _only_as(straight, crossed)
+
+    def _refuse_swapped(self, sample: Sequence[Pair], source: Column, target: Column) -> None:
+        # Dropping the clear cases would keep the short ones, and teach the wrong direction.
+        _, swapped, straight = self._orientation(source, target)
+        if swapped.sum() > max(straight.sum(), 0.05 * len(sample)):
+            example = sample[int(swapped.argmax())]
+            first, second = (side.language.name for side in self._sides)
+            raise CorpusError(
+                f"The columns of {example.file} look swapped (on line {example.line}, the {first} side is in "
+                f"{second} and the {second} side in {first}); exchange --from and --to, or name the languages "
+                "in a header row."
+            )
+
+
+def _misfits(name: str, fit: Fit, column: Column) -> Iterator[_Finding]:
+    yield "wrong script", fit.wrong_script, lambda i: f"the {name}"
+    yield (
+        "wrong language",
+        fit.wrong_language,
+        lambda i: f"the {name} looks like {label_name(column.scores[i].argmax())}",
+    )
+
+
+def _only_as(right: list[Fit], wrong: list[Fit]) -> Flags:
+    return right[0].plausible & right[1].plausible & (wrong[0].wrong | wrong[1].wrong)
+
+
+def _read_columns(pairs: Sequence[Pair]) -> tuple[Column, Column]:
+    return read_column([pair.source for pair in pairs]), read_column([pair.target for pair in pairs])
+
+
+def _ratios(source: Column, target: Column) -> NDArray[np.float64]:
+    return (target.measures.width + _LENGTH_ALLOWANCE) / (source.measures.width + _LENGTH_ALLOWANCE)
+
+
+def _has_spans(column: Column) -> Flags:
+    return np.fromiter(map(bool, column.spans), np.bool_)
+
+
+def _indices(flags: Flags) -> list[int]:
+    return list(np.flatnonzero(flags).tolist())

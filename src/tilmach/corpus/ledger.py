@@ -1,0 +1,109 @@
+"""The account of a cleaning: what was read, what was dropped and why, and what deserves a look."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TextIO
+
+from tilmach.corpus.corpus import Pair, Skipped
+
+SWAPPED = "swapped sides"
+DUPLICATE = "duplicate"
+SKIPPED = "skipped on reading"
+
+_LOOKALIKES_LISTED = 1000
+_LOOKALIKES_SHOWN = 5
+_ALARMING_SHARE = 0.25
+_to_json = json.JSONEncoder(ensure_ascii=False).encode
+
+
+class Verdict(NamedTuple):
+    reason: str
+    detail: str = ""
+
+
+class Lookalike(NamedTuple):
+    file: str
+    line: int
+    words: list[str]
+
+
+@dataclass
+class Ledger:
+    """Counts rows, and writes each dropped one to `side_file` as a line of JSON."""
+
+    side_file: TextIO
+    read: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    lookalike_pairs: int = 0
+    lookalikes: list[Lookalike] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def drop(self, row: Pair | Skipped, verdict: Verdict) -> None:
+        self.dropped[verdict.reason] += 1
+        self._write(row, verdict)
+
+    def keep(self, pairs: list[Pair], verdicts: dict[int, Verdict]) -> list[Pair]:
+        """Drop the pairs that have a verdict, and return the others."""
+        for i in sorted(verdicts):
+            self.drop(pairs[i], verdicts[i])
+        return [pair for i, pair in enumerate(pairs) if i not in verdicts] if verdicts else pairs
+
+    def read_given(self, name: str, rows: Iterable[Pair | Skipped]) -> list[Pair]:
+        """Return the pairs of the user's dev or test set, and record its skipped rows outside the counts."""
+        pairs, skipped = [], []
+        for row in rows:
+            if isinstance(row, Skipped):
+                skipped.append(row)
+                self._write(row, Verdict(f"{SKIPPED} the {name} set", row.reason))
+            else:
+                pairs.append(row)
+        if skipped:
+            first = skipped[0]
+            self.notes.append(
+                f"Rows skipped in the {name} set: {len(skipped):,} "
+                f"(the first is {first.file}, line {first.line}: {first.reason})."
+            )
+        return pairs
+
+    def note_lookalikes(self, found: list[Lookalike]) -> None:
+        self.lookalike_pairs += len(found)
+        self.lookalikes += found[: _LOOKALIKES_LISTED - len(self.lookalikes)]
+
+    def reasons(self) -> str:
+        return ", ".join(f"{reason} {count:,}" for reason, count in self.dropped.most_common())
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "read": self.read,
+            "dropped": dict(self.dropped.most_common()),
+            "lookalike_pairs": self.lookalike_pairs,
+            "lookalikes": [found._asdict() for found in self.lookalikes],
+            "warnings": [*self.notes, *self._warnings()],
+        }
+
+    def _warnings(self) -> Iterable[str]:
+        if swapped := self.dropped[SWAPPED]:
+            yield f"Pairs dropped because their columns look swapped: {swapped:,}."
+        for reason, count in self.dropped.items():
+            if reason not in (DUPLICATE, SWAPPED) and count > max(10, _ALARMING_SHARE * self.read):
+                yield f"{count / self.read:.0%} of the rows were dropped as '{reason}'; look at a few of them."
+        if self.lookalikes:
+            shown = self.lookalikes[:_LOOKALIKES_SHOWN]
+            examples = "; ".join(f"{file}, line {line}: {words[0]}" for file, line, words in shown)
+            yield (
+                "Pairs with look-alike letters from another alphabet inside a word, kept as they are: "
+                f"{self.lookalike_pairs:,} ({examples})."
+            )
+
+    def _write(self, row: Pair | Skipped, verdict: Verdict) -> None:
+        record = {
+            "file": row.file,
+            "line": row.line,
+            "reason": verdict.reason,
+            "detail": verdict.detail,
+            "source": row.source,
+            "target": row.target,
+        }
+        self.side_file.write(_to_json(record) + "\n")

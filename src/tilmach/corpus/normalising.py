@@ -1,0 +1,54 @@
+"""The only two changes that cleaning can make to text. Both are off by default."""
+
+import re
+from collections.abc import Callable
+
+from tilmach.corpus.corpus import Pair
+from tilmach.corpus.settings import CleaningSettings
+from tilmach.text.languages import Language, fold_case
+from tilmach.text.placeholders import find_spans
+
+_PLAIN = {'"': "“”„‟«»", "'": "‘’‚‛‹›", "-": "‐‑‒–—―−", "...": "…"}
+_TO_PLAIN = str.maketrans({mark: plain for plain, marks in _PLAIN.items() for mark in marks})
+_INSIDE_FRENCH_QUOTES = re.compile(r"(?<=«)[\u00a0\u202f]|[\u00a0\u202f](?=»)")
+_SPACES = re.compile(r"\s+")
+_SPACE_BEFORE_STOP = re.compile(r" (?=[,.;:!?](?: |$))")
+
+
+def normalize_punctuation(text: str) -> str:
+    """Plain quotes, dashes and ellipses; single plain spaces, and none before a comma or a stop."""
+    text = _INSIDE_FRENCH_QUOTES.sub("", text).translate(_TO_PLAIN)
+    return _SPACE_BEFORE_STOP.sub("", _SPACES.sub(" ", text))
+
+
+def lower_case(text: str, language: Language) -> str:
+    # Unlike folding, this keeps ß and final ς.
+    return text.replace("I", fold_case("I", language)).replace("İ", "i").lower()
+
+
+def normalise(
+    pairs: list[Pair], source: Language, target: Language, settings: CleaningSettings
+) -> list[Pair]:
+    """Apply what the settings ask for, to everything but placeholders, markup and addresses."""
+    if not (settings.normalize_punctuation or settings.lowercase):
+        return pairs
+
+    def rewrite(text: str, language: Language) -> str:
+        if settings.normalize_punctuation:
+            text = _between_placeholders(text, normalize_punctuation)
+        if settings.lowercase:
+            text = _between_placeholders(text, lambda part: lower_case(part, language))
+        return text
+
+    return [
+        pair._replace(source=rewrite(pair.source, source), target=rewrite(pair.target, target))
+        for pair in pairs
+    ]
+
+
+def _between_placeholders(text: str, change: Callable[[str], str]) -> str:
+    parts, position = [], 0
+    for start, end, _ in find_spans(text):
+        parts += [change(text[position:start]), text[start:end]]
+        position = end
+    return "".join([*parts, change(text[position:])])

@@ -1,0 +1,102 @@
+"""Holding dev and test sets out of a corpus, with no near-duplicate on the other side of a split."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import xxhash
+
+from tilmach.corpus.chunks import map_in_order
+from tilmach.corpus.corpus import Pair
+from tilmach.corpus.overlap import Languages, Overlap, signatures
+from tilmach.errors import CorpusError
+
+MIN_PAIRS = 10
+MAX_DEFAULT_SIZE = 1000
+# Enough to fill a set when only one pair in six is free of near-duplicates.
+_CANDIDATES_PER_PLACE = 6
+
+
+class Split(NamedTuple):
+    sets: dict[str, list[Pair]]
+    positions: set[int]
+    """Where the held-out pairs stand among those offered."""
+    guards: list[Overlap]
+    """These find the near-duplicates of held-out pairs, which must leave the training set. Often none."""
+
+
+class Splitter:
+    """Draws pairs by a hash of their text, so that neither a seed nor the order of the rows matters."""
+
+    def __init__(self, sizes: dict[str, int | None], languages: Languages) -> None:
+        """`sizes` names the sets to make. A size of None means a tenth of the corpus, up to 1,000."""
+        self._sizes, self._languages = sizes, languages
+        self._room = _CANDIDATES_PER_PLACE * sum(size or MAX_DEFAULT_SIZE for size in sizes.values())
+        self._candidates: list[tuple[int, int, Pair]] = []  # a heap of the highest draws
+        self.offered = 0
+
+    def offer(self, pairs: list[Pair]) -> None:
+        heap, draw = self._candidates, xxhash.xxh3_64_intdigest
+        for position, pair in enumerate(pairs if self._room else [], self.offered):
+            ticket = draw(f"{pair.source}\n{pair.target}".encode())
+            if len(heap) < self._room:
+                heapq.heappush(heap, (ticket, position, pair))
+            elif ticket > heap[0][0]:
+                heapq.heapreplace(heap, (ticket, position, pair))
+        self.offered += len(pairs)
+
+    def split(self, reread: Callable[[], Iterable[list[Pair]]], corpus_name: str) -> Split:
+        """Choose the sets. `reread` must give all the offered pairs again."""
+        if not self._sizes:
+            return Split({}, set(), [])
+        usual = min(self.offered // 10, MAX_DEFAULT_SIZE)
+        sizes = {name: size or usual for name, size in self._sizes.items()}
+        wanted, options = " and ".join(sizes), " and ".join(f"--{name}" for name in sizes)
+        if self.offered < max(MIN_PAIRS, 2 * sum(sizes.values())):
+            raise CorpusError(
+                f"{corpus_name} has {self.offered:,} usable pairs, too few to hold out {wanted} data and train "
+                f"on the rest; add pairs (a few hundred at least), or give {options}."
+            )
+        # Where the whole corpus follows a few templates, everything is close to everything else.
+        for close in True, False:
+            if split := self._choose(sizes, reread, close=close):
+                return split
+        raise CorpusError(
+            f"Nearly all pairs of {corpus_name} share a sentence with one another, so no {wanted} data can be "
+            f"held out; add different sentences, or give {options}."
+        )
+
+    def _choose(
+        self, sizes: dict[str, int], reread: Callable[[], Iterable[list[Pair]]], *, close: bool
+    ) -> Split | None:
+        """Take the pairs with the fewest near-duplicates. Those count towards a set's size, as they are lost."""
+        ranked = sorted(self._candidates, reverse=True)
+        pairs = [pair for _, _, pair in ranked]
+        search = Overlap("candidates", pairs, self._languages, close=close)
+        costs = search.most_shared(map_in_order(search.slots, reread())).tolist()
+        marks: list[list[int]] = [[] for _ in pairs]
+        for mark, owner in zip(
+            *(part.tolist() for part in signatures(pairs, self._languages, close=close)), strict=True
+        ):
+            marks[owner].append(mark)
+
+        chosen: dict[str, list[int]] = {name: [] for name in sizes}
+        room, taken = dict(sizes), set[int]()
+        for i in sorted(range(len(pairs)), key=costs.__getitem__):
+            name = max(room, key=room.__getitem__)
+            if costs[i] <= room[name] and taken.isdisjoint(marks[i]):
+                chosen[name].append(i)
+                room[name] -= costs[i]
+                taken.update(marks[i])
+        if any(len(chosen[name]) < (size / 5 if close else 1) for name, size in sizes.items()):
+            return None
+
+        sets = {
+            name: [pairs[i] for i in sorted(own, key=lambda i: ranked[i][1])] for name, own in chosen.items()
+        }
+        guards = [
+            Overlap(name, sets[name], self._languages, close=close)
+            for name, own in chosen.items()
+            if any(costs[i] > 1 for i in own)
+        ]
+        return Split(sets, {ranked[i][1] for own in chosen.values() for i in own}, guards)

@@ -1,0 +1,98 @@
+"""Training data: read, cleaned, split and tokenised once, then taken from the cache."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+import tilmach
+from tilmach.checkpoints.direction import Direction
+from tilmach.corpus.corpus import Corpus, Pair
+from tilmach.progress import log
+from tilmach.training.data_settings import DataSettings
+from tilmach.training.token_cache import TokenStore, cache_entry
+
+_UNKNOWN_SHOWN = 20
+# Whatever can change the tokens.
+_CODE = ("corpus/**/*", "text/*", "cleaning/*", "translation/p*", "training/data*", "training/token_cache")
+_LIBRARIES = ("py3langid", "regex", "sentencepiece", "tokenizers")
+
+
+@dataclass(frozen=True)
+class PreparedData:
+    sources: TokenStore
+    targets: TokenStore
+    dev: list[Pair]
+    test: list[Pair]
+    fingerprint: str
+    """Identifies the tokens, the dev and test texts and the settings, wherever the files are."""
+    report: dict[str, Any]
+    """`read` = `kept` + the sums of `dropped` and `held_out`; also `unknown_characters` and `warnings`."""
+    dropped_file: Path
+
+
+def prepare_data(
+    train: Corpus, dev: Corpus | None, test: Corpus | None, direction: Direction, settings: DataSettings
+) -> PreparedData:
+    """Clean and tokenise `train`, holding out whichever of `dev` and `test` is None."""
+    settings = settings.model_copy(update={"max_tokens": min(settings.max_tokens, direction.max_tokens)})
+
+    def build(folder: Path) -> None:
+        # Imported here so that a start from the cache does not wait for the filters.
+        from tilmach.training.data_building import build_data
+
+        build_data(folder, train, {"dev": dev, "test": test}, direction, settings)
+
+    # Names are in the key because the reports cite files by name.
+    corpora = [c and (c.fingerprint, c.name, c.source.tag, c.target.tag) for c in (train, dev, test)]
+    key = repr((corpora, direction.fingerprint, settings.model_dump(), _code_fingerprint()))
+    with cache_entry(xxhash.xxh3_128_hexdigest(key.encode()), build) as folder:
+        saved = json.loads((folder / "data.json").read_text(encoding="utf-8"))
+        data = PreparedData(
+            TokenStore.open(folder / "source"),
+            TokenStore.open(folder / "target"),
+            list(map(Pair._make, saved["dev"])),
+            list(map(Pair._make, saved["test"])),
+            saved["fingerprint"],
+            saved["report"],
+            folder / "dropped.jsonl",
+        )
+    _log_account(data)
+    return data
+
+
+@cache
+def _code_fingerprint() -> str:
+    digest = xxhash.xxh3_64(repr(list(map(version, _LIBRARIES))).encode())
+    for pattern in _CODE:
+        for path in sorted(Path(tilmach.__file__).parent.glob(f"{pattern}.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _log_account(data: PreparedData) -> None:
+    report = data.report
+    sets = [
+        f"{len(pairs):,} {name} pairs{' held out' if name in report['held_out'] else ''}"
+        for name, pairs in (("dev", data.dev), ("test", data.test))
+    ]
+    log.info(
+        "Read %s rows: %s training pairs, %s.", f"{report['read']:,}", f"{report['kept']:,}", ", ".join(sets)
+    )
+    if report["dropped"]:
+        log.info(
+            "Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items())
+        )
+    for warning in report["warnings"]:
+        log.warning("%s", warning)
+    for side, counts in report["unknown_characters"].items():
+        if counts:
+            shown = [f"{character!r} {count:,}" for character, count in counts.items()][:_UNKNOWN_SHOWN]
+            more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
+            log.warning(
+                "The tokenizer cannot represent these %s characters: %s%s.", side, ", ".join(shown), more
+            )

@@ -1,0 +1,158 @@
+"""Filling one entry of the token cache. Clean pairs wait on disk until the held-out sets are known."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tilmach.checkpoints.direction import Direction
+from tilmach.cleaning.similarity import load_similarity
+from tilmach.corpus.characters import code_points
+from tilmach.corpus.chunks import map_in_order
+from tilmach.corpus.cleaning import clean_chunks, read_held_out
+from tilmach.corpus.corpus import Corpus, Pair
+from tilmach.corpus.ledger import Ledger, Verdict
+from tilmach.corpus.overlap import overlap_verdicts
+from tilmach.corpus.splits import Split, Splitter
+from tilmach.errors import CorpusError
+from tilmach.files import write_json
+from tilmach.progress import progress_bar
+from tilmach.training.data_settings import DataSettings
+from tilmach.training.token_cache import TokenChunk, TokenWriter
+from tilmach.translation.pairs import encode_pairs
+
+_SIDES = "source", "target"
+
+
+def build_data(
+    folder: Path, train: Corpus, given: dict[str, Corpus | None], direction: Direction, settings: DataSettings
+) -> None:
+    with ExitStack() as files:
+        ledger = Ledger(files.enter_context((folder / "dropped.jsonl").open("w", encoding="utf-8")))
+        spool = _Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)))
+        sets, overlaps = read_held_out(given, ledger)
+        sizes = {name: size for name, size in settings.held_out if name not in sets}
+        splitter = Splitter(sizes, (train.source, train.target))
+        similarity = load_similarity(settings.cleaning) if settings.filters else None
+        for pairs in clean_chunks(
+            train,
+            settings.cleaning,
+            ledger,
+            filters=settings.filters,
+            held_out=overlaps,
+            similarity=similarity,
+        ):
+            splitter.offer(pairs)
+            spool.append(pairs)
+        split = splitter.split(spool.chunks, train.name)
+        tokeniser = _Tokeniser(folder, direction, settings.max_tokens, split)
+        tokeniser.write(spool.chunks(), splitter.offered, ledger)
+    if not tokeniser.kept:
+        raise CorpusError(
+            f"No pair of {train.name} is left to train on ({ledger.reasons()}); "
+            "add pairs, or raise max_tokens if they are too long."
+        )
+
+    sets |= split.sets
+    texts = {name: [pair[:2] for pair in sets[name]] for name in given}
+    identity = (
+        [writer.fingerprint for writer in tokeniser.writers],
+        texts,
+        direction.fingerprint,
+        settings.model_dump(),
+    )
+    report = ledger.report() | {
+        "kept": tokeniser.kept,
+        "held_out": {name: len(pairs) for name, pairs in split.sets.items()},
+        "unknown_characters": tokeniser.unknown_characters(),
+    }
+    fingerprint = xxhash.xxh3_64_hexdigest(json.dumps(identity).encode())
+    write_json(folder / "data.json", {**sets, "fingerprint": fingerprint, "report": report})
+
+
+class _Spool:
+    """Chunks of pairs in a file, column by column."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._sizes: list[list[int]] = []
+
+    def append(self, pairs: list[Pair]) -> None:
+        # Readers never let a line break into a text.
+        sources, targets, *origins = zip(*pairs, strict=True)
+        columns = "\n".join(sources), "\n".join(targets), json.dumps(origins)
+        self._sizes.append([self._file.write(column.encode()) for column in columns])
+
+    def chunks(self) -> Iterator[list[Pair]]:
+        self._file.seek(0)
+        for sizes in self._sizes:
+            sources, targets, origins = (self._file.read(size).decode() for size in sizes)
+            yield list(
+                map(
+                    Pair._make,
+                    zip(sources.split("\n"), targets.split("\n"), *json.loads(origins), strict=True),
+                )
+            )
+
+
+class _Encoded(NamedTuple):
+    pairs: list[Pair]
+    verdicts: dict[int, Verdict]
+    tokens: list[TokenChunk]
+    character_counts: list[NDArray[np.intp]]
+
+
+class _Tokeniser:
+    def __init__(self, folder: Path, direction: Direction, max_tokens: int, split: Split) -> None:
+        self._direction, self._max_tokens, self._split = direction, max_tokens, split
+        self._character_counts = np.zeros((2, 0x110000), np.int64)
+        self.writers = [TokenWriter(folder / side) for side in _SIDES]
+        self.kept = 0
+
+    def write(self, chunks: Iterable[list[Pair]], total: int, ledger: Ledger) -> None:
+        with progress_bar("Tokenising") as update:
+            for pairs, verdicts, tokens, counts in map_in_order(self._encode, self._not_held_out(chunks)):
+                self.kept += len(ledger.keep(pairs, verdicts))
+                for side, writer in enumerate(self.writers):
+                    writer.append(tokens[side])
+                    self._character_counts[side, : len(counts[side])] += counts[side]
+                update(self.kept / total, f"{self.kept:,} pairs")
+
+    def unknown_characters(self) -> dict[str, dict[str, int]]:
+        """By side, the characters that the vocabulary lacks with their counts, commonest first."""
+        found = {}
+        for side, counts in zip(_SIDES, self._character_counts, strict=True):
+            used = " ".join(
+                character for character in map(chr, np.flatnonzero(counts)) if not character.isspace()
+            )
+            unknown = self._direction.unknown_characters(used, target=side == "target")
+            found[side] = {
+                c: int(counts[ord(c)]) for c in sorted(unknown, key=lambda c: (-counts[ord(c)], c))
+            }
+        return found
+
+    def _not_held_out(self, chunks: Iterable[list[Pair]]) -> Iterator[list[Pair]]:
+        start, held_out = 0, self._split.positions
+        for pairs in chunks:
+            yield [pair for position, pair in enumerate(pairs, start) if position not in held_out]
+            start += len(pairs)
+
+    def _encode(self, pairs: list[Pair]) -> _Encoded:
+        texts = [pair.source for pair in pairs], [pair.target for pair in pairs]
+        tokens = list(map(TokenChunk.of, encode_pairs(self._direction, *texts)))
+        longest = np.maximum(tokens[0].lengths, tokens[1].lengths)
+        verdicts = {
+            i: Verdict("too many tokens", f"{longest[i]:,}, with a limit of {self._max_tokens:,}")
+            for i in np.flatnonzero(longest > self._max_tokens).tolist()
+        }
+        verdicts |= overlap_verdicts(self._split.guards, pairs)
+        wanted = np.ones(len(pairs), np.bool_)
+        wanted[list(verdicts)] = False
+        counts = [np.bincount(code_points(side).units) for side in texts]
+        return _Encoded(pairs, verdicts, [side.select(wanted) for side in tokens], counts)

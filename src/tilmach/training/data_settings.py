@@ -1,0 +1,25 @@
+"""How a corpus becomes training data."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tilmach.corpus.settings import CleaningSettings
+
+
+class HeldOut(BaseModel):
+    """Sizes of the sets that are held out of the corpus when the user gives none."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    dev: int | None = Field(default=None, ge=1, description="Dev pairs; by default a tenth, up to 1,000.")
+    test: int | None = Field(default=None, ge=1, description="Test pairs; by default a tenth, up to 1,000.")
+
+
+class DataSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    cleaning: CleaningSettings = CleaningSettings()
+    filters: bool = Field(
+        default=True, description="Clean the corpus. Overlap with dev and test always goes."
+    )
+    max_tokens: int = Field(default=256, ge=4, description="Drop pairs with a longer side; none is ever cut.")
+    held_out: HeldOut = HeldOut()
