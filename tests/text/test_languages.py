@@ -5,8 +5,9 @@ from tilmach.text.languages import UNKNOWN_SCRIPT, find_tag, fold_case, parse_la
 
 MBART = "ar_AR de_DE en_XX fa_IR kk_KZ pt_XX sw_KE tl_XX tr_TR zh_CN"
 NLLB = (
-    "ace_Arab ace_Latn aka_Latn ary_Arab arb_Latn arb_Arab azb_Arab azj_Latn ckb_Arab crh_Latn kmr_Latn kor_Hang "
-    "nno_Latn nob_Latn pbt_Arab prs_Arab pes_Arab srp_Cyrl tgl_Latn twi_Latn yue_Hant zho_Hant zho_Hans"
+    "ace_Arab ace_Latn aka_Latn ary_Arab arb_Latn arb_Arab azb_Arab azj_Latn ckb_Arab crh_Latn kmr_Latn "
+    "kor_Hang nno_Latn nob_Latn pbt_Arab prs_Arab pes_Arab srp_Cyrl tgl_Latn twi_Latn "
+    "yue_Hant zho_Hant zho_Hans"
 )
 
 

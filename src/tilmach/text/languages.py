@@ -82,6 +82,15 @@ def recognise_language(text: str) -> Language | None:
     return (_from_tag(text) or _from_name(text)) if len(text) < 80 else None
 
 
+def tag_of_foreign_name(name: str) -> str | None:
+    """The tag for a language's name in any language: `Türkçe`, `Englisch`. Short words prove too little."""
+    return (
+        _look_up("language", name.casefold(), written_in="und")
+        if len(name) > 4 or not name.isascii()
+        else None
+    )
+
+
 def find_tag(language: Language, tags: Iterable[str]) -> str | None:
     """The tag that means `language` best (the first of equals), or None if none means it."""
     return next(iter(best_tags(language, tags)), None)
@@ -157,16 +166,16 @@ def _from_name(text: str) -> Language | None:
 
 
 @cache
-def _names(category: str) -> Any:
+def _names(category: str, written_in: str = "en") -> Any:
     # The library's own look-up also accepts any text that merely starts with a name.
     from language_data.names import load_trie
     from language_data.util import data_filename
 
-    return load_trie(data_filename(f"trie/en/name_to_{category}.marisa"))
+    return load_trie(data_filename(f"trie/{written_in}/name_to_{category}.marisa"))
 
 
-def _look_up(category: str, name: str) -> str | None:
-    found = _names(category).get(name) if name.isprintable() else None
+def _look_up(category: str, name: str, written_in: str = "en") -> str | None:
+    found = _names(category, written_in).get(name) if name.isprintable() else None
     return str(found[0].decode()) if found else None
 
 
@@ -194,8 +203,13 @@ def _suggestions(text: str) -> list[str]:
 
     typed = text.strip().casefold()
     first = re.split(r"[-_@ ]", typed)[0]
-    country = cldr.LIKELY_SUBTAGS.get(f"und-{first.upper()}")  # jp, kz and cz are countries
-    tags = [first, country.split("-")[0] if country else ""]
+    # People type countries (jp, kz, cz), and names in their own language.
+    at_home = [
+        code
+        for code, tag in cldr.LIKELY_SUBTAGS.items()
+        if len(code) == 2 and tag[-3:] == f"-{first.upper()}"
+    ]
+    tags = [first, tag_of_foreign_name(typed) or "", *at_home]
     close = process.extract(typed, _names("language").keys(), scorer=fuzz.ratio, score_cutoff=75, limit=20)
     by_name = [(_look_up("language", name) or "", similarity) for name, similarity, _ in close]
     # Among thousands of small languages, a widely used one is the likelier intention.

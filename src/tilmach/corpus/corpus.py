@@ -1,0 +1,79 @@
+"""A corpus: sentence pairs that know where they came from, and can be read again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from tilmach.progress import log
+from tilmach.text.languages import Language
+
+
+class Pair(NamedTuple):
+    source: str
+    target: str
+    file: str
+    line: int
+
+
+class Skipped(NamedTuple):
+    """A row that gave no pair, with its texts as far as they are known."""
+
+    file: str
+    line: int
+    reason: str
+    source: str = ""
+    target: str = ""
+
+
+Row = Pair | Skipped
+
+
+class Part(NamedTuple):
+    """Files that are read together, and the function that reads them from the start."""
+
+    files: tuple[Path, ...]
+    read: Callable[[], Iterable[Row]]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    source: Language
+    target: Language
+    parts: tuple[Part, ...]
+    encoding: str = "utf-8"
+
+    def rows(self) -> Iterator[Row]:
+        """Stream every pair and every skipped row. Damage raises CorpusError when it is reached."""
+        return chain.from_iterable(part.read() for part in self.parts)
+
+    def __iter__(self) -> Iterator[Pair]:
+        """Stream the pairs alone; a closing note accounts for the rest."""
+        count, first = 0, []
+        for row in self.rows():
+            if isinstance(row, Pair):
+                yield row
+            elif (count := count + 1) <= 3:
+                first.append(f"{row.file}, line {row.line}: {row.reason}")
+        if count:
+            log.warning("Rows skipped in %s: %s (%s).", self.name, f"{count:,}", "; ".join(first))
+
+    @property
+    def files(self) -> list[Path]:
+        return [file for part in self.parts for file in part.files]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the files' bytes, the languages and the encoding. Moving the files does not change it."""
+        digest = xxhash.xxh3_128(f"{self.source.tag} {self.target.tag} {self.encoding}".encode())
+        for path in self.files:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+                digest.update(file.tell().to_bytes(8))
+        return digest.hexdigest()

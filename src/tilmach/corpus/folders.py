@@ -1,0 +1,76 @@
+"""Finding a corpus's files: the two sides behind a prefix, and everything usable in a folder."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from tilmach.corpus.formats.rows import Request, format_of
+from tilmach.progress import log
+from tilmach.text.languages import Language, best_tags, find_tag
+
+_ENDING = re.compile(r"(\.txt|\.srt)?(\.gz)?$", re.IGNORECASE)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file in a fixed order, but for hidden ones and the lock files of open spreadsheets."""
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in seen:  # a link back into the tree
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith((".", "~$"))]
+    return [file for file in files if file.is_file()]
+
+
+def sides_of_prefix(prefix: Path, request: Request) -> tuple[Path | None, Path | None]:
+    """`P.en` and `P.de`, however their names spell the languages."""
+    files = sorted(prefix.parent.iterdir()) if prefix.parent.is_dir() else []
+    files = [file for file in files if file.name.startswith(prefix.name) and file.is_file()]
+    source, target = (
+        next(
+            (
+                file
+                for (_, stem, _), file in _sides(files, language).items()
+                if stem == prefix.name.rstrip("._-")
+            ),
+            None,
+        )
+        for language in (request.source, request.target)
+    )
+    return source, target if target != source else None
+
+
+def pair_up(files: list[Path], request: Request) -> list[tuple[Path, Path]]:
+    """Files that differ only in the language: `a.en` and `a.de`, `en/a.txt` and `de/a.txt`."""
+    sources, targets = _sides(files, request.source), _sides(files, request.target)
+    pairs = [(file, targets[key]) for key, file in sources.items() if targets.get(key, file) != file]
+    paired = {file for pair in pairs for file in pair}
+    for file in sorted({*sources.values(), *targets.values()} - paired):
+        log.warning("Left out %s: no file beside it holds the other language.", file)
+    return pairs
+
+
+def is_named_for(path: Path, language: Language) -> bool:
+    return bool(_sides([path], language))
+
+
+def _sides(files: Iterable[Path], language: Language) -> dict[tuple[Path, str, bool], Path]:
+    """The files named for a language, keyed by the rest of the name: folder, stem, and whether it is SRT."""
+    candidates: dict[tuple[Path, str, bool], dict[str, Path]] = defaultdict(dict)
+    for file in files:
+        name, kind = _ENDING.sub("", file.name), format_of(file)
+        starts = [0, *(mark.end() for mark in re.finditer(r"[._-]", name))]
+        readings = [(file.parent, name[:start].rstrip("._-"), name[start:]) for start in starts]
+        if kind in ("", ".txt", ".srt"):
+            readings.append((file.parent.parent, f"/{name}", file.parent.name))
+        for folder, stem, tag in readings:
+            if find_tag(language, [tag]):
+                # Files come sorted, so `a.en` wins over the `a.en.gz` it was unpacked from.
+                candidates[folder, stem, kind == ".srt"].setdefault(tag, file)
+                break
+    return {key: by_tag[best_tags(language, by_tag)[0]] for key, by_tag in candidates.items()}

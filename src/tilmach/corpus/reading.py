@@ -1,0 +1,180 @@
+"""From what the user typed as CORPUS to a Corpus."""
+
+import codecs
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from tilmach.corpus.corpus import Corpus, Part, Row
+from tilmach.corpus.folders import files_under, is_named_for, pair_up, sides_of_prefix
+from tilmach.corpus.formats.aligned import read_aligned
+from tilmach.corpus.formats.catalogues import (
+    CATALOGUE_FORMATS,
+    catalogue_parts,
+    read_catalogue,
+    read_catalogue_pair,
+)
+from tilmach.corpus.formats.memories import read_tmx, read_xliff
+from tilmach.corpus.formats.records import read_json, read_jsonl, read_parquet
+from tilmach.corpus.formats.rows import NotThisCorpus, Request, format_of
+from tilmach.corpus.formats.subtitles import read_subtitles
+from tilmach.corpus.formats.tables import read_csv, read_tsv
+from tilmach.corpus.formats.workbooks import read_xlsx
+from tilmach.errors import CorpusError
+from tilmach.progress import log
+from tilmach.text.languages import Language
+
+_READERS: dict[str, Callable[[Path, Request], Iterator[Row]]] = {
+    ".tsv": read_tsv,
+    ".csv": read_csv,
+    ".json": read_json,
+    ".parquet": read_parquet,
+    ".tmx": read_tmx,
+    **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
+    **dict.fromkeys([".jsonl", ".ndjson"], read_jsonl),
+    **dict.fromkeys([".xliff", ".xlf", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
+    **dict.fromkeys(CATALOGUE_FORMATS, read_catalogue),
+}
+_OTHER_FORMATS = {
+    ".xls",
+    ".ods",
+    ".doc",
+    ".docx",
+    ".odt",
+    ".pdf",
+    ".zip",
+    ".tar",
+    ".tgz",
+    ".xz",
+    ".bz2",
+    ".xml",
+    ".vtt",
+}
+
+
+def open_corpus(
+    specs: str | Path | Sequence[str | Path], source: Language, target: Language, encoding: str = "utf-8"
+) -> Corpus:
+    """Open files, folders, prefixes, `A,B`, `hf:NAME` or `opus:CORPUS` as one corpus. Reading comes later."""
+    names = [str(specs)] if isinstance(specs, str | Path) else list(map(str, specs))
+    if not names or not all(names):
+        raise CorpusError("No corpus was named; give a file, a folder or the prefix of two aligned files.")
+    request = Request(source, target, encoding)
+    parts = tuple(part for name in names for part in _parts(name, request))
+    with suppress(LookupError):  # reading reports an unknown encoding
+        encoding = codecs.lookup(encoding).name
+    return Corpus(" + ".join(names), source, target, parts, encoding)
+
+
+def _parts(spec: str, request: Request) -> list[Part]:
+    if spec.startswith(("hf:", "opus:")):
+        from tilmach.corpus.downloads import download
+
+        return [download(spec, request)]
+    path = _path(spec)
+    if path.is_dir():
+        return [_folder(path, request)]
+    if path.is_file():
+        return [_file(path, request)]
+    if path.exists():
+        raise CorpusError(
+            f"{path} is a pipe or device, and a corpus is read more than once; save it to a file."
+        )
+    halves = [
+        (_path(spec[:at]), _path(spec[at + 1 :].lstrip())) for at, mark in enumerate(spec) if mark == ","
+    ]
+    for first, second in halves:
+        if first.is_file() and second.is_file():
+            return [_two_files(*_in_order(first, second, request), request)]
+    source, target = sides_of_prefix(path, request)
+    if source and target:
+        return [_two_files(source, target, request)]
+    if found := source or target:
+        missing = request.target if source else request.source
+        raise CorpusError(f"Found {found} but no {path}.{missing.label}; check --from and --to, or give A,B.")
+    if halves:
+        raise CorpusError(
+            f"There is no file {next(file for file in halves[0] if not file.is_file())}; check the name."
+        )
+    raise CorpusError(
+        f"There is no file or folder {path}, nor {path}.{request.source.label} with {path}.{request.target.label}; "
+        "check the name."
+    )
+
+
+def _path(text: str) -> Path:
+    # The shell expands no ~ after a comma. Path.expanduser would raise for a name like ~notes.tsv.
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _file(path: Path, request: Request) -> Part:
+    kind = format_of(path)
+    if kind == ".srt":
+        raise CorpusError(f"{path} holds one language; give two subtitle files as A,B.")
+    if kind in _OTHER_FORMATS:
+        raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
+    return Part((path,), partial(_READERS.get(kind, read_tsv), path, request))
+
+
+def _in_order(first: Path, second: Path, request: Request) -> tuple[Path, Path]:
+    backwards = is_named_for(first, request.target) and is_named_for(second, request.source)
+    if backwards and not (is_named_for(first, request.source) or is_named_for(second, request.target)):
+        log.warning(
+            "By their names, %s and %s were given swapped; reading the second as the source.", first, second
+        )
+        return second, first
+    return first, second
+
+
+def _two_files(source: Path, target: Path, request: Request) -> Part:
+    kinds = {format_of(source), format_of(target)}
+    if kinds == {".srt"}:
+        read = read_subtitles
+    elif kinds <= set(CATALOGUE_FORMATS):
+        read = read_catalogue_pair
+    elif kinds & ({".srt", *_READERS, *_OTHER_FORMATS} - {".tsv", ".csv"}):
+        raise CorpusError(
+            f"{source} and {target} cannot be paired; A,B takes two files of lines, two SRT files "
+            "or two catalogues, and whole corpora are joined by naming one after the other."
+        )
+    else:
+        read = read_aligned
+    return Part((source, target), partial(read, source, target, request))
+
+
+def _folder(folder: Path, request: Request) -> Part:
+    files = files_under(folder)
+    catalogues = [file for file in files if format_of(file) in CATALOGUE_FORMATS]
+    pairs = pair_up([file for file in files if format_of(file) not in _READERS], request)
+    parts = [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
+    tables = [file for file in files if format_of(file) in _READERS.keys() - CATALOGUE_FORMATS]
+    parts += [
+        _file(file, request)
+        for file in tables
+        if not (file.suffix == ".gz" and file.with_suffix("").exists())
+    ]
+    nothing = CorpusError(
+        f"{folder} has no corpus files in {request}; check --from and --to, or name two files as A,B."
+    )
+    if not parts:
+        raise nothing
+    used = tuple(file for part in parts for file in part.files)
+    shown = ", ".join(str(file.relative_to(folder)) for file in used[:6]) + (", ..." if len(used) > 6 else "")
+    log.info("Reading %s of the %s files in %s: %s", f"{len(used):,}", f"{len(files):,}", folder, shown)
+
+    def read() -> Iterator[Row]:
+        left_out = 0
+        for part in parts:
+            try:
+                yield from part.read()
+            except NotThisCorpus as reason:
+                if len(files) == 1:
+                    raise
+                left_out += 1
+                log.warning("Left out: %s", reason)
+        if left_out == len(parts):
+            raise nothing
+
+    return Part(used, read)
