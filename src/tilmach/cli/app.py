@@ -6,6 +6,7 @@ import sys
 import typer
 
 from tilmach.cli.clean import clean
+from tilmach.cli.score import score
 from tilmach.errors import InputError, TilmachError
 from tilmach.progress import console, log
 
@@ -30,6 +31,7 @@ def _show_notes() -> None:
 
 
 app.command()(clean)
+app.command()(score)
 
 
 def main() -> None:

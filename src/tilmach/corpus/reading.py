@@ -99,8 +99,8 @@ def _parts(spec: str, request: Request) -> list[Part]:
             f"There is no file {next(file for file in halves[0] if not file.is_file())}; check the name."
         )
     raise CorpusError(
-        f"There is no file or folder {path}, nor {path}.{request.source.label} with {path}.{request.target.label}; "
-        "check the name."
+        f"There is no file or folder {path}, nor {path}.{request.source.label} "
+        f"with {path}.{request.target.label}; check the name."
     )
 
 

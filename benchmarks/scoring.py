@@ -1,0 +1,55 @@
+"""Time `tilmach score` beside the `sacrebleu` command, and check that their figures are equal.
+
+python benchmarks/scoring.py SYSTEM SYSTEM... --ref FILE [--ref FILE] --to en
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+
+
+def timed(*arguments: str) -> tuple[float, str]:
+    start = time.perf_counter()
+    output = subprocess.run(
+        [sys.executable, "-m", *arguments], check=True, capture_output=True, text=True
+    ).stdout
+    return time.perf_counter() - start, output
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("systems", nargs="+", help="two or more files of translations")
+    parser.add_argument("--ref", action="append", required=True)
+    parser.add_argument("--to", default="en", help="zh, or a language written with spaces")
+    parser.add_argument("--jobs", default="1", help="sacreBLEU's worker processes; 1 is its default")
+    options = parser.parse_args()
+
+    references = [f"--ref={name}" for name in options.ref]
+    our_seconds, ours = timed("tilmach", "score", *options.systems, *references, "--to", options.to, "--json")
+    chinese = ["-tok", "zh", "--ter-normalized", "--ter-asian-support"] if options.to == "zh" else []
+    their_seconds, theirs = timed(
+        *["sacrebleu", *options.ref, "-i", *options.systems, "-m", "bleu", "chrf", "ter", *chinese],
+        *["--chrf-word-order", "2", "--paired-bs", "--paired-jobs", options.jobs, "-f", "json"],
+    )
+
+    gaps = {"score": 0.0, "interval": 0.0, "p-value": 0.0}
+    for system, peer in zip(json.loads(ours)["systems"], json.loads(theirs), strict=True):
+        for metric, title in {"bleu": "BLEU", "chrf": "chrF2++", "ter": "TER"}.items():
+            low, high = system["interval"][metric]
+            mine = system[metric], (high - low) / 2, system.get("p_value", {}).get(metric, 0)
+            other = peer[title]["score"], peer[title]["ci"], peer[title]["p_value"] or 0
+            print(
+                f"{title:8}",
+                *(f"{a:8.4f} /{b:8.4f}" for a, b in zip(mine, other, strict=True)),
+                system["name"],
+            )
+            gaps = {key: max(gaps[key], abs(a - b)) for key, a, b in zip(gaps, mine, other, strict=True)}
+    ratio = their_seconds / our_seconds
+    print("Largest differences:", ", ".join(f"{key} {gap:.1e}" for key, gap in gaps.items()))
+    print(f"tilmach {our_seconds:.2f} s, sacrebleu {their_seconds:.2f} s: {ratio:.1f} times")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""BLEU, chrF++ and TER with intervals and p-values.
+
+sacreBLEU supplies the tokenizers, the formulas and the signatures. The per-sentence statistics, which take
+nearly all of its time, are counted here.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
+from sacrebleu.metrics.ter import TER
+
+from tilmach.errors import InputError
+from tilmach.metrics.ngrams import character_matches, word_matches
+from tilmach.metrics.ter import count_edits
+from tilmach.text.languages import Language
+from tilmach.text.lines import tidy_all
+
+METRICS = ("bleu", "chrf", "ter")
+# sacreBLEU's own, so that intervals and p-values are the same as its.
+RESAMPLES, SEED = 1000, 12345
+
+_CHINESE_SCRIPTS = {"Hans", "Hant", "Hani"}
+_UNSPACED_SCRIPTS = {"Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Yiii", "Lana", "Tale", "Talu"}
+_SENTENCES_AT_ONCE = 256  # keeps the arrays in the processor's cache
+
+Statistics = NDArray[np.float64]
+Streams = list[list[str]]  # the hypotheses, then each set of references
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    value: float
+    signature: str
+    statistics: Statistics = field(repr=False)  # a row for each sentence, in sacreBLEU's layout
+    formula: Callable[[list[float]], float] = field(repr=False)  # from the sum of any rows to their score
+
+    @cached_property
+    def resampled(self) -> Statistics:
+        """The score on each bootstrap sample. Test sets of one size get the same samples, so they pair up."""
+        random, size = np.random.default_rng(SEED), len(self.statistics)
+        draws = (np.bincount(random.integers(size, size=size), minlength=size) for _ in range(RESAMPLES))
+        return np.array([self.formula((times @ self.statistics).tolist()) for times in draws])
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval. sacreBLEU prints half of its width after the ± sign."""
+        ordered, tail = np.sort(self.resampled), RESAMPLES // 40
+        return float(ordered[tail]), float(ordered[-1 - tail])
+
+
+def score_texts(
+    hypotheses: Sequence[str],
+    references: Sequence[Sequence[str]],
+    language: Language,
+    metrics: Sequence[str] = METRICS,
+) -> dict[str, Score]:
+    """Score one system against one or more sets of references, in this thread. `chrf` is chrF++."""
+    if unknown := [name for name in metrics if name not in METRICS]:
+        raise InputError(f"There is no metric {unknown[0]!r}; choose from {', '.join(METRICS)}.")
+    if not hypotheses or not references:
+        raise InputError("There is nothing to score; give at least one translation and its reference.")
+    if any(isinstance(texts, str) or len(texts) != len(hypotheses) for texts in references):
+        raise InputError(
+            f"Each set of references must be a list of {len(hypotheses):,} texts, one per translation."
+        )
+    streams = [tidy_all(list(texts)) for texts in (hypotheses, *references)]
+    return {name: _score(name, streams, language) for name in metrics}
+
+
+def p_value(baseline: Score, system: Score) -> float:
+    """The chance of so large a difference between equally good systems, by paired bootstrap."""
+    if baseline.statistics.shape != system.statistics.shape or baseline.signature != system.signature:
+        raise InputError("Only scores of one metric on one test set can be compared.")
+    # sacreBLEU's strict comparison would call a system significantly different from itself.
+    if np.array_equal(baseline.statistics, system.statistics):
+        return 1.0
+    differences = np.abs(system.resampled - baseline.resampled)
+    larger = np.count_nonzero(differences - differences.mean() > abs(system.value - baseline.value))
+    return (int(larger) + 1) / (RESAMPLES + 1)
+
+
+def _score(name: str, streams: Streams, language: Language) -> Score:
+    chinese, japanese = language.script in _CHINESE_SCRIPTS, language.script == "Jpan"
+    unspaced = language.script in _UNSPACED_SCRIPTS
+    metric: Any
+    if name == "bleu":
+        # Japanese goes by character because sacreBLEU's other choice needs MeCab and a dictionary.
+        metric, count = BLEU(tokenize="zh" if chinese else "char" if japanese or unspaced else "13a"), _bleu
+    elif name == "chrf":
+        metric, count = CHRF(word_order=2), _chrf
+    else:
+        metric, count = TER(normalized=chinese or japanese, asian_support=chinese or japanese), _ter
+        if unspaced:  # TER's tokenizer would take a whole Thai sentence for one word
+            streams, metric.tokenizer_signature = [list(map(" ".join, texts)) for texts in streams], "char"
+    metric.num_refs = len(streams) - 1
+
+    def formula(totals: list[float]) -> float:
+        return float(metric._compute_score_from_stats(totals).score)
+
+    chunks = range(0, len(streams[0]), _SENTENCES_AT_ONCE)
+    counted = [count(metric, [texts[at : at + _SENTENCES_AT_ONCE] for texts in streams]) for at in chunks]
+    statistics = np.concatenate(counted, dtype=np.float64)
+    return Score(formula(statistics.sum(axis=0).tolist()), str(metric.get_signature()), statistics, formula)
+
+
+def _words(metric: Any, streams: Streams) -> list[list[list[str]]]:
+    return [[metric.tokenizer(text).split() for text in texts] for texts in streams]
+
+
+def _bleu(metric: Any, streams: Streams) -> NDArray[Any]:
+    orders = list(word_matches(_words(metric, streams), metric.max_ngram_order))
+    length, reference_lengths = orders[0].totals[0], np.sort(orders[0].totals[1:], axis=0)
+    closest = np.abs(reference_lengths - length).argmin(axis=0)  # the shorter of two that are equally close
+    reference_length = reference_lengths[closest, np.arange(len(length))]
+    matches, totals = [order.with_any for order in orders], [order.totals[0] for order in orders]
+    return np.column_stack([length, reference_length, *matches, *totals])
+
+
+def _chrf(metric: Any, streams: Streams) -> NDArray[Any]:
+    characters = [["".join(text.split()) for text in texts] for texts in streams]
+    words = [list(map(metric._remove_punctuation, texts)) for texts in streams]
+    columns = []
+    for totals, matches, _ in (
+        *character_matches(characters, metric.char_order),
+        *word_matches(words, metric.word_order),
+    ):
+        columns += [totals[0] * (totals[1:] > 0), totals[1:], matches]
+    by_reference = np.stack(columns, axis=-1).swapaxes(0, 1)  # (sentences, references, statistics)
+    if len(streams) == 2:
+        return by_reference[:, 0]
+    return np.array([max(choices, key=metric._compute_f_score) for choices in by_reference.tolist()])
+
+
+def _ter(metric: Any, streams: Streams) -> NDArray[Any]:
+    rows = []
+    for hypothesis, *references in zip(*_words(metric, streams), strict=True):
+        edits = min(count_edits(hypothesis, reference) for reference in references)
+        rows.append((edits, sum(map(len, references)) / len(references)))
+    return np.array(rows)
