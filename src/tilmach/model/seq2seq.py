@@ -137,7 +137,9 @@ class Stack(nn.Module):
         self.final_norm = _norm(spec) if spec.final_norm else None
 
     def embed(self, table: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
-        x = F.embedding(tokens, table).float() * self.spec.embedding_scale
+        # Adding a few rows to a gradient that exists is far cheaper than making a table of zeros for them.
+        sparse = table.grad is not None and table.is_cpu
+        x = F.embedding(tokens, table, sparse=sparse).float() * self.spec.embedding_scale
         if self.positions is not None:
             return x + F.embedding(positions + FAIRSEQ_OFFSET, self.positions)
         if self.relative_bias is None:

@@ -1,0 +1,75 @@
+"""Choosing a device and an arithmetic for the user."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from tilmach.errors import InputError
+from tilmach.kernels import processor
+from tilmach.kernels.simd import LANES
+from tilmach.model.seq2seq import Attention, Seq2Seq
+from tilmach.model.spec import ModelSpec
+from tilmach.model.weights import Linear
+
+Arithmetic = Literal["float32", "bfloat16", "float16", "int8"]
+_PRECISIONS: tuple[Arithmetic, ...] = ("float32", "bfloat16", "float16", "int8")
+_WIDEST_KERNEL_MODEL = 4096
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: Arithmetic
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """For products that are not in 8 bits."""
+        if self.precision == "int8":
+            return torch.bfloat16 if processor.HAS_BFLOAT16 else torch.float32
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[self.precision]
+
+    @property
+    def storage_dtype(self) -> torch.dtype:
+        """For frozen matrices."""
+        return torch.bfloat16 if self.precision == "int8" else self.dtype
+
+    def runs_kernels(self, model: Seq2Seq) -> bool:
+        """Whether the CPU kernels apply: they need every width to be a whole number of vectors."""
+        if self.device.type != "cpu" or self.precision not in ("int8", "bfloat16") or not processor.HAS_KERNELS:
+            return False
+        widths = [size for layer in model.modules() if isinstance(layer, Linear) for size in layer.weight.shape]
+        widths += [layer.inner // layer.heads for layer in model.modules() if isinstance(layer, Attention)]
+        return model.spec.width <= _WIDEST_KERNEL_MODEL and all(width % LANES == 0 for width in widths)
+
+
+def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "auto") -> Hardware:
+    chosen = _choose_device(device)
+    # T5, the only family with RMS norms, has activations past float16's largest number.
+    overflows = spec.rms_norm
+    has_int8 = chosen.type == "cpu" and processor.HAS_KERNELS
+    if precision == "auto":
+        precision = "int8" if has_int8 else "float32"
+        if chosen.type == "cuda" and torch.cuda.get_device_capability(chosen) >= (8, 0):
+            precision = "bfloat16"
+        elif chosen.type == "cuda" and not overflows:
+            precision = "float16"
+    if precision == "float16" and overflows:
+        raise InputError("T5 models overflow in float16; use --precision bfloat16 or float32.")
+    if precision == "int8" and not has_int8:
+        raise InputError("int8 needs an x86 processor with AVX2 as the device; use --precision auto.")
+    if precision not in _PRECISIONS:
+        raise InputError(f"{precision!r} is not a precision; use auto, {', '.join(_PRECISIONS)}.")
+    return Hardware(chosen, precision)
+
+
+def _choose_device(name: str) -> torch.device:
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    present = ["cuda", *gpus] * bool(gpus) + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    if name != "auto" and name not in present:
+        raise InputError(f"This machine has no device {name!r}; use auto, {', '.join(present)}.")
+    device = torch.device(present[0] if name == "auto" else name)
+    if device.type == "cuda":
+        # cuDNN's attention plans anew for every shape, and packed batches rarely repeat one.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return device

@@ -1,0 +1,202 @@
+"""The network's operations on the CPU kernels."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tilmach.kernels import attention, cache, rowwise
+from tilmach.kernels.matmul import PackedMatrix
+from tilmach.kernels.memory import empty, zeroed_bytes
+from tilmach.kernels.program import Argument, Kernel, Program, run, threads
+from tilmach.model.ops import Ops
+from tilmach.model.scope import Cached, Heads, Sentences
+from tilmach.model.spec import Activation
+from tilmach.model.weights import Linear, Norm
+
+_Gradients = Sequence[Tensor | None]
+
+
+class _WithGradient(torch.autograd.Function):
+    """Gives a kernel's result a backward pass, which gets the result's gradient and any kept inputs."""
+
+    @staticmethod
+    def forward(ctx: Any, result: list[Tensor], backward: Any, kept: int, *inputs: Tensor | None) -> Tensor:
+        ctx.pass_back = backward
+        ctx.save_for_backward(*inputs[:kept])
+        return result.pop()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, None, *ctx.pass_back(gradients[0].contiguous(), *ctx.saved_tensors)
+
+
+def _track(result: Tensor, backward: Callable[..., _Gradients], *inputs: Tensor | None, kept: int = 0) -> Tensor:
+    if not torch.is_grad_enabled():
+        return result
+    # In a list, the result is not one of the function's inputs, so callers may still change it in place.
+    return _WithGradient.apply([result], backward, kept, *inputs)  # type: ignore[no-any-return]
+
+
+def _seed(rate: float) -> int:
+    return int(torch.randint(1 << 62, ())) if rate else 0
+
+
+class KernelOps(Ops):
+    """For training. With `int8`, frozen matrices are multiplied in 8 bits, forwards and backwards."""
+
+    def __init__(self, dtype: torch.dtype, int8: bool) -> None:
+        super().__init__(dtype)
+        self._int8 = int8
+        self._forwards: dict[Linear, PackedMatrix] = {}
+        self._backwards: dict[Linear, PackedMatrix] = {}
+
+    def _empty(self, rows: int, width: int, dtype: torch.dtype) -> Tensor:
+        return empty(rows, width, dtype)
+
+    def _call(self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0) -> None:
+        run(kernel, rows, *arguments, parts=parts)
+
+    def _multiply(self, x: Tensor, matrix: PackedMatrix, bias: Tensor | None) -> Tensor:
+        out = self._empty(x.shape[0], matrix.outputs, self.dtype)
+        matrix.apply(x, bias, out)
+        return out
+
+    def project(self, x: Tensor, layer: Linear) -> Tensor:
+        if layer.weight.requires_grad or not self._int8:
+            return super().project(x, layer)
+        if layer not in self._forwards:
+            self._forwards[layer] = PackedMatrix.of(layer.weight)
+
+        def backward(dy: Tensor) -> _Gradients:
+            if layer not in self._backwards:
+                self._backwards[layer] = PackedMatrix.of(layer.weight.T)
+            return [self._multiply(dy, self._backwards[layer], None)]
+
+        return _track(self._multiply(x, self._forwards[layer], layer.bias), backward, x)
+
+    def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:
+        (rows, width), settings = x.shape, (norm.weight, norm.bias, float(norm.epsilon))
+        out = self._empty(rows, width, torch.float32 if residual else self.dtype)
+        self._call(rowwise.norm, rows, x, width, *settings, out)
+
+        def backward(dy: Tensor, x: Tensor) -> _Gradients:
+            dx = torch.empty_like(x)
+            sums = torch.zeros(threads(), 2, width) if norm.weight.requires_grad else None
+            run(rowwise.norm_backward, rows, x, width, *settings, dy, dx, sums, parts=threads())
+            d_weight, d_bias = (None, None) if sums is None else sums.sum(0)
+            return dx, d_weight, None if norm.bias is None else d_bias
+
+        return _track(out, backward, x, norm.weight, norm.bias, kept=1)
+
+    def activate(self, x: Tensor, activation: Activation, gated: bool, dropout: float) -> Tensor:
+        rows, width = x.shape[0], x.shape[1] // (1 + gated)
+        settings = width, rowwise.ACTIVATIONS.index(activation), gated, float(dropout), _seed(dropout)
+        out = self._empty(rows, width, x.dtype)
+        self._call(rowwise.activate, rows, x, *settings, out)
+
+        def backward(dy: Tensor, x: Tensor) -> _Gradients:
+            dx = torch.empty_like(x)
+            run(rowwise.activate_backward, rows, x, *settings, dy, dx)
+            return [dx]
+
+        return _track(out, backward, x, kept=1)
+
+    def dropout(self, x: Tensor, rate: float) -> Tensor:
+        return self._add(None, x, rate) if rate else x
+
+    def add(self, x: Tensor, update: Tensor, dropout: float) -> Tensor:
+        return self._add(x, update, dropout)
+
+    def _add(self, x: Tensor | None, update: Tensor, rate: float) -> Tensor:
+        (rows, width), dtype, has_x = update.shape, update.dtype, x is not None
+        settings = width, float(rate), _seed(rate)
+        out = self._empty(rows, width, dtype if x is None else x.dtype)
+        self._call(rowwise.add_dropped, rows, *_matrix(x), update, *settings, out)
+
+        def backward(dy: Tensor) -> _Gradients:
+            d_update = empty(rows, width, dtype)
+            run(rowwise.add_dropped, rows, *_matrix(None), dy, *settings, d_update)
+            return dy if has_x else None, d_update
+
+        return _track(out, backward, x, update)
+
+    def attend(self, queries: Tensor, keys_values: Tensor, scope: Sentences, heads: Heads) -> Tensor:
+        sentences, inner, parts = len(scope.queries.lengths), queries.shape[1], 4 * threads()
+        settings = (
+            *(torch.from_numpy(side.offsets) for side in (scope.queries, scope.keys)),
+            *(max(scope.queries.longest, scope.keys.longest), heads.count, inner // heads.count),
+            *(float(heads.scale), scope.causal, *_matrix(scope.bias), float(heads.dropout), _seed(heads.dropout)),
+        )
+        out = self._empty(queries.shape[0], inner, self.dtype)
+        self._call(attention.attend, sentences, queries, keys_values, *settings, out, 0, 0, 0, parts=parts)
+
+        def backward(dy: Tensor, q: Tensor, kv: Tensor) -> _Gradients:
+            dq, dkv, d_bias = q.new_empty(q.shape), kv.new_empty(kv.shape), None
+            if scope.bias is not None and scope.bias.requires_grad:
+                d_bias = torch.zeros(parts, *scope.bias.shape)
+            run(attention.attend, sentences, q, kv, *settings, dy, dq.view(-1), dkv.view(-1), d_bias, parts=parts)
+            return dq, dkv, None if d_bias is None else d_bias.sum(0)
+
+        return _track(out, backward, queries, keys_values, scope.bias, kept=2)
+
+    def store(self, keys_values: Tensor, cells: Tensor, where: Tensor) -> None:
+        self._call(cache.store_cells, keys_values.shape[0], keys_values, cells, where)
+
+    def attend_cached(self, queries: Tensor, cells: Tensor, scope: Cached, heads: Heads) -> Tensor:
+        out = self._empty(queries.shape[0], queries.shape[1], self.dtype)
+        where = cells, scope.table, scope.line, scope.length
+        settings = heads.count, float(heads.scale), *_matrix(scope.bias)
+        self._call(cache.attend_cached, queries.shape[0], queries, *where, *settings, out)
+        return out
+
+
+def _matrix(matrix: Tensor | None) -> tuple[Argument, ...]:
+    """An optional matrix as arguments: an absent one is a null address and a stride."""
+    return (0, 0) if matrix is None else (matrix,)
+
+
+class MergedKernelOps(KernelOps):
+    """For weights that no longer change: every matrix is merged with its LoRA and multiplied in 8 bits."""
+
+    def __init__(self, matrices: dict[Linear, PackedMatrix]) -> None:
+        super().__init__(torch.float32, int8=True)
+        self.matrices = matrices
+
+    def linear(self, x: Tensor, layer: Linear) -> Tensor:
+        return self._multiply(x, self.matrices[layer], layer.bias)
+
+
+class Recorder(MergedKernelOps):
+    """Computes nothing: it writes the calls down in `program`, to be run many times on the same tensors."""
+
+    def __init__(self, matrices: dict[Linear, PackedMatrix]) -> None:
+        super().__init__(matrices)
+        self.program = Program()
+        self._blocks: list[Tensor] = []
+        self._unused: defaultdict[int, list[Tensor]] = defaultdict(list)
+
+    def _empty(self, rows: int, width: int, dtype: torch.dtype) -> Tensor:
+        """Memory goes to the next call as soon as the network lets go of it, so a step stays in the cache."""
+        size = rows * width * dtype.itemsize
+        if not self._unused[size]:
+            self._blocks.append(zeroed_bytes(size))
+            self._unused[size].append(self._blocks[-1])
+        block = self._unused[size].pop()
+        lease = np.asarray(block)
+        weakref.finalize(lease, self._unused[size].append, block)
+        return torch.from_numpy(lease).view(dtype).view(rows, width)
+
+    def _call(self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0) -> None:
+        self.program.add(kernel, rows, *arguments, parts=parts)
+        self.program.tensors.clear()
+
+    def _multiply(self, x: Tensor, matrix: PackedMatrix, bias: Tensor | None) -> Tensor:
+        out = self._empty(x.shape[0], matrix.outputs, self.dtype)
+        matrix.record(self.program, x, bias, out, self._empty)
+        self.program.tensors.clear()
+        return out

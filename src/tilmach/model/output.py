@@ -1,0 +1,152 @@
+"""The output layer. It is as wide as the vocabulary, so it never holds a whole batch's logits."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tilmach.kernels import vocabulary
+from tilmach.kernels.matmul import PackedMatrix, quantize, round_up
+from tilmach.kernels.memory import empty
+from tilmach.kernels.program import Program, run, threads
+from tilmach.model.seq2seq import Seq2Seq
+
+_ALIGNMENT = 256
+_TOP_BLOCK = 128
+
+
+class Candidates(NamedTuple):
+    logits: Tensor
+    """(rows, count), descending."""
+    columns: Tensor
+    """(rows, count)"""
+    normalisers: Tensor
+    """(rows,): a logit minus this is a log-probability."""
+
+
+class OutputLayer:
+    """The plain twin. With `kept`, column n stands for token `kept[n]` and other tokens have none."""
+
+    def __init__(self, model: Seq2Seq, dtype: torch.dtype, kept: Tensor | None = None) -> None:
+        self.model, self.dtype = model, dtype
+        self.kept = None if kept is None else kept.to(model.device)
+        self.size = model.spec.output_size if kept is None else len(kept)
+        self.width = round_up(self.size, _ALIGNMENT)
+        """Columns of logits. Those past `size` are minus infinity; odd widths make slow products."""
+        bias = torch.zeros(self.size, device=model.device) if model.logits_bias is None else self._rows(model.logits_bias)
+        self.bias = F.pad(bias.float(), (0, self.width - self.size), value=-torch.inf)
+        self.chunk_rows = max(256, (1 << (25 if model.device.type == "cpu" else 27)) // self.width)
+        self.refresh()
+
+    def _rows(self, table: Tensor) -> Tensor:
+        return table.detach() if self.kept is None else table.detach()[self.kept]
+
+    def refresh(self) -> None:
+        """Take the model's current output matrix."""
+        self._matrix = self.bias.new_empty(self.width, self.model.spec.width, dtype=self.dtype)
+        self._matrix[: self.size] = self._rows(self.model.output_matrix)
+        self._matrix[self.size :] = 0
+
+    def columns_of(self, tokens: Tensor) -> Tensor:
+        """The columns of tokens that are all kept."""
+        return tokens if self.kept is None else torch.searchsorted(self.kept, tokens)
+
+    def _scaled(self, states: Tensor) -> Tensor:
+        return (states.detach() * self.model.spec.output_scale).to(self.dtype)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """(rows, width)"""
+        return F.linear(self._scaled(states), self._matrix, self.bias.to(self.dtype))
+
+    def best(self, states: Tensor, count: int, bans: Tensor, margin: float) -> Candidates:
+        """Each row's likeliest columns once `bans` (width,) is added. Those `margin` behind may be left out."""
+        logits = self.logits(states).float()
+        normalisers = logits.logsumexp(1)
+        # The best columns lie in the blocks with the best maxima, and sorting those is far less work.
+        blocks = logits.add_(bans).unflatten(1, (-1, _TOP_BLOCK))
+        chosen = blocks.amax(2).topk(min(count, blocks.shape[1])).indices
+        values, places = blocks.gather(1, chosen[..., None].expand(-1, -1, _TOP_BLOCK)).flatten(1).topk(count)
+        columns = chosen.gather(1, places // _TOP_BLOCK) * _TOP_BLOCK + places % _TOP_BLOCK
+        return Candidates(values, columns, normalisers)
+
+    def losses(self, states: Tensor, labels: Tensor) -> Tensor:
+        """(tokens,): each label's negative log-probability."""
+        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        return torch.cat([self._loss_gradient(self.logits(x), columns, 0.0)[0] for x, columns in chunks])
+
+    def backward(self, states: Tensor, labels: Tensor, smoothing: float, weight: Tensor | float) -> Tensor:
+        """Back-propagate `weight` times the summed, smoothed loss, and return the plain summed loss."""
+        matrix, losses, gradients = self.model.output_matrix, [], []
+        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        with torch.no_grad():
+            for x, columns in chunks:
+                loss, d_logits = self._loss_gradient(self.logits(x), columns, smoothing)
+                losses.append(loss)
+                gradients.append(self._states_gradient(d_logits))
+                if matrix.requires_grad:
+                    self._add_matrix_gradient((d_logits.T @ (self._scaled(x) * weight))[: self.size])
+        torch.autograd.backward(states, torch.cat(gradients).float() * (weight * self.model.spec.output_scale))
+        return torch.cat(losses).sum()
+
+    def _add_matrix_gradient(self, gradient: Tensor) -> None:
+        matrix = self.model.output_matrix
+        if matrix.grad is None:
+            matrix.grad = torch.zeros_like(matrix)
+        if self.kept is None:
+            matrix.grad += gradient
+        else:
+            matrix.grad.index_add_(0, self.kept, gradient.float())
+
+    def _loss_gradient(self, logits: Tensor, columns: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        """Return the losses and the smoothed loss's gradient, which may overwrite `logits`."""
+        log_probabilities, correct = logits.log_softmax(1, dtype=torch.float32), columns[:, None]
+        losses = -log_probabilities.gather(1, correct)[:, 0]
+        gradient = log_probabilities.exp_()
+        gradient[:, : self.size] -= smoothing / self.size
+        gradient.scatter_add_(1, correct, torch.full_like(losses[:, None], smoothing - 1))
+        return losses, logits.copy_(gradient)
+
+    def _states_gradient(self, d_logits: Tensor) -> Tensor:
+        return d_logits @ self._matrix
+
+
+class KernelOutputLayer(OutputLayer):
+    """The loss and its gradient in one kernel."""
+
+    def _loss_gradient(self, logits: Tensor, columns: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+        losses = torch.empty(len(logits))
+        run(vocabulary.loss_gradient, len(logits), logits, self.size, columns, float(smoothing), losses)
+        return losses, logits
+
+
+class Int8OutputLayer(KernelOutputLayer):
+    """A frozen output matrix in 8 bits."""
+
+    def refresh(self) -> None:
+        self._forwards = PackedMatrix.of(self._rows(self.model.output_matrix))
+        self._backwards: PackedMatrix | None = None
+
+    def logits(self, states: Tensor) -> Tensor:
+        logits, filled = empty(len(states), self.width, self.dtype), self._forwards.outputs
+        self._forwards.apply(self._scaled(states), self.bias[:filled], logits[:, :filled])
+        logits[:, filled:] = -torch.inf
+        return logits
+
+    def best(self, states: Tensor, count: int, bans: Tensor, margin: float) -> Candidates:
+        rows, parts, program = len(states), threads(), Program()
+        (panels,) = self._forwards.segments
+        lists = torch.empty(rows, parts, count + 2), torch.empty(rows, parts, count + 2, dtype=torch.int64)
+        best = Candidates(torch.empty(rows, count), torch.empty(rows, count, dtype=torch.int64), torch.empty(rows))
+        product = quantize(program, self._scaled(states), empty), states.shape[1], panels, self._forwards.outputs
+        program.add(vocabulary.scan_logits, rows, *product, self.bias, bans, count, float(margin), *lists, parts=parts)
+        program.add(vocabulary.merge_scans, rows, *lists, parts, count, *best)
+        program.run()
+        return best
+
+    def _states_gradient(self, d_logits: Tensor) -> Tensor:
+        if self._backwards is None:
+            self._backwards = PackedMatrix.of(self._rows(self.model.output_matrix).T, _ALIGNMENT)
+        gradient = empty(len(d_logits), self._backwards.outputs, torch.float32)
+        self._backwards.apply(d_logits, None, gradient)
+        return gradient

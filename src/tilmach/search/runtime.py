@@ -1,0 +1,73 @@
+"""Which code decodes on which hardware, and how much of it at once."""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from tilmach.kernels.matmul import PackedMatrix
+from tilmach.model.hardware import Hardware
+from tilmach.model.kernel_ops import MergedKernelOps
+from tilmach.model.ops import MergedOps, Ops
+from tilmach.model.output import Int8OutputLayer, OutputLayer
+from tilmach.model.seq2seq import Seq2Seq
+from tilmach.model.weights import Linear
+from tilmach.search.steppers import Capacity, GraphStepper, PlainStepper, RecordedStepper, Stepper, cell_shape
+
+_HOST_CACHE_BYTES = 4 << 30
+"""Only reserved: sentences use a small part of their worst case, and untouched pages cost nothing."""
+
+
+class Runtime:
+    def __init__(self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int) -> None:
+        self._model, self._longest = model, longest
+        self._stepper: Stepper | None = None
+        self.ops: Ops
+        if hardware.precision == "int8" and hardware.runs_kernels(model):
+            layers = [layer for layer in model.modules() if isinstance(layer, Linear)]
+            self.ops = MergedKernelOps({layer: PackedMatrix.of(layer.merged_weight()) for layer in layers})
+            self.output: OutputLayer = Int8OutputLayer(model, self.ops.dtype, kept)
+        else:
+            self.ops = MergedOps(hardware.dtype)
+            self.output = OutputLayer(model, hardware.dtype, kept)
+        self.encoder_tokens = 1024 if model.device.type == "cpu" else 4096
+
+    @cached_property
+    def whole_output(self) -> OutputLayer:
+        """For scoring given translations, whose tokens a trimmed vocabulary may lack."""
+        return self.output if self.output.kept is None else type(self.output)(self._model, self.output.dtype)
+
+    def release_packed_weights(self) -> None:
+        """Free the model's own copy of every packed matrix. Only this runtime can use the model afterwards."""
+        for layer in self.ops.matrices if isinstance(self.ops, MergedKernelOps) else ():
+            layer.weight.data = torch.empty(0)
+
+    def forget_stepper(self) -> None:
+        self._stepper = None
+
+    def stepper(self, beam: int, least_cells: int) -> Stepper:
+        if self._stepper is None or self._stepper.capacity.beam != beam or self._stepper.capacity.cells < least_cells:
+            self._stepper = None
+            capacity = self._capacity(beam, least_cells)
+            if isinstance(self.ops, MergedKernelOps):
+                self._stepper = RecordedStepper(self._model, self.ops, capacity)
+            else:
+                kind = GraphStepper if self._model.device.type == "cuda" else PlainStepper
+                self._stepper = kind(self._model, self.ops, capacity)
+        return self._stepper
+
+    def _capacity(self, beam: int, least_cells: int) -> Capacity:
+        device, rows, cache_bytes = self._model.device, 64 if beam == 1 else 192, _HOST_CACHE_BYTES
+        if device.type == "cuda":
+            spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+            free = torch.cuda.mem_get_info(device)[0] + spare
+            # A row's logits exist about four times over in float32.
+            rows, cache_bytes = min(1280, free // 4 // (16 * self.output.width)), free // 3
+        elif device.type == "mps":
+            cache_bytes //= 4
+        slots = max(1, rows // beam)
+        element = 2 if isinstance(self.ops, MergedKernelOps) else self.ops.dtype.itemsize
+        affordable = cache_bytes // (math.prod(cell_shape(self._model)) * element)
+        cells = max(least_cells, min(affordable, slots * (beam + 1) * self._longest))
+        return Capacity(slots, beam, self._longest, cells)

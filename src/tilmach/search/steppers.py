@@ -1,0 +1,138 @@
+"""Running the decoder for one step over a cache that is allocated once."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tilmach.kernels.matmul import round_up
+from tilmach.kernels.memory import zeroed_bytes
+from tilmach.model.kernel_ops import MergedKernelOps, Recorder
+from tilmach.model.ops import Ops
+from tilmach.model.packed import Packed, to_device
+from tilmach.model.scope import Cached
+from tilmach.model.seq2seq import Seq2Seq
+from tilmach.search.beams import Ints, Rows, make_beams
+
+
+class Capacity(NamedTuple):
+    slots: int
+    beam: int
+    longest: int
+    cells: int
+
+
+def cell_shape(model: Seq2Seq) -> tuple[int, int]:
+    """One token's share of the cache: layers, and the width of a key and a value."""
+    decoder = model.spec.decoder
+    return decoder.layers, 2 * decoder.heads * decoder.head_size
+
+
+class Stepper(ABC):
+    """Holds the cache, and the host's arrays that say who reads which cell of it."""
+
+    cells: Tensor
+
+    def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
+        self.model, self.ops, self.capacity = model, ops, capacity
+        self.beams = make_beams(*capacity)
+        self.source_cells = np.zeros((capacity.slots, capacity.longest), np.int64)
+        self.source_lengths = np.zeros(capacity.slots, np.int64)
+        self._row_table = np.zeros((len(Rows._fields), capacity.slots * capacity.beam), np.int64)
+        self.rows = Rows(*self._row_table)
+        self._bias = model.decoder.attention_bias(capacity.longest)
+
+    def encode(self, source: Packed, cells: Ints) -> None:
+        """Put the sources' keys and values in `cells`. All of a sentence's beams read that one copy."""
+        memory, where = self.model.encode(self.ops, source), to_device(cells, self.model.device)
+        for attention in self.model.cross_attentions():
+            self.ops.store(self.ops.linear(memory, attention.kv), self.cells[attention.depth], where)
+
+    @abstractmethod
+    def step(self, count: int) -> Tensor:
+        """(count, width): the decoder's states for the first `count` of `rows`."""
+
+    def _embed(self, rows: Tensor) -> Tensor:
+        tokens, lengths, *_ = rows
+        return self.model.decoder.embed(self.model.decoder_embedding, tokens, lengths - 1)
+
+    def _decode(self, ops: Ops, x: Tensor, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
+        _, lengths, lines, slots, newest, source_lengths = rows
+        own = Cached(self.cells, ancestry, lines, lengths, newest, self._bias)
+        return self.model.decoder.forward(ops, x, own, Cached(self.cells, source_cells, slots, source_lengths))
+
+
+class PlainStepper(Stepper):
+    def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
+        super().__init__(model, ops, capacity)
+        layers, width = cell_shape(model)
+        self.cells = torch.empty(layers, capacity.cells, width, dtype=ops.dtype, device=model.device)
+
+    def _inputs(self, count: int, multiple: int = 1) -> list[Ints]:
+        """The live rows and the two tables, cut to the lengths in use."""
+        own, source = (
+            round_up(int(lengths[:count].max()), multiple) for lengths in (self.rows.lengths, self.rows.source_lengths)
+        )
+        views = self._row_table[:, :count], self.beams.ancestry[:, :own], self.source_cells[:, :source]
+        return [np.ascontiguousarray(view) for view in views]
+
+    def _run(self, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
+        return self._decode(self.ops, self._embed(rows), rows, ancestry, source_cells)
+
+    def step(self, count: int) -> Tensor:
+        return self._run(*(to_device(array, self.model.device) for array in self._inputs(count)))
+
+
+class GraphStepper(PlainStepper):
+    """One CUDA graph a step. Shapes are rounded up, so that a few graphs serve a whole job."""
+
+    def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
+        super().__init__(model, ops, capacity)
+        self._graphs: dict[tuple[tuple[int, ...], ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+
+    def padded_inputs(self, count: int) -> list[Ints]:
+        rows, *tables = self._inputs(count, multiple=32)
+        # Spare rows repeat the first, so they write the same values to the same cell.
+        spare = round_up(count, max(8, 1 << max(0, count.bit_length() - 2))) - count
+        return [np.concatenate([rows, rows[:, :1].repeat(spare, 1)], 1), *tables]
+
+    def step(self, count: int) -> Tensor:
+        arrays = self.padded_inputs(count)
+        shapes = tuple(array.shape for array in arrays)
+        with torch.cuda.device(self.model.device):
+            if shapes not in self._graphs:
+                self._graphs[shapes] = self._capture([to_device(array, self.model.device) for array in arrays])
+            graph, inputs, states = self._graphs[shapes]
+            for tensor, array in zip(inputs, arrays, strict=True):
+                tensor.copy_(torch.from_numpy(array))
+            graph.replay()
+        return states[:count]
+
+    def _capture(self, inputs: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
+        self._run(*inputs)  # Whatever is made on first use must be made outside the graph.
+        pool = next((graph.pool() for graph, _, _ in self._graphs.values()), None)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, pool=pool):
+            states = self._run(*inputs)
+        return graph, inputs, states
+
+
+class RecordedStepper(Stepper):
+    """The CPU's counterpart of a graph: the decoder's kernel calls, recorded once for any number of rows."""
+
+    def __init__(self, model: Seq2Seq, ops: MergedKernelOps, capacity: Capacity) -> None:
+        super().__init__(model, ops, capacity)
+        layers, width = cell_shape(model)
+        self.cells = zeroed_bytes(2 * layers * capacity.cells * width).view(torch.float16).view(layers, -1, width)
+        self._rows = torch.from_numpy(self._row_table)
+        self._x = torch.zeros(self._rows.shape[1], model.spec.width)
+        self._recorder = Recorder(ops.matrices)
+        tables = torch.from_numpy(self.beams.ancestry), torch.from_numpy(self.source_cells)
+        self._states = self._decode(self._recorder, self._x, self._rows, *tables)
+
+    def step(self, count: int) -> Tensor:
+        self._x[:count] = self._embed(self._rows[:, :count])
+        self._recorder.program.run(count)
+        return self._states[:count]
