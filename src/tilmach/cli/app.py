@@ -7,6 +7,7 @@ import typer
 
 from tilmach.cli.clean import clean
 from tilmach.cli.score import score
+from tilmach.cli.translate import translate
 from tilmach.errors import InputError, TilmachError
 from tilmach.progress import console, log
 
@@ -31,6 +32,7 @@ def _show_notes() -> None:
 
 
 app.command()(clean)
+app.command()(translate)
 app.command()(score)
 
 

@@ -39,7 +39,7 @@ _PLACEHOLDER = re.compile(
     | (?P<BLOCK> </?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?> | <!--.{{0,500}}?--> | \\[nt](?![a-z]*\\) )
     | (?P<TAG>
           </?(?:[A-Za-z][\w:.-]*+|\d{{1,3}}){_ATTRIBUTES}/?>
-        | \{{%.{{0,500}}?%\}} | \{{\\[^{{}}]*+\}}                         # template tags; subtitle styles
+        | \{{%.{{0,500}}?%\}} | \{{\\[^{{}}]*+\}}                 # template tags; subtitle styles
         | \[/?(?:[biu]|url|color|quote|code)(?:=[^\[\]\s]*+)?\]         # BBCode
         | !?\[(?=[^\[\]]*+\]\([^\s()]++\)) | \]\([^\s()]++\)            # the two ends of a Markdown link
       )
@@ -49,7 +49,7 @@ _PLACEHOLDER = re.compile(
         | (?<![A-Za-z0-9.+_-])[A-Za-z0-9.+_-]{{1,64}}@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+
         | %(?:\([\w.-]++\)|<\w++>|\d{{1,2}}\$){_FORMAT} | %\#@\w++@
         | %[A-Z][A-Z_]{{2,}}+\d*+%? | %[a-z]{{2}}[a-z_]++%(?!\w)         # %PRODUCTNAME, %count%
-        | (?<!\d)%% | <%.{{0,500}}?%>
+        | %% | <%.{{0,500}}?%>
         | \{{\{{\{{[^{{}}]*+\}}\}}\}} | \$?\{{\{{(?:[^{{}}]|\{{\{{[^{{}}]*+\}}\}})*+\}}\}}
         | [$%\#]?\{{(?:[^\s{{}}]|\{{\w*+\}})++\}} | \{{\ *[\w$.-]++\ *(?:[,:!][^{{}}]*+)?\}}
         | \$\(\w++\) | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+\$? | (?<![A-Z])\$[1-9]{_NOT_AN_AMOUNT}
@@ -58,7 +58,7 @@ _PLACEHOLDER = re.compile(
       )
     | (?P<POSITIONAL>
           \{{\}}
-        | (?!(?<=\d)%[a-z]{{2}}|%[1-9]\d*+[^\W\d]{{2}})%{_FORMAT}          # not German 50%ig or Turkish %50den
+        | (?!(?<=\d)%(?:-|[a-z]{{2}})|%[1-9]\d*+[^\W\d]{{2}})%{_FORMAT}  # not 50%ig, 5%-le or %50den
         | (?<!\d)%[-_]?[A-Za-z](?![A-Za-z])                             # strftime
       )
     | (?P<numbered> (?<!\d)%L?[1-9](?!\d|[.,]\d) )

@@ -17,6 +17,8 @@ _QUOTES_AS_SPACES = str.maketrans(dict.fromkeys('"“”„«»', " "))
 _CUTS = [
     regex.compile(cut) for cut in (r"[.!?;:]\s+|[。！？；：]", r"[,،]\s+|[，、]|\s[-–—]\s+", r"\s+", r"\X")
 ]
+# A wrong cut does more harm than a missed one: "Why?" Tom asked; Ms. Lee; 5 p.m. Eastern time.
+_FALSE_END = re.compile(r"""(?:[?!]["'”’“»]|\b[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{1,2}\.|\b[ap]\.m\.)\s+$""")
 _SPACE = re.compile(" +")
 
 
@@ -42,7 +44,7 @@ def sentence_starts(text: str, language: str) -> list[int]:
         following = _LETTER.search(text, end, end + 40)
         inside_word = not text[end - 1].isspace() and text[end - 1].isascii()  # notes.Txt
         goes_on = following is None or (has_capitals and following[0].islower())  # Turkish "3. sınıf"
-        if not inside_word and not goes_on:
+        if not (inside_word or goes_on or _FALSE_END.search(text, max(end - 8, 0), end)):
             starts.append(end)
     return starts
 

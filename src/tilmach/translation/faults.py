@@ -15,6 +15,7 @@ class Flag(StrEnum):
     SHORT = "short"
     PLACEHOLDERS = "placeholders"
     UNREADABLE = "unreadable"
+    RAGGED = "ragged"
 
     @property
     def meaning(self) -> str:
@@ -23,8 +24,9 @@ class Flag(StrEnum):
             Flag.LIMIT: "the translation hit its length limit",
             Flag.EMPTY: "the model gave nothing usable, so the source was kept",
             Flag.SHORT: "the translation is far shorter than its source",
-            Flag.PLACEHOLDERS: "the model mishandled a placeholder, so the text around it was translated in pieces",
+            Flag.PLACEHOLDERS: "the model lost a placeholder, so the text around it was translated in pieces",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
+            Flag.RAGGED: "the row has another number of cells than most, so it was left as it is",
         }[self]
 
 

@@ -25,7 +25,7 @@ from tilmach.translation.protection import (
 
 _BREAK = re.compile(r"[\n\r\t]\s*")
 _WRAP = re.compile(r"(?<! ) *[\n\r]\s*")
-_WRAPPED_LINE = regex.compile(r"(?<=[^\n]{30}[\p{L}\p{N},] ?)\r?\n *(?=\p{Ll})")
+_WRAPPED_LINE = regex.compile(r"(?<=[^\n]{30}[\p{L}\p{N},] ?)\r?\n[ \t]*(?=\p{Ll})")
 _UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}。，！？：；、]")
 _SCRIPTS_WITHOUT_SENTENCE_GAPS = {"Hans", "Hant", "Hani", "Jpan"}
 _LEADING_PUNCTUATION = re.compile(r"[\s,.;:!?)\]]*")

@@ -1,0 +1,70 @@
+"""What the guards cost in time and change in quality, against the bare search on whole lines.
+
+python benchmarks/guards.py SOURCES REFERENCES --to de
+"""
+
+import argparse
+import time
+from collections import Counter
+from itertools import islice
+from pathlib import Path
+
+from sacrebleu import CHRF
+
+from tilmach import load_translator
+from tilmach.search.settings import Request, SearchSettings
+from tilmach.text.lines import read_lines
+from tilmach.translation.translator import Translator
+
+
+class TimedSearcher:
+    def __init__(self, searcher):
+        self.searcher, self.seconds = searcher, []
+
+    def search(self, requests, settings):
+        start = time.perf_counter()
+        found = self.searcher.search(requests, settings)
+        self.seconds.append(time.perf_counter() - start)
+        return found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", type=Path)
+    parser.add_argument("references", type=Path)
+    parser.add_argument("--model", default="google-t5/t5-small")
+    parser.add_argument("--from", dest="source", default="en")
+    parser.add_argument("--to", dest="target", default="de")
+    parser.add_argument("--beam", type=int, default=1)
+    parser.add_argument("--lines", type=int, default=1000)
+    args = parser.parse_args()
+    sources, references = (
+        list(islice(read_lines(path), args.lines)) for path in (args.sources, args.references)
+    )
+    settings = SearchSettings(beam=args.beam)
+    translator = load_translator(args.model, args.source, args.target)
+    direction = translator.direction
+    translator.translate(["Warm up. Twice."], settings)
+
+    timed = TimedSearcher(translator.searcher)
+    start = time.perf_counter()
+    guarded = Translator(timed, direction).translate_detailed(sources, settings)
+    text_work = time.perf_counter() - start - sum(timed.seconds)
+
+    requests = [Request(ids, min(3 * len(ids), 510)) for ids in direction.encode_sources(sources)]
+    bare = direction.decode([found[0].tokens for found in translator.searcher.search(requests, settings)])
+
+    first, retries = timed.seconds[0], sum(timed.seconds[1:])
+    print(f"search: {len(sources) / first:.0f} lines a second")
+    print(
+        f"guards and tokenizing: {1e6 * text_work / len(sources):.0f} µs a line, {text_work / first:.1%} of it"
+    )
+    print(
+        f"retries: {retries / first:.1%} of it; flags: {dict(Counter(str(f) for t in guarded for f in t.flags))}"
+    )
+    for name, texts in ("bare", bare), ("guarded", [translation.text for translation in guarded]):
+        print(f"chrF++ {name}: {CHRF(word_order=2).corpus_score(texts, [references]).score:.2f}")
+
+
+if __name__ == "__main__":
+    main()

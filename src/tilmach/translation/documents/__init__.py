@@ -1,0 +1,1 @@
+"""Files that come back in their own format, with only the text changed."""

@@ -1,0 +1,207 @@
+"""gettext catalogues. Only the lines of the entries that get a translation are written anew."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polib
+
+from tilmach.corpus.folders import files_under
+from tilmach.corpus.formats.gettext import load_po
+from tilmach.corpus.formats.rows import format_of
+from tilmach.errors import CorpusError, InputError
+from tilmach.progress import log
+from tilmach.text.languages import Language, find_tag
+from tilmach.translation.documents.document import (
+    Document,
+    Unit,
+    is_other_language,
+    split_end,
+    wrong_language,
+)
+from tilmach.translation.documents.messages import (
+    PluralRule,
+    finish_message,
+    parse_plural_rule,
+    plural_rule_of,
+    without_accelerator,
+)
+
+_KEYWORD = re.compile(r'\s*(#[~,|]?|msgctxt|msgid_plural|msgid|msgstr|"|)')
+_WIDTH = 76
+
+
+class PoFile(Document):
+    records_review = True
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        catalogue = load_po(path, encoding)
+        self._entries = [entry for entry in catalogue if not entry.obsolete and entry.msgid]
+        self._entry_lines = {entry.linenum for entry in catalogue if not entry.obsolete}
+        self._open_entries = [entry for entry in self._entries if not all(_forms(entry))]
+        self._old_header: dict[str, str] = dict(catalogue.metadata)
+        self._header = self._old_header
+        self._rule = PluralRule("", 2, 0, False)
+        self.language = self._header.get("Language", "")
+        self.has_translations = any(any(_forms(entry)) for entry in self._entries)
+
+    def aim_at(self, target: Language) -> None:
+        other = is_other_language(self.language, target)
+        if other and self.has_translations:
+            raise wrong_language(self.path, self.language, target)
+        self._header = dict(self._old_header)
+        # A catalogue's own rule comes first, since its existing translations follow it.
+        fits = find_tag(target, [self.language])
+        own = (
+            parse_plural_rule(self._header.get("Plural-Forms", "")) if fits or self.has_translations else None
+        )
+        self._rule = own or plural_rule_of(target)
+        self._header["Plural-Forms"] = self._rule.header
+        if not fits:
+            self._header["Language"] = target.tag.replace("-", "_")
+        if "charset=utf-8" not in self._header.get("Content-Type", "").lower():
+            self._header["Content-Type"] = "text/plain; charset=UTF-8"
+
+    def finished(self) -> set[str]:
+        return {form for entry in self._entries if not entry.fuzzy for form in _forms(entry) if form}
+
+    def units(self) -> Iterator[Unit]:
+        for entry in self._open_entries:
+            yield from (Unit(without_accelerator(text), entry.linenum) for text in _sources(entry))
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        editor = _Editor(list(self.raw_lines()))
+        for entry in self._open_entries:
+            sources = _sources(entry)
+            texts = [finish_message(next(translations), source, entry.flags) for source in sources]
+            if entry.msgid_plural:
+                forms = [
+                    entry.msgstr_plural.get(index)
+                    or texts[0 if self._rule.takes_singular(index, *sources) else 1]
+                    for index in range(self._rule.forms)
+                ]
+                lines = [
+                    line for index, form in enumerate(forms) for line in _field(f"msgstr[{index}]", form)
+                ]
+            else:
+                lines = _field("msgstr", texts[0])
+            editor.set_translation(entry.linenum - 1, lines)
+            if not entry.fuzzy:
+                editor.mark_fuzzy(entry.linenum - 1)
+        if self._header != self._old_header:
+            header = [f'"{polib.escape(f"{name}: {value}")}\\n"' for name, value in self._header.items()]
+            editor.set_header(['msgstr ""', *header], self._entry_lines)
+        self.write_text(editor.lines, output, allow_bom=False)  # msgfmt refuses a BOM
+
+
+class PoFolder(Document):
+    """The catalogues for the target language under a folder, written to the same places under another."""
+
+    is_text = False
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        paths = [file for file in files_under(path) if format_of(file) in (".po", ".pot")]
+        # A template gives way to the catalogue that was made from it.
+        by_output = {_as_catalogue(file.relative_to(path)): file for file in reversed(paths)}
+        self._all = {name: PoFile(file, encoding) for name, file in reversed(by_output.items())}
+        self._chosen = self._all
+        if not self._all:
+            raise CorpusError(f"{path} is a folder with no PO files; name a file to translate.")
+
+    def aim_at(self, target: Language) -> None:
+        fitting = {name: po for name, po in self._all.items() if not is_other_language(po.language, target)}
+        chosen = fitting or {name: po for name, po in self._all.items() if not po.has_translations}
+        if not chosen:
+            raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check --to.")
+        if len(chosen) < len(self._chosen):
+            log.info("Leaving out %d catalogues that are for other languages.", len(self._all) - len(chosen))
+        self._chosen = chosen
+        for catalogue in chosen.values():
+            catalogue.aim_at(target)
+
+    def check_replaceable(self, output: Path) -> None:
+        if not output.is_dir():
+            raise InputError(f"{output} is a file, but a folder of catalogues needs a folder to go to.")
+        for name, catalogue in self._chosen.items():
+            if (output / name).exists():
+                catalogue.check_replaceable(output / name)
+
+    def units(self) -> Iterator[Unit]:
+        for name, catalogue in self._chosen.items():
+            yield from (unit._replace(part=str(name)) for unit in catalogue.units())
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        for name, catalogue in self._chosen.items():
+            catalogue.write(translations, output / name)
+
+
+class _Editor:
+    """Changes a catalogue's lines in place, so that their indices stay valid."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._end = (split_end(lines[0])[1] if lines else "") or "\n"
+        self._keywords: list[str] = []
+        latest = ""
+        for line in lines:
+            keyword = found[1] if (found := _KEYWORD.match(line)) else ""
+            self._keywords.append(latest if keyword == '"' else keyword)
+            latest = self._keywords[-1] or latest
+
+    def set_translation(self, msgid: int, lines: list[str]) -> None:
+        first = last = index = self._keywords.index("msgstr", msgid)
+        while index < len(self.lines) and self._keywords[index] in ("msgstr", ""):
+            last, index = index if self._keywords[index] else last, index + 1
+        self.lines[first : last + 1] = [self._joined(lines), *[""] * (last - first)]
+
+    def mark_fuzzy(self, msgid: int) -> None:
+        start = msgid
+        while start and self._keywords[start - 1] in ("msgctxt", "#|"):
+            start -= 1
+        for index in range(start - 1, -1, -1):
+            if self._keywords[index] == "#,":
+                self.lines[index] = self.lines[index].replace("#,", "#, fuzzy,", 1)
+                return
+            if self._keywords[index] not in ("#", ""):
+                break
+        self.lines[start] = self._joined(["#, fuzzy"]) + self.lines[start]
+
+    def set_header(self, lines: list[str], entry_lines: set[int]) -> None:
+        for index, keyword in enumerate(self._keywords):
+            if (
+                keyword == "msgid"
+                and self.lines[index].lstrip().startswith("msgid")
+                and index + 1 not in entry_lines
+            ):
+                self.set_translation(index, lines)
+                return
+        self.lines.insert(0, self._joined(['msgid ""', *lines, ""]))
+
+    def _joined(self, lines: list[str]) -> str:
+        return "".join(line + self._end for line in lines)
+
+
+def _sources(entry: Any) -> list[str]:
+    return [entry.msgid, entry.msgid_plural] if entry.msgid_plural else [entry.msgid]
+
+
+def _forms(entry: Any) -> list[str]:
+    return (
+        list(entry.msgstr_plural.values()) if entry.msgid_plural and entry.msgstr_plural else [entry.msgstr]
+    )
+
+
+def _field(keyword: str, text: str) -> list[str]:
+    """Lay a string out as gettext's tools do: on one line if it fits, otherwise broken after spaces."""
+    paragraphs = [polib.escape(part) for part in re.findall(r"[^\n]*\n|[^\n]+", text)]
+    if len(paragraphs) == 1 and len(keyword) + len(paragraphs[0]) <= _WIDTH:
+        return [f'{keyword} "{paragraphs[0]}"']
+    rows = [row for part in paragraphs for row in re.findall(rf".{{1,{_WIDTH}}}(?: |$)|[^ ]+ ?| ", part)]
+    return [f'{keyword} ""', *(f'"{row}"' for row in rows)]
+
+
+def _as_catalogue(name: Path) -> Path:
+    return name.with_suffix(".po") if name.suffix.lower() == ".pot" else name

@@ -1,0 +1,176 @@
+"""XLIFF 1.2 and 2.0. Untranslated segments get a target, marked for review, with their inline tags."""
+
+import re
+from collections.abc import Iterator
+from copy import deepcopy
+from pathlib import Path
+
+from lxml import etree
+
+from tilmach.corpus.formats.safe_xml import Element, local_name, parse_xml
+from tilmach.errors import CorpusError
+from tilmach.text.languages import Language, find_tag
+from tilmach.text.lines import byte_blocks
+from tilmach.translation.documents.document import Document, Unit, is_other_language, wrong_language
+
+_MACHINE_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
+_MACHINE_STATE_2 = {"state": "translated", "subState": "tilmach:machine"}
+_WRAPPERS = {"g", "pc", "mrk"}
+_TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
+
+
+class Xliff(Document):
+    records_review = True
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        self._tree = parse_xml(path, encoding)
+        self._root = self._tree.getroot()
+        if local_name(self._root) != "xliff":
+            raise CorpusError(f"{path} is XML but not XLIFF; export it as XLIFF 1.2 or 2.0.")
+        self._is_2 = self._root.get("version", "").startswith("2")
+        self._open: list[tuple[Element, _Inline]] = []
+        for unit in self._root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
+            stated = (
+                node.get("translate") for node in (unit, *unit.iterancestors()) if node.get("translate")
+            )
+            markers = {"": next(stated, "yes") != "no"}
+            for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
+                if (source := _source(segment)) is not None:
+                    inline = _Inline(source, markers)
+                    if inline.has_text and local_name(segment) != "ignorable" and _is_open(segment):
+                        self._open.append((segment, inline))
+
+    def aim_at(self, target: Language) -> None:
+        attribute = "trgLang" if self._is_2 else "target-language"
+        for holder in [self._root] if self._is_2 else self._root.iter("{*}file"):
+            stated = holder.get(attribute)
+            if is_other_language(stated, target) and any(map(_is_filled, holder.iter("{*}target"))):
+                raise wrong_language(self.path, stated, target)
+            if not (stated and find_tag(target, [stated])):
+                holder.set(attribute, target.tag)
+
+    def finished(self) -> set[str]:
+        return {
+            "".join(target.itertext())
+            for target in self._root.iter("{*}target")
+            if _is_filled(target)
+            and target.get("state") != _MACHINE_STATE["state"]
+            and not _MACHINE_STATE_2.items() <= set(target.getparent().items())
+        }
+
+    def units(self) -> Iterator[Unit]:
+        return (Unit(inline.text, _source(segment).sourceline) for segment, inline in self._open)
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        for (segment, inline), text in zip(self._open, translations, strict=True):
+            source, target = _source(segment), segment.find("{*}target")
+            if target is None:
+                target = segment.makeelement(source.tag.removesuffix(local_name(source)) + "target")
+                before = source.getprevious()
+                indent = (segment.text if before is None else before.tail) or ""
+                target.tail, source.tail = source.tail, indent if indent.isspace() else None
+                segment.insert(segment.index(source) + 1, target)
+                target.attrib.update({key: value for key, value in source.items() if key.endswith("}space")})
+            inline.fill(target, text)
+            if self._is_2:
+                segment.attrib.update(_MACHINE_STATE_2)
+            else:
+                target.attrib.update(_MACHINE_STATE)
+        start = next(byte_blocks(self.path))
+        declared = re.search(
+            rb"""<\?xml version=.1\.0.(?: encoding=.utf-8.)?[ ]*\?>""", start[:60], re.IGNORECASE
+        )
+        declaration = declared[0].decode() if declared else '<?xml version="1.0" encoding="UTF-8"?>'
+        text = f"{declaration}\n{etree.tostring(self._tree, encoding='unicode')}\n"
+        self.write_text([text.replace("\n", "\r\n") if b"\r\n" in start else text], output)
+
+
+class _Inline:
+    """A source's content as text, with a placeholder for each inline element."""
+
+    def __init__(self, source: Element, markers: dict[str, bool]) -> None:
+        """`markers` says whether to translate, for the unit and each `sm` open in it. They span segments."""
+        self._markers = markers
+        self._codes: list[Element | str] = []  # elements, and text that is not to be translated
+        self.has_text = False
+        self.text = self._flatten(source, None)
+
+    def fill(self, target: Element, translation: str) -> None:
+        target[:], target.text = [], None
+        parents = [target]
+        parts = _TOKEN.split(translation)
+        _append_text(target, parts[0])
+        for closes, number, text in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+            code = self._codes[int(number)]
+            if isinstance(code, str):
+                text = code + text
+            elif local_name(code) not in _WRAPPERS:
+                parents[-1].append(copy := deepcopy(code))
+                copy.tail = None
+            elif closes:
+                parents.pop()
+            else:
+                parents.append(etree.SubElement(parents[-1], code.tag, code.attrib))
+            _append_text(parents[-1], text)
+
+    def _flatten(self, element: Element, translate: bool | None) -> str:
+        parts = [self._words(element.text, translate)]
+        for child in element:
+            name, token = local_name(child), f"tilmach:{len(self._codes)}"
+            self._codes.append(child)
+            if name in _WRAPPERS:
+                stated = "no" if child.get("mtype") == "protected" else child.get("translate")
+                inner = self._flatten(child, translate if stated is None else stated != "no")
+                parts.append(f"<{token}>{inner}</{token}>")
+            elif name in ("bx", "bpt", "sc", "sm"):
+                parts.append(f"<{token}>")
+            elif name in ("ex", "ept", "ec", "em"):
+                parts.append(f"</{token}>")
+            elif name in ("x", "ph") and child.get("canReorder", "yes") == "yes":
+                parts.append(f"{{{token}}}")
+            else:
+                parts.append(f"<{token}/>")
+            if name == "sm" and child.get("translate"):
+                self._markers[f"#{child.get('id')}"] = child.get("translate") != "no"
+            elif name == "em":
+                self._markers.pop(f"#{child.get('startRef')}", None)
+            parts.append(self._words(child.tail, translate))
+        return "".join(parts)
+
+    def _words(self, text: str | None, translate: bool | None) -> str:
+        if not text or text.isspace():
+            return text or ""
+        if next(reversed(self._markers.values())) if translate is None else translate:
+            self.has_text = True
+            return _TOKEN.sub(lambda lookalike: self._verbatim(lookalike[0]), text)
+        return self._verbatim(text)
+
+    def _verbatim(self, text: str) -> str:
+        self._codes.append(text)
+        return f"{{tilmach:{len(self._codes) - 1}}}"
+
+
+def _source(segment: Element) -> Element:
+    """A target must repeat the segment marks of `seg-source`, where there is one."""
+    segmented = segment.find("{*}seg-source")
+    return segment.find("{*}source") if segmented is None else segmented
+
+
+def _is_open(segment: Element) -> bool:
+    target = segment.find("{*}target")
+    return target is None or not _is_filled(target)
+
+
+def _is_filled(target: Element) -> bool:
+    """Exporters fill a target with its source, and say by its state that this is no translation."""
+    text, source = "".join(target.itertext()), target.getparent().find("{*}source")
+    waiting = target.get("state", target.getparent().get("state")) in ("new", "needs-translation", "initial")
+    return bool(text.strip()) and not (waiting and source is not None and text == "".join(source.itertext()))
+
+
+def _append_text(parent: Element, text: str) -> None:
+    if len(parent):
+        parent[-1].tail = (parent[-1].tail or "") + text
+    else:
+        parent.text = (parent.text or "") + text

@@ -1,0 +1,225 @@
+"""`tilmach translate`: a file or a pipe in, its translation out."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+import xxhash
+
+from tilmach.errors import CorpusError, InputError
+from tilmach.progress import log, progress_bar
+from tilmach.search.settings import Precision, SearchSettings
+from tilmach.text.languages import parse_language
+from tilmach.text.lines import lines_of, tidy
+from tilmach.translation.batching import arriving_batches, growing_batches
+from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
+from tilmach.translation.documents.document import Document, Lines, Unit
+from tilmach.translation.documents.formats import check_output_format, open_document
+from tilmach.translation.faults import Flag
+from tilmach.translation.journal import Result, open_journal
+from tilmach.translation.translator import Translation, Translator
+
+MAX_LISTED_FLAGS = 1000
+
+
+@dataclass
+class FlaggedSegment:
+    line: int
+    part: str
+    """The column, sheet or file, if the line alone does not say enough."""
+    reasons: list[str]
+
+
+@dataclass
+class TranslateSummary:
+    segments: int = 0
+    """Lines, cells, cues or messages."""
+    seconds: float = 0.0
+    """From text in to text out, without loading the model."""
+    load_seconds: float = 0.0
+    resumed: int = 0
+    """Segments that an earlier, interrupted run had finished."""
+    flagged: int = 0
+    flags: list[FlaggedSegment] = field(default_factory=list)
+    """The first `MAX_LISTED_FLAGS` flagged segments. Every one is logged."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def translate(
+    model: str | Path | Translator,
+    file: str | Path | None = None,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    output: str | Path | None = None,
+    columns: Sequence[str] = (),
+    encoding: str = "utf-8",
+    beam: int = SearchSettings.beam,
+    n_best: int = 1,
+    length_penalty: float = SearchSettings.length_penalty,
+    sample: bool = False,
+    temperature: float = 1.0,
+    top_k: int = 0,
+    top_p: float = 1.0,
+    seed: int = 0,
+    score: str | Path | None = None,
+    precision: Precision = "auto",
+    device: str = "auto",
+) -> TranslateSummary:
+    """Translate `file` (or standard input) into `output` (or standard output), in the file's own format.
+
+    With `n_best` above 1, each output line is a JSON list of translations and scores. With `score`, a file
+    of given translations, each output line is the model's score for one of them.
+    """
+    settings = SearchSettings(beam, n_best, length_penalty, 0, sample, temperature, top_k, top_p)
+    path, destination, given = (
+        None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
+    )
+    _, language = (parse_language(name) if name else None for name in (source, target))
+
+    document = open_document(path, encoding, columns) if path and not is_stream(path) else None
+    if columns and document is None:
+        raise InputError("--column needs a file, whose name says what kind of table it is.")
+    if (n_best > 1 or score) and document and not isinstance(document, Lines):
+        raise InputError(f"--n-best and --score need plain lines, and {path} has a format of its own.")
+    if score and (n_best > 1 or sample or document is None or is_stream(given)):
+        raise InputError("--score needs two files, sources and translations, and no --n-best or --sample.")
+    if destination and not is_stream(destination):
+        check_output(destination, [path, given] if given else [path])
+    check_output_format(document, None if is_stream(destination) else destination, n_best > 1)
+    if document and language:
+        document.aim_at(language)
+    # Reading it all first finds bad input before a model is loaded or a line is printed.
+    total = sum(1 for _ in document.units()) if document else None
+    if document and destination and destination.exists() and not is_stream(destination):
+        document.check_replaceable(destination)
+    if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
+        raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
+
+    start = time.perf_counter()
+    if not isinstance(model, Translator):
+        from tilmach.translation.loading import load_translator
+
+        model = load_translator(model, source, target, precision=precision, device=device)
+    job = _Job(model, settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
+    start = time.perf_counter()
+    # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
+    with nullcontext(None) if is_stream(destination) else progress_bar("Translating") as job.update:
+        if document is None:
+            send_lines(job.translated(_pipe_batches(path, encoding)), destination)
+        elif given:
+            send_lines(job.scored(document, Lines(given, encoding)), destination)
+        elif isinstance(document, Lines) and is_stream(destination):
+            send_lines(job.translated(_file_batches(document)), destination)
+        else:
+            with as_file(destination) as written:
+                job.write_document(document, written)
+    job.summary.seconds = time.perf_counter() - start
+    return job.summary
+
+
+@dataclass
+class _Job:
+    translator: Translator
+    settings: SearchSettings
+    seed: int
+    total: int | None
+    summary: TranslateSummary
+    update: Callable[[float | None, str], None] | None = None
+
+    def translated(self, batches: Iterable[list[Unit]]) -> Iterator[list[str]]:
+        for units in batches:
+            results = self._translate(units)
+            self._record(units, results)
+            yield [result.text for result in results]
+
+    def scored(self, sources: Document, translations: Document) -> Iterator[list[str]]:
+        pairs = zip(sources.units(), translations.units(), strict=True)
+        for batch in growing_batches(pairs, lambda pair: len(pair[0].text) + len(pair[1].text)):
+            left, right = ([pair[side].text for pair in batch] for side in (0, 1))
+            scores = self.translator.score(left, right, first_index=self.summary.segments)
+            self._advance(len(batch))
+            yield [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
+
+    def write_document(self, document: Document, output: Path) -> None:
+        document.aim_at(self.translator.direction.target)
+        with open_journal(output, self._fingerprint(document)) as journal:
+            # The batches are the same on every run, so a resumed job even rounds as a whole one does.
+            for units in _file_batches(document):
+                if (results := journal.next_batch()) is None:
+                    journal.add(results := self._translate(units))
+                else:
+                    self.summary.resumed += len(units)
+                self._record(units, results)
+            document.write(journal.texts(), output)
+
+    def _fingerprint(self, document: Document) -> str | None:
+        if not self.translator.identity:
+            return None
+        direction = self.translator.direction
+        names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
+        digest = xxhash.xxh3_128(repr((version("tilmach"), names, self.settings, self.seed)).encode())
+        for unit in document.units():
+            digest.update(repr(unit.text).encode())
+        return digest.hexdigest()
+
+    def _translate(self, units: list[Unit]) -> list[Result]:
+        translations = self.translator.translate_detailed(
+            [unit.text for unit in units], self.settings, seed=self.seed, first_index=self.summary.segments
+        )
+        return [
+            Result(self._render(translation), [unit.flag] if unit.flag else sorted(translation.flags))
+            for unit, translation in zip(units, translations, strict=True)
+        ]
+
+    def _render(self, translation: Translation) -> str:
+        if self.settings.n_best == 1:
+            return translation.text
+        listed = [{"text": text, "score": round(score, 4)} for text, score in translation.candidates if text]
+        return json.dumps(listed, ensure_ascii=False)
+
+    def _record(self, units: list[Unit], results: list[Result]) -> None:
+        for (_, line, part, _), (_, flags) in zip(units, results, strict=True):
+            if flags:
+                meanings = "; ".join(Flag(flag).meaning for flag in flags)
+                log.warning("Check line %d%s: %s.", line, part and f" ({part})", meanings)
+                self.summary.flagged += 1
+                if len(self.summary.flags) < MAX_LISTED_FLAGS:
+                    self.summary.flags.append(FlaggedSegment(line, part, list(map(str, flags))))
+        self._advance(len(units))
+
+    def _advance(self, segments: int) -> None:
+        self.summary.segments += segments
+        if self.update:
+            done = self.summary.segments
+            self.update(min(done / self.total, 1) if self.total else None, f"{done:,} segments")
+
+
+def _file_batches(document: Document) -> Iterator[list[Unit]]:
+    return growing_batches(document.units(), lambda unit: len(unit.text))
+
+
+def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
+    def lines() -> Iterator[str]:
+        with path.open("rb") if path else _standard_input() as stream:
+            yield from lines_of(stream, str(path or "Standard input"), encoding)
+
+    numbers = count(1)
+    for batch in arriving_batches(lines()):
+        yield [Unit(tidy(line), next(numbers)) for line in batch]
+
+
+def _standard_input() -> IO[bytes]:
+    # Unbuffered, because Python aborts at exit if the reading thread still holds the buffer's lock.
+    with suppress(OSError):
+        return open(sys.stdin.fileno(), "rb", buffering=0, closefd=False)
+    return sys.stdin.buffer
