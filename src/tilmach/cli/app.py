@@ -6,7 +6,9 @@ import sys
 import typer
 
 from tilmach.cli.clean import clean
+from tilmach.cli.inspect import inspect
 from tilmach.cli.score import score
+from tilmach.cli.train import train
 from tilmach.cli.translate import translate
 from tilmach.errors import InputError, TilmachError
 from tilmach.progress import console, log
@@ -31,7 +33,9 @@ def _show_notes() -> None:
     log.propagate = False
 
 
+app.command()(train)
 app.command()(clean)
+app.command()(inspect)
 app.command()(translate)
 app.command()(score)
 

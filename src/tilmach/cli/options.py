@@ -1,6 +1,7 @@
 """Options and output that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -8,6 +9,8 @@ import typer
 Source = Annotated[str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")]
 Target = Annotated[str, typer.Option("--to", metavar="L", help="Target language: a code or an English name.")]
 Encoding = Annotated[str, typer.Option(help="Encoding of the input text files.")]
+Method = Annotated[str | None, typer.Option(metavar="M", help="lora+bottleneck (the default), lora or full.")]
+Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; options override them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")]
 
 

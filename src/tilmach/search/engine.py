@@ -43,11 +43,12 @@ class Engine:
     """A `Searcher`. It reads the weights once, so make a new one after they change."""
 
     def __init__(
-        self, model: Seq2Seq, conventions: Conventions, hardware: Hardware, kept: Tensor | None = None
+        self, model: Seq2Seq, conventions: Conventions, hardware: Hardware, kept: Tensor | None = None, *, owns_model: bool = False
     ) -> None:
+        """With `owns_model`, weights are freed as they are packed, and nothing else can use the model."""
         self.model, self.conventions = model, conventions
         self.margin = math.inf if hardware.precision == "float32" else MARGIN
-        self.runtime = Runtime(model, hardware, kept, conventions.max_tokens)
+        self.runtime = Runtime(model, hardware, kept, conventions.max_tokens, owns_model)
         output = self.runtime.output
         tokens = torch.arange(output.size) if kept is None else kept.cpu()
         banned = torch.isin(tokens, torch.tensor(conventions.banned, dtype=torch.int64))

@@ -20,13 +20,17 @@ _HOST_CACHE_BYTES = 4 << 30
 
 
 class Runtime:
-    def __init__(self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int) -> None:
+    def __init__(self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int, owns_model: bool) -> None:
         self._model, self._longest = model, longest
         self._stepper: Stepper | None = None
         self.ops: Ops
         if hardware.precision == "int8" and hardware.runs_kernels(model):
-            layers = [layer for layer in model.modules() if isinstance(layer, Linear)]
-            self.ops = MergedKernelOps({layer: PackedMatrix.of(layer.merged_weight()) for layer in layers})
+            self.ops = MergedKernelOps({})
+            for layer in model.modules():
+                if isinstance(layer, Linear):
+                    self.ops.matrices[layer] = PackedMatrix.of(layer.merged_weight())
+                    if owns_model:
+                        layer.weight.data = torch.empty(0)
             self.output: OutputLayer = Int8OutputLayer(model, self.ops.dtype, kept)
         else:
             self.ops = MergedOps(hardware.dtype)
@@ -37,11 +41,6 @@ class Runtime:
     def whole_output(self) -> OutputLayer:
         """For scoring given translations, whose tokens a trimmed vocabulary may lack."""
         return self.output if self.output.kept is None else type(self.output)(self._model, self.output.dtype)
-
-    def release_packed_weights(self) -> None:
-        """Free the model's own copy of every packed matrix. Only this runtime can use the model afterwards."""
-        for layer in self.ops.matrices if isinstance(self.ops, MergedKernelOps) else ():
-            layer.weight.data = torch.empty(0)
 
     def forget_stepper(self) -> None:
         self._stepper = None

@@ -1,0 +1,129 @@
+"""A run folder: what was trained, from which base model, and the weights that it changed."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from tilmach.adapters.methods import adapt
+from tilmach.adapters.settings import AdapterSettings, Method
+from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tilmach.errors import ModelError, TilmachError
+from tilmach.files import atomic_path, write_json
+from tilmach.model.seq2seq import Seq2Seq
+
+FORMAT_VERSION = 1
+_KEPT_TOKENS = "kept_tokens"
+
+
+class Base(BaseModel):
+    name: str
+    revision: str | None
+    fingerprint: str
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    base: Base
+    source: str
+    target: str
+    method: Method
+    adapters: AdapterSettings
+    recipe: dict[str, Any]
+    """The settings as given, which with the data's fingerprint identify the run."""
+    data_fingerprint: str
+    chosen: dict[str, Any]
+    """The values that were chosen for settings left open, so that a resumed run keeps them."""
+    versions: dict[str, str]
+
+
+class Tuned(NamedTuple):
+    model: Seq2Seq
+    kept: Tensor | None
+    """The output vocabulary, if it was trimmed."""
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
+    on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    with atomic_path(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode
+        try:
+            save_file(on_host, scratch, {"notes": json.dumps(notes)})
+        except SafetensorError as error:
+            raise TilmachError(f"{path} could not be written ({error}); free some space and rerun.") from None
+        scratch.chmod(mode)  # safetensors leaves its files readable by their owner alone.
+
+
+def read_tensors(path: Path, advice: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    try:
+        with safe_open(path, "pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["notes"])
+    except (SafetensorError, ValueError, KeyError, TypeError):
+        raise ModelError(f"{path} is damaged or cut short; {advice}.") from None
+
+
+class RunFolder:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.manifest_file = self.path / "run.json"
+        self.weights_file = self.path / "weights.safetensors"
+        self.checkpoint_file = self.path / "checkpoint.safetensors"
+        self.summary_file = self.path / "summary.json"
+
+    def exists(self) -> bool:
+        return self.manifest_file.is_file()
+
+    def read_manifest(self) -> Manifest:
+        try:
+            stored = json.loads(self.manifest_file.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise ModelError(f"{self.path} was written by a newer Tilmach; upgrade to open it.")
+            return Manifest.model_validate(stored)
+        except (ValueError, KeyError, TypeError, ValidationError):
+            raise ModelError(f"{self.manifest_file} is damaged; restore it from a copy.") from None
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.manifest_file, manifest.model_dump(mode="json"))
+
+    def open_base(self) -> Checkpoint:
+        base = self.read_manifest().base
+        if base.revision is None and not Path(base.name).is_dir():
+            raise ModelError(
+                f"{self.path} was tuned from {base.name}, which is gone; "
+                f"put its new path under base.name in {self.manifest_file}."
+            )
+        checkpoint = open_checkpoint(base.name, base.revision)
+        if checkpoint.fingerprint != base.fingerprint:
+            raise ModelError(
+                f"The weights of {base.name} have changed since {self.path} was tuned from them; "
+                "restore the old ones, or train again."
+            )
+        return checkpoint
+
+    def write_weights(self, weights: Mapping[str, Tensor], kept: Tensor | None, notes: Mapping[str, Any]) -> None:
+        """No weights at all stand for the untuned model."""
+        write_tensors(self.weights_file, {**weights, **({} if kept is None else {_KEPT_TOKENS: kept})}, notes)
+
+    def read_weights(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        if not self.weights_file.exists():
+            raise ModelError(f"{self.path} has no weights yet; rerun its train command to finish it.")
+        return read_tensors(self.weights_file, "restore it from a copy, or train again in a new folder")
+
+    def load_model(self, base: Checkpoint, dtype: torch.dtype) -> Tuned:
+        manifest, (weights, _) = self.read_manifest(), self.read_weights()
+        kept, model = weights.pop(_KEPT_TOKENS, None), base.load_model(dtype)
+        if weights:
+            learned = adapt(model, manifest.method, manifest.adapters)
+            if {n: p.shape for n, p in learned.items()} != {n: w.shape for n, w in weights.items()}:
+                raise ModelError(f"{self.weights_file} does not fit {self.manifest_file}; restore both from a copy.")
+            for name, parameter in learned.items():
+                parameter.data = weights[name].to(parameter.dtype, copy=True)
+        return Tuned(model.requires_grad_(False), None if kept is None else kept.clone())

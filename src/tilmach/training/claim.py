@@ -1,0 +1,58 @@
+"""Making sure that a folder is free for a run, or already holds that very run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from tilmach.checkpoints.run_folder import Manifest, RunFolder
+from tilmach.errors import InputError
+
+_LOCK = ".lock"
+_SCRATCH = (".partial-", ".tmp")
+
+
+def check_free(run: RunFolder) -> None:
+    if run.exists() or not run.path.exists():
+        return
+    if not run.path.is_dir() or any(not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()):
+        raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
+
+
+@contextmanager
+def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
+    """Hold the folder against other processes, and yield its manifest: `wanted`, or an equal one from before."""
+    run.path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(run.path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another process is training in {run.path}; wait for it, or name another folder.") from None
+    with lock:
+        check_free(run)
+        if not run.exists():
+            run.write_manifest(wanted)
+        manifest = run.read_manifest()
+        if difference := _difference(manifest, wanted):
+            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
+        for file in run.path.iterdir():
+            if file.name.startswith(_SCRATCH):
+                file.unlink()  # Left by a kill in the middle of a write.
+        yield manifest
+
+
+def _difference(stored: Manifest, wanted: Manifest) -> str | None:
+    if stored.base.fingerprint != wanted.base.fingerprint:
+        return f"it started from other weights, those of {stored.base.name}"
+    before, now = _flatten(stored.recipe), _flatten(wanted.recipe)
+    for key in sorted(before.keys() & now.keys() - {"model", "source", "target"}):
+        if before[key] != now[key]:
+            return f"its {key} is {before[key]}, not {now[key]}"
+    return "its data or languages differ" if stored.data_fingerprint != wanted.data_fingerprint else None
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

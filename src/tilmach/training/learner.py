@@ -1,0 +1,120 @@
+"""One update: forward and backward passes that fit in memory, then the optimiser."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from tilmach.errors import TilmachError
+from tilmach.kernels.memory import keep_freed_memory
+from tilmach.model.hardware import Hardware
+from tilmach.model.kernel_ops import KernelOps
+from tilmach.model.ops import Ops
+from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
+from tilmach.model.seq2seq import Seq2Seq
+from tilmach.progress import log
+from tilmach.training.batches import Batches, Indices
+from tilmach.training.recipe import Recipe
+
+_SMALLEST_EFFICIENT_PASS = 1024
+
+
+class Learner:
+    def __init__(self, model: Seq2Seq, hardware: Hardware, recipe: Recipe, kept: Tensor | None) -> None:
+        self.model, self.hardware, self.recipe = model.to(hardware.device), hardware, recipe
+        self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        on_cpu = hardware.device.type == "cpu"
+        self.pass_tokens = recipe.micro_batch_tokens or (2560 if on_cpu else 18432)
+        model.encoder.recompute = model.decoder.recompute = recipe.recompute
+
+        self.ops, output_layer = Ops(hardware.dtype), OutputLayer
+        if hardware.runs_kernels(model):
+            int8 = hardware.precision == "int8"
+            self.ops = KernelOps(hardware.dtype, int8)
+            output_layer = Int8OutputLayer if int8 and not model.output_matrix.requires_grad else KernelOutputLayer
+        elif recipe.compile:
+            for layer in (*model.encoder.layers, *model.decoder.layers):
+                layer.compile(dynamic=True)
+        self.output = output_layer(model, hardware.dtype, kept)
+        if on_cpu:
+            keep_freed_memory()
+
+        groups = [
+            {"params": [w for w in self.weights.values() if (w.ndim > 1) == decays], "weight_decay": rate}
+            for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
+        ]
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        self.scaler = torch.amp.GradScaler(hardware.device.type, 2.0**12, enabled=hardware.precision == "float16")
+
+    def update(self, batches: Batches, pairs: Indices, rate: float, seed: int) -> Tensor:
+        """Return the mean loss per target token, without smoothing and without waiting for the device."""
+        while True:
+            torch.manual_seed(seed)
+            try:
+                loss = self._accumulate(batches, pairs)
+                break
+            except (RuntimeError, MemoryError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+            self._use_less_memory(batches.sizes(pairs))
+
+        self.scaler.unscale_(self.optimizer)
+        length = nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        if self.model.output_matrix.requires_grad:
+            self.output.refresh()
+        # A gradient that is not finite has just spoiled the weights, unless the scaler skipped the step.
+        return loss if self.scaler.is_enabled() else loss + 0 * length
+
+    def _accumulate(self, batches: Batches, pairs: Indices) -> Tensor:
+        model, tokens = self.model.train(), batches.target_tokens(pairs)
+        for weight in self.weights.values():
+            if weight is model.embedding or weight is model.decoder_embedding or weight is model.output_matrix:
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.zero_()
+            else:
+                weight.grad = None
+        share = self.scaler.scale(torch.full((), 1 / tokens, device=model.device))
+        losses = [
+            self.output.backward(model(self.ops, batch), batch.labels, self.recipe.label_smoothing, share)
+            for batch in batches.passes(pairs, self.pass_tokens, model.device)
+        ]
+        return torch.stack(losses).sum() / tokens
+
+    def _use_less_memory(self, sizes: Indices) -> None:
+        used, model = min(self.pass_tokens, int(sizes.sum())), self.model
+        if used <= _SMALLEST_EFFICIENT_PASS and not model.encoder.recompute:
+            model.encoder.recompute = model.decoder.recompute = True
+            log.warning("Out of memory; recomputing activations from now on.")
+        elif used > sizes.min():
+            self.pass_tokens = used // 2
+            self.output.chunk_rows = max(16, self.output.chunk_rows // 2)
+            log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
+        else:
+            raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
+
+    def state(self) -> dict[str, Tensor]:
+        """Everything that the next update depends on."""
+        tensors = {f"weight/{name}": weight.detach() for name, weight in self.weights.items()}
+        for name, weight in self.weights.items():
+            tensors |= {f"{key}/{name}": value for key, value in self.optimizer.state[weight].items()}
+        return tensors
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        for key, value in tensors.items():
+            kind, name = key.split("/")
+            weight = self.weights[name]
+            if kind == "weight":
+                weight.detach().copy_(value)
+            else:
+                self.optimizer.state[weight][kind] = value.to(weight.device, copy=True)
+        if self.model.output_matrix.requires_grad:
+            self.output.refresh()
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # Only CUDA has an error type for it.
+    words = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)

@@ -1,0 +1,141 @@
+"""The training loop: update, validate, keep the best, checkpoint."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+import torch
+from torch import Tensor
+
+from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
+from tilmach.errors import TilmachError
+from tilmach.progress import log, progress_bar
+from tilmach.training.batches import Batches
+from tilmach.training.learner import Learner
+from tilmach.training.recipe import Chosen
+from tilmach.training.schedule import Progress, is_done, rate_factor, share_done
+
+_STEPS_BETWEEN_READINGS = 10
+"""Reading a loss makes the host wait for a GPU, so losses are read in groups."""
+_CHECKPOINT_COST_RATIO = 20
+
+
+@dataclass
+class Loop:
+    learner: Learner
+    batches: Batches
+    chosen: Chosen
+    run: RunFolder
+    dev_score: Callable[[], float]
+    progress: Progress = field(default_factory=Progress)
+    first_step_done: float | None = None
+    """On the `time.monotonic` clock."""
+    _unread: list[Tensor] = field(default_factory=list)
+    _checkpoint_due: float = 0
+
+    def train(self) -> None:
+        if self.run.checkpoint_file.exists():
+            self._resume()
+        recipe, progress = self.learner.recipe, self.progress
+        self._checkpoint_due = time.monotonic() + recipe.checkpoint_seconds
+        with _deferred_interrupts() as interrupted, progress_bar("Training") as show:
+            while not is_done(recipe, progress):
+                started = time.monotonic()
+                pairs = self.batches.update(progress.step)
+                rate = self.chosen.learning_rate * rate_factor(recipe, progress)
+                # Dropout is seeded by the step, so there is no random state to save.
+                seed = (recipe.seed * 1_000_003 + progress.step) % (1 << 32)
+                self._unread.append(self.learner.update(self.batches, pairs, rate, seed))
+                progress.step += 1
+                validating = progress.step % self.chosen.validate_every == 0
+                if validating or progress.step % _STEPS_BETWEEN_READINGS == 0 or self.first_step_done is None:
+                    self._read_losses()
+                if self.first_step_done is None:
+                    self.first_step_done = started = time.monotonic()
+                else:
+                    progress.timed_tokens += self.batches.target_tokens(pairs)
+                    progress.timed_seconds += time.monotonic() - started
+
+                if validating:
+                    self._validate()
+                if interrupted.is_set() or time.monotonic() >= self._checkpoint_due:
+                    self._checkpoint()
+                if interrupted.is_set():
+                    log.warning("Stopped at step %d; the same command resumes from there.", progress.step)
+                    raise KeyboardInterrupt
+                progress.seconds += time.monotonic() - started
+                show(share_done(recipe, progress), self._status())
+        if not progress.validations or progress.validations[-1]["step"] < progress.step:
+            self._validate()
+        self._checkpoint(finished=True)
+
+    def _read_losses(self) -> None:
+        if not self._unread:
+            return
+        loss, self._unread = float(torch.stack(self._unread).mean()), []
+        if not math.isfinite(loss):
+            raise TilmachError(
+                f"The loss stopped being finite by step {self.progress.step}, and {self.run.path} keeps the last "
+                "good weights; train in a new folder with a lower learning rate or --precision float32."
+            )
+        self.progress.losses.append((self.progress.step, loss))
+
+    def _validate(self) -> None:
+        self._read_losses()
+        progress, score = self.progress, self.dev_score()
+        progress.add_validation(score)
+        # The bar is the file's own score, which after a kill can be newer than the checkpoint.
+        best = self.run.read_weights()[1]["chrf"]
+        if score > best:
+            notes = {"step": progress.step, "chrf": score}
+            self.run.write_weights(self.learner.weights, self.learner.output.kept, notes)
+        log.info("Step %d: dev chrF++ %.1f%s", progress.step, score, " (best)" if score > best else "")
+
+    def _checkpoint(self, finished: bool = False) -> None:
+        self._read_losses()
+        started, learner = time.monotonic(), self.learner
+        notes = {"progress": asdict(self.progress), "scaler": learner.scaler.state_dict()}
+        write_tensors(self.run.checkpoint_file, {} if finished else learner.state(), notes)
+        wait = learner.recipe.checkpoint_seconds
+        if wait:
+            wait = max(wait, _CHECKPOINT_COST_RATIO * (time.monotonic() - started))
+        self._checkpoint_due = time.monotonic() + wait
+
+    def _resume(self) -> None:
+        tensors, notes = read_tensors(self.run.checkpoint_file, "delete it to train from the start")
+        self.progress = Progress(**notes["progress"])
+        self.learner.restore(tensors)
+        if notes["scaler"]:
+            self.learner.scaler.load_state_dict(notes["scaler"])
+        log.info("Resuming from step %d.", self.progress.step)
+
+    def _status(self) -> str:
+        progress, share = self.progress, share_done(self.learner.recipe, self.progress)
+        status = f"step {progress.step}, loss {progress.losses[-1][1]:.2f}, {progress.tokens_per_second:,.0f} tokens/s"
+        if not share:
+            return f"{status}, until the dev score stops rising"
+        minutes, seconds = divmod(round(progress.seconds * (1 - share) / share), 60)
+        return f"{status}, {minutes}:{seconds:02} left"
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """Let the step in hand end at a first Ctrl-C or SIGTERM. A second acts at once."""
+    interrupted = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def defer(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    before = {number: signal.signal(number, defer) for number in numbers}
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
