@@ -5,6 +5,7 @@ python benchmarks/scoring.py SYSTEM SYSTEM... --ref FILE [--ref FILE] --to en
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import time
@@ -31,23 +32,22 @@ def main() -> None:
     chinese = ["-tok", "zh", "--ter-normalized", "--ter-asian-support"] if options.to == "zh" else []
     their_seconds, theirs = timed(
         *["sacrebleu", *options.ref, "-i", *options.systems, "-m", "bleu", "chrf", "ter", *chinese],
-        *["--chrf-word-order", "2", "--paired-bs", "--paired-jobs", options.jobs, "-f", "json"],
+        *["--chrf-word-order", "2", "--paired-bs", "--paired-jobs", options.jobs, "-f", "text", "-w", "4"],
     )
 
+    # sacreBLEU 2.6 cannot print a paired test as JSON beside NumPy 2, so its table is read.
+    scores = iter(re.findall(r"([\d.]+) \([\d.]+ ± ([\d.]+)\)", theirs))
+    p_values = iter(["0"] * 3 + re.findall(r"\(p = ([\d.]+)\)", theirs))
     gaps = {"score": 0.0, "interval": 0.0, "p-value": 0.0}
-    for system, peer in zip(json.loads(ours)["systems"], json.loads(theirs), strict=True):
-        for metric, title in {"bleu": "BLEU", "chrf": "chrF2++", "ter": "TER"}.items():
-            low, high = system["interval"][metric]
+    print("     ", *(f"{key + ' (ours/theirs)':>23}" for key in gaps))
+    for system in json.loads(ours)["systems"]:
+        for metric, (low, high) in system["interval"].items():
             mine = system[metric], (high - low) / 2, system.get("p_value", {}).get(metric, 0)
-            other = peer[title]["score"], peer[title]["ci"], peer[title]["p_value"] or 0
-            print(
-                f"{title:8}",
-                *(f"{a:8.4f} /{b:8.4f}" for a, b in zip(mine, other, strict=True)),
-                system["name"],
-            )
-            gaps = {key: max(gaps[key], abs(a - b)) for key, a, b in zip(gaps, mine, other, strict=True)}
+            sides = list(zip(mine, map(float, [*next(scores), next(p_values)]), strict=True))
+            print(f"{metric:5}", *(f"{a:13.4f} /{b:8.4f}" for a, b in sides), system["name"])
+            gaps = {key: max(gaps[key], abs(a - b)) for key, (a, b) in zip(gaps, sides, strict=True)}
     ratio = their_seconds / our_seconds
-    print("Largest differences:", ", ".join(f"{key} {gap:.1e}" for key, gap in gaps.items()))
+    print("Largest differences:", ", ".join(f"{key} {gap:.5f}" for key, gap in gaps.items()))
     print(f"tilmach {our_seconds:.2f} s, sacrebleu {their_seconds:.2f} s: {ratio:.1f} times")
 
 

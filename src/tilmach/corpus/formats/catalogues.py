@@ -31,36 +31,33 @@ def read_catalogue(path: Path, request: Request) -> Iterator[Row]:
     catalogue = _load(path, request.encoding)
     tag = _language_of(path, request)
     original = catalogue.metadata.get("X-Source-Language")
-    backwards = request.is_reversed(original or "en", tag)
-    if backwards is None and not original and (backwards := request.is_reversed(None, tag)) is not None:
-        assumed = request.target if backwards else request.source
-        log.warning(
-            "Taking the msgids of %s to be %s, though in most catalogues they are English.",
-            path,
-            assumed.name,
-        )
+    if not original and (request.is_reversed("en", tag) is not None or _looks_english(catalogue)):
+        original = "en"
+    backwards = request.is_reversed(original, tag)
     if backwards is None:
-        raise NotThisCorpus(
-            f"{path} holds {original or 'en'} to {tag}, not {request}; check --from and --to."
-        )
+        found = f"{original or 'msgids'} to {tag or 'another language'}"
+        raise NotThisCorpus(f"{path} holds {found}, not {request}; check --from and --to.")
     for _, source, target, line, skip in _messages(catalogue):
         yield make_row(*((target, source) if backwards else (source, target)), str(path), line, skip)
 
 
 def read_catalogue_pair(source: Path, target: Path, request: Request) -> Iterator[Row]:
     """Pair two translations of the same messages."""
-    targets = {
-        (message.context, message.original): message
-        for message in _messages(_load(target, request.encoding))
-        if not message.skip
-    }
-    for context, original, translation, line, skip in _messages(_load(source, request.encoding)):
-        other = None if skip else targets.pop((context, original), None)
-        text = translation or (original if request.source.code == "en" else "")
-        yield make_row(text, other.translation if other else "", str(source), line, skip)
+
+    def messages(path: Path, language: Language) -> Iterator[_Message]:
+        for message in _messages(_load(path, request.encoding)):
+            # English catalogues are usually left empty, since the msgid says it already.
+            inherits = language.code == "en" and not message.translation
+            yield message._replace(translation=message.original) if inherits else message
+
+    targets = {message[:2]: message for message in messages(target, request.target) if not message.skip}
+    for message in messages(source, request.source):
+        other = None if message.skip else targets.pop(message[:2], None)
+        yield make_row(
+            message.translation, other.translation if other else "", str(source), message.line, message.skip
+        )
     for other in targets.values():
-        text = other.original if request.source.code == "en" else ""
-        yield make_row(text, other.translation, str(target), other.line)
+        yield make_row("", other.translation, str(target), other.line)
 
 
 def catalogue_parts(files: list[Path], request: Request) -> list[Part]:
@@ -68,11 +65,12 @@ def catalogue_parts(files: list[Path], request: Request) -> list[Part]:
     editable = {_without_format(file) for file in files if format_of(file) == ".po"}
     files = [file for file in files if format_of(file) == ".po" or _without_format(file) not in editable]
     tags = {file: _language_of(file, request) for file in files}
-    sources, targets = (
-        # English is what the others are translated from, so its own catalogues add nothing.
-        {} if language.tag in ("en", "en-US") else _in_language(language, tags)
-        for language in (request.source, request.target)
-    )
+    sources, targets = _in_language(request.source, tags), _in_language(request.target, tags)
+    # English is what the others are translated from, so its own catalogues add nothing to theirs.
+    if targets and request.source.code == "en" and request.target.tag not in ("en", "en-US"):
+        sources = {}
+    elif sources and request.target.code == "en":
+        targets = {}
     if shared := [domain for domain in sources if domain in targets and sources[domain] != targets[domain]]:
         pairs = [(sources[domain], targets[domain]) for domain in shared]
         return [Part(pair, partial(read_catalogue_pair, *pair, request)) for pair in pairs]
@@ -85,10 +83,10 @@ def catalogue_parts(files: list[Path], request: Request) -> list[Part]:
     return [Part((file,), partial(read_catalogue, file, request)) for file in files if file in chosen]
 
 
-def _in_language(language: Language, tags: dict[Path, str | None]) -> dict[tuple[str, ...], Path]:
+def _in_language(language: Language, tags: dict[Path, str | None]) -> dict[str, Path]:
     """For each set of sibling catalogues, the one closest to `language`: `pt` and not also `pt_BR`."""
     best = find_tag(language, filter(None, tags.values()))
-    siblings: dict[tuple[str, ...], dict[str, Path]] = defaultdict(dict)
+    siblings: dict[str, dict[str, Path]] = defaultdict(dict)
     for file, tag in tags.items():
         if (
             best
@@ -96,8 +94,10 @@ def _in_language(language: Language, tags: dict[Path, str | None]) -> dict[tuple
             and find_tag(language, [tag])
             and parse_language(tag).script == parse_language(best).script
         ):
-            domain = (re.sub(rf"(?<![a-zA-Z]){re.escape(tag)}(?![a-zA-Z])", "*", str(_without_format(file))),)
-            siblings[domain if tag not in siblings[domain] else (str(file),)][tag] = file
+            domain = re.sub(
+                rf"(.*)(?<![a-zA-Z]){re.escape(tag)}(?![a-zA-Z])", r"\1*", str(_without_format(file))
+            )
+            siblings[domain if tag not in siblings[domain] else str(file)][tag] = file
     return {domain: files[best_tags(language, files)[0]] for domain, files in siblings.items()}
 
 
@@ -106,10 +106,10 @@ def _language_of(path: Path, request: Request) -> str | None:
     folder = path.absolute().parent
     if folder.name == "LC_MESSAGES" and recognise_language(folder.parent.name):
         return folder.parent.name
+    # Tags are ASCII, and a catalogue of some other language need not be in the wanted encoding.
     if format_of(path) == ".mo":
-        declared = load_mo(path, request.encoding).metadata.get("Language", "")
+        declared = load_mo(path, "latin-1").metadata.get("Language", "")
     else:
-        # Tags are ASCII, and a catalogue of some other language need not be in the wanted encoding.
         encoding = request.encoding if "16" in request.encoding or "32" in request.encoding else "latin-1"
         header = re.search(r'"Language: *([\w@-]+)', "\n".join(islice(read_lines(path, encoding), 1000)))
         declared = header[1] if header else ""
@@ -124,6 +124,13 @@ def _language_of(path: Path, request: Request) -> str | None:
         ):
             return name
     return None
+
+
+def _looks_english(catalogue: Catalogue) -> bool:
+    """Catalogues seldom say what language their msgids are in."""
+    import py3langid
+
+    return bool(py3langid.classify(" ".join(entry.msgid for entry in catalogue[:500]))[0] == "en")
 
 
 def _without_format(path: Path) -> Path:

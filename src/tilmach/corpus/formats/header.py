@@ -31,8 +31,13 @@ def find_header(
     return None
 
 
-def find_columns(names: Sequence[str], source: Language, target: Language) -> Columns | None:
-    """Find both sides among column names: by language, or else by words such as "source" and "target"."""
+def find_columns(
+    names: Sequence[str], source: Language, target: Language, *, mixed: bool = True
+) -> Columns | None:
+    """Find both sides among column names: by language, or else by words such as "source" and "target".
+
+    With `mixed`, one side may go by its language and the other by such a word: "English, Translation".
+    """
     sources, targets = columns_of(source, names), columns_of(target, names)
     if sources and targets and sources != targets:
         return Columns(sources[0], next((column for column in targets if column != sources[0]), targets[0]))
@@ -44,13 +49,12 @@ def find_columns(names: Sequence[str], source: Language, target: Language) -> Co
             i for i, found in enumerate(rest) if found and found <= role and (found != words[i]) == language
         ]
 
-    # One side may go by its language and the other by its role: "English, Translation".
     source_roles, target_roles = called(_SOURCE_WORDS), called(_TARGET_WORDS)
     if source_roles and target_roles:
         tags = called(_SOURCE_WORDS, language=True), called(_TARGET_WORDS, language=True)
         return Columns(source_roles[0], target_roles[0], (tags[0][0], tags[1][0]) if all(tags) else None)
     roles = source_roles + target_roles
-    if len(roles) == 1 and bool(sources) != bool(targets) and len(languages_named(names)) == 1:
+    if mixed and len(roles) == 1 and bool(sources) != bool(targets) and len(languages_named(names)) == 1:
         return Columns((sources or roles)[0], (targets or roles)[0])
     return None
 

@@ -58,7 +58,7 @@ def read_parquet(path: Path, request: Request) -> Iterator[Row]:
 
 def read_records(records: Iterable[tuple[int, Any]], file: str, request: Request) -> Iterator[Row]:
     """Pairs from numbered records, whose sides are keys at any level or the first two items of a list."""
-    recognised, keys = False, "it has no records"
+    recognised, keys = False, "it is empty"
     for line, record in records:
         if (
             isinstance(record, list)
@@ -118,7 +118,8 @@ def _rows_in(value: Any, request: Request, file: str, line: int, depth: int) -> 
 
 @lru_cache(maxsize=256)
 def _columns(keys: tuple[str, ...], request: Request) -> Columns | None:
-    return find_columns(keys, request.source, request.target)
+    # In a record that lacks one language, a key called "source" is likelier to say where the text is from.
+    return find_columns(keys, request.source, request.target, mixed=False)
 
 
 def _text(value: Any) -> str:

@@ -16,7 +16,7 @@ from tilmach.corpus.formats.delimited import (
     unclosed_quote,
     unguard_formula,
 )
-from tilmach.corpus.formats.header import Columns, find_header, languages_named
+from tilmach.corpus.formats.header import Columns, columns_of, find_header, languages_named
 from tilmach.corpus.formats.rows import (
     EMPTY_SIDE,
     OTHER_LANGUAGES,
@@ -82,7 +82,11 @@ def read_tsv(path: Path, request: Request) -> Iterator[Row]:
     sample = list(islice(read_cells(path, TSV, request.encoding), SAMPLE_ROWS))
     if all(len(row.cells) == 1 for row in sample):
         return read_csv(path, request, needs_header=True)
-    return chain.from_iterable(_tsv_batches(path, find_layout(sample, str(path), request)))
+    layout = find_layout(sample, str(path), request)
+    # No language's name has quotation marks, so a program that quotes every cell wrote this file.
+    if layout.header and layout.header.cells[layout.columns.source].startswith('"'):
+        return read_csv(path, request, needs_header=True)
+    return chain.from_iterable(_tsv_batches(path, layout))
 
 
 def _tsv_batches(path: Path, layout: Layout) -> Iterator[Iterable[Row]]:
@@ -137,15 +141,16 @@ def _layout_without_header(rows: list[Cells], file: str, request: Request, needs
     wide = [row for row in rows if len(row.cells) > 1]
     if needs_header or 2 * len(wide) < len(rows):
         raise NotThisCorpus(
-            f"{file} is not a table with columns for {request}; separate them with tabs, "
-            "or give two aligned files as A,B or by their common prefix."
+            f"{file} is not a table with columns for {request}; give it two columns and a header that "
+            "names them, or give two aligned files as A,B or by their common prefix."
         )
     fix = f"put a header above the text that names {request}, or check --from and --to."
     first = next((row for row in wide if sum(map(bool, row.cells)) > 1), wide[0])
-    if len(named := languages_named(first.cells)) > 1:
-        raise NotThisCorpus(
-            f"{file}, line {first.line}, names the languages {', '.join(sorted(named))}; {fix}"
-        )
+    named = languages_named(first.cells)
+    places = columns_of(request.source, first.cells), columns_of(request.target, first.cells)
+    if len(named) > 1 or any(found and side not in found for side, found in enumerate(places)):
+        names = ", ".join(cell[:20] for cell in first.cells[:6])
+        raise NotThisCorpus(f"{file}, line {first.line}, is a header ({names}) that lacks a side; {fix}")
     widths = Counter(len(row.cells) for row in wide)
     width = max(widths, key=lambda width: (widths[width], -width))
     body = [row.cells for row in wide[1:] or wide]
