@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from tilmach.cleaning.similarity import load_similarity
+from tilmach.cleaning.semantic import semantic_filter
+from tilmach.corpus.chunks import rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.ledger import Ledger
 from tilmach.corpus.reading import open_corpus
@@ -49,7 +50,7 @@ def clean(
     encoding: str = "utf-8",
     settings: CleaningSettings | None = None,
 ) -> CleaningSummary:
-    """Clean `corpus` into `output`, whose suffix picks the format, and list the rest in `OUTPUT.dropped.jsonl`.
+    """Clean `corpus` into `output` (its suffix picks the format); list the rest in `OUTPUT.dropped.jsonl`.
 
     Pairs that share a sentence with `dev` or `test` are dropped even when `filters` is off.
     """
@@ -69,15 +70,16 @@ def clean(
                 f"{path} is one of the input files and would be overwritten; choose another output."
             )
     with (
+        rare_garbage_collection(),
         atomic_path(dropped_file) as scratch,
         scratch.open("w", encoding="utf-8") as side_file,
         corpus_writer(output, *languages) as write,
     ):
         ledger = Ledger(side_file)
         _, overlaps = read_held_out(given, ledger)
-        similarity = load_similarity(settings) if filters else None
+        semantic = semantic_filter(settings, ledger) if filters else None
         for pairs in clean_chunks(
-            train, settings, ledger, filters=filters, held_out=overlaps, similarity=similarity
+            train, settings, ledger, filters=filters, held_out=overlaps, second_opinion=semantic
         ):
             for pair in pairs:
                 write(pair.source, pair.target)

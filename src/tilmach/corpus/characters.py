@@ -16,8 +16,9 @@ KIND, SCRIPT, WIDTH, FOLDED = range(4)
 
 # The first stands for every script not listed.
 SCRIPTS = (
-    "Zzzz", "Latn", "Cyrl", "Grek", "Armn", "Geor", "Hebr", "Arab", "Deva", "Beng", "Guru", "Gujr", "Orya", "Taml",
-    "Telu", "Knda", "Mlym", "Sinh", "Thai", "Laoo", "Tibt", "Mymr", "Khmr", "Ethi", "Hani", "Hira", "Kana", "Hang",
+    "Zzzz", "Latn", "Cyrl", "Grek", "Armn", "Geor", "Hebr", "Arab", "Deva", "Beng", "Guru", "Gujr", "Orya",
+    "Taml", "Telu", "Knda", "Mlym", "Sinh", "Thai", "Laoo", "Tibt", "Mymr", "Khmr", "Ethi", "Hani", "Hira",
+    "Kana", "Hang",
 )  # fmt: skip
 # How much a character says, in tenths of a Latin letter.
 LETTER_WIDTH = 10

@@ -18,8 +18,8 @@ from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import CorpusError
 from tilmach.progress import progress_bar
 
-Similarity = Callable[[Sequence[Pair]], Sequence[float]]
-"""How alike in meaning the two sides of each pair are."""
+SecondOpinion = Callable[[Sequence[Pair]], dict[int, Verdict]]
+"""A slow filter, which sees only the pairs that all the others pass."""
 
 
 class _Examined(NamedTuple):
@@ -53,7 +53,7 @@ def clean_chunks(
     *,
     filters: bool = True,
     held_out: Sequence[Overlap] = (),
-    similarity: Similarity | None = None,
+    second_opinion: SecondOpinion | None = None,
 ) -> Iterator[list[Pair]]:
     """Yield the pairs to keep, in order, and enter all other rows in the ledger.
 
@@ -83,11 +83,8 @@ def clean_chunks(
             if seen:
                 passed = np.delete(np.arange(len(pairs)), list(verdicts))
                 verdicts |= dict.fromkeys(passed[~seen.add(hashes[passed])].tolist(), Verdict(DUPLICATE))
-            if similarity:
-                rest = [i for i in range(len(pairs)) if i not in verdicts]
-                for i, score in zip(rest, similarity([pairs[i] for i in rest]), strict=True):
-                    if score < settings.min_similarity:
-                        verdicts[i] = Verdict("different meaning", f"similarity {score:.2f}")
+            if second_opinion and (rest := [i for i in range(len(pairs)) if i not in verdicts]):
+                verdicts |= {rest[i]: found for i, found in second_opinion([pairs[i] for i in rest]).items()}
             ledger.note_lookalikes([found for i, found in lookalikes.items() if i not in verdicts])
             update(None, f"{ledger.read:,} rows")
             if kept := ledger.keep(pairs, verdicts):

@@ -9,7 +9,7 @@ _MULTIPLIER = np.uint64(0x5851F42D4C957F2D)
 
 
 @njit(cache=True, nogil=True)
-def mix(state: int, value: int) -> int:
+def mix(state: int | np.uint64, value: int) -> int:
     """Add `value` to a running hash."""
     # Unsigned, because the compiler assumes that signed products never overflow.
     product = (np.uint64(state) + np.uint64(value) + np.uint64(1)) * _MULTIPLIER

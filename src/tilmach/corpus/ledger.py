@@ -88,7 +88,7 @@ class Ledger:
             yield f"Pairs dropped because their columns look swapped: {swapped:,}."
         for reason, count in self.dropped.items():
             if reason not in (DUPLICATE, SWAPPED) and count > max(10, _ALARMING_SHARE * self.read):
-                yield f"{count / self.read:.0%} of the rows were dropped as '{reason}'; look at a few of them."
+                yield f"{count / self.read:.0%} of the rows were dropped as '{reason}'; look at a few."
         if self.lookalikes:
             shown = self.lookalikes[:_LOOKALIKES_SHOWN]
             examples = "; ".join(f"{file}, line {line}: {words[0]}" for file, line, words in shown)

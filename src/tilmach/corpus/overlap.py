@@ -40,11 +40,11 @@ class Signatures(NamedTuple):
 
 def signatures(pairs: Sequence[Pair], languages: Languages, *, close: bool) -> Signatures:
     """The signatures of both sides. A source never matches a target."""
+    sources = [fold_case(pair.source, languages[0]) for pair in pairs]
+    targets = [fold_case(pair.target, languages[1]) for pair in pairs]
     sides = [
-        _sign(
-            *code_points([fold_case(pair[side], language) for pair in pairs]), character_table(), side, close
-        )
-        for side, language in zip((0, 1), languages, strict=True)
+        _sign(*code_points(texts), character_table(), side, close)
+        for side, texts in enumerate((sources, targets))
     ]
     return Signatures(*map(np.concatenate, zip(*sides, strict=True)))
 
@@ -108,7 +108,7 @@ def _sign(
                 if kind != DIGIT or previous != DIGIT:  # every number counts as "0"
                     word = mix(word, ord("0") if kind == DIGIT else code)
                 previous = kind
-            if word and (kind == SPACE or kind == IDEOGRAPH):
+            if word and kind in (SPACE, IDEOGRAPH):
                 words[word_count] = word
                 word_count, word, previous = word_count + 1, 0, SPACE
         # "..." is not the same as "?!", though nothing is left of either.

@@ -19,7 +19,7 @@ class CleaningSettings(BaseModel):
     )
     max_characters: int = Field(default=2000, ge=1, description="Drop a pair with a side longer than this.")
     max_length_ratio: float = Field(
-        default=2.5,
+        default=2.0,
         gt=1,
         description="Drop a pair with one side this many times the other, allowing for script.",
     )
@@ -40,11 +40,11 @@ class CleaningSettings(BaseModel):
         default=True, description="Drop a pair with a loop of words on one side only."
     )
     semantic: bool = Field(default=False, description="Drop misaligned pairs, using a sentence encoder.")
-    min_similarity: float = Field(
-        default=0.4,
+    min_similarity: float | None = Field(
+        default=None,
         ge=-1,
         le=1,
-        description="With `semantic`, the lowest cosine between the sides' embeddings.",
+        description="With `semantic`, the lowest cosine between the sides. By default it follows the corpus.",
     )
     semantic_model: str = Field(
         default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",

@@ -15,6 +15,10 @@ MIN_PAIRS = 10
 MAX_DEFAULT_SIZE = 1000
 # Enough to fill a set when only one pair in six is free of near-duplicates.
 _CANDIDATES_PER_PLACE = 6
+_TEMPLATES = (
+    "Most sentences differ from others only in a number or one word, so such variants are on both sides of "
+    "the split and scores will flatter the model; give --dev and --test for a fair measure."
+)
 
 
 class Split(NamedTuple):
@@ -23,6 +27,7 @@ class Split(NamedTuple):
     """Where the held-out pairs stand among those offered."""
     guards: list[Overlap]
     """These find the near-duplicates of held-out pairs, which must leave the training set. Often none."""
+    notes: list[str]
 
 
 class Splitter:
@@ -33,43 +38,44 @@ class Splitter:
         self._sizes, self._languages = sizes, languages
         self._room = _CANDIDATES_PER_PLACE * sum(size or MAX_DEFAULT_SIZE for size in sizes.values())
         self._candidates: list[tuple[int, int, Pair]] = []  # a heap of the highest draws
+        self._tickets: set[int] = set()  # all that were ever in it, so that a repeated pair enters once
         self.offered = 0
 
     def offer(self, pairs: list[Pair]) -> None:
         heap, draw = self._candidates, xxhash.xxh3_64_intdigest
         for position, pair in enumerate(pairs if self._room else [], self.offered):
             ticket = draw(f"{pair.source}\n{pair.target}".encode())
-            if len(heap) < self._room:
-                heapq.heappush(heap, (ticket, position, pair))
-            elif ticket > heap[0][0]:
-                heapq.heapreplace(heap, (ticket, position, pair))
+            has_room = len(heap) < self._room
+            if (has_room or ticket > heap[0][0]) and ticket not in self._tickets:
+                self._tickets.add(ticket)
+                (heapq.heappush if has_room else heapq.heapreplace)(heap, (ticket, position, pair))
         self.offered += len(pairs)
 
     def split(self, reread: Callable[[], Iterable[list[Pair]]], corpus_name: str) -> Split:
         """Choose the sets. `reread` must give all the offered pairs again."""
         if not self._sizes:
-            return Split({}, set(), [])
+            return Split({}, set(), [], [])
         usual = min(self.offered // 10, MAX_DEFAULT_SIZE)
         sizes = {name: size or usual for name, size in self._sizes.items()}
         wanted, options = " and ".join(sizes), " and ".join(f"--{name}" for name in sizes)
         if self.offered < max(MIN_PAIRS, 2 * sum(sizes.values())):
             raise CorpusError(
-                f"{corpus_name} has {self.offered:,} usable pairs, too few to hold out {wanted} data and train "
-                f"on the rest; add pairs (a few hundred at least), or give {options}."
+                f"{corpus_name} has {self.offered:,} usable pairs, too few to hold out {wanted} data "
+                f"and train on the rest; add pairs (a few hundred at least), or give {options}."
             )
         # Where the whole corpus follows a few templates, everything is close to everything else.
         for close in True, False:
             if split := self._choose(sizes, reread, close=close):
                 return split
         raise CorpusError(
-            f"Nearly all pairs of {corpus_name} share a sentence with one another, so no {wanted} data can be "
-            f"held out; add different sentences, or give {options}."
+            f"Nearly all pairs of {corpus_name} share a sentence with one another, so no {wanted} data "
+            f"can be held out; add different sentences, or give {options}."
         )
 
     def _choose(
         self, sizes: dict[str, int], reread: Callable[[], Iterable[list[Pair]]], *, close: bool
     ) -> Split | None:
-        """Take the pairs with the fewest near-duplicates. Those count towards a set's size, as they are lost."""
+        """Take the pairs with the fewest near-duplicates. With those, a set may use a tenth of the corpus."""
         ranked = sorted(self._candidates, reverse=True)
         pairs = [pair for _, _, pair in ranked]
         search = Overlap("candidates", pairs, self._languages, close=close)
@@ -81,10 +87,11 @@ class Splitter:
             marks[owner].append(mark)
 
         chosen: dict[str, list[int]] = {name: [] for name in sizes}
-        room, taken = dict(sizes), set[int]()
+        room = {name: max(size, self.offered // 10) for name, size in sizes.items()}
+        taken: set[int] = set()
         for i in sorted(range(len(pairs)), key=costs.__getitem__):
-            name = max(room, key=room.__getitem__)
-            if costs[i] <= room[name] and taken.isdisjoint(marks[i]):
+            name = min(sizes, key=lambda name: len(chosen[name]) / sizes[name])
+            if len(chosen[name]) < sizes[name] and costs[i] <= room[name] and taken.isdisjoint(marks[i]):
                 chosen[name].append(i)
                 room[name] -= costs[i]
                 taken.update(marks[i])
@@ -99,4 +106,9 @@ class Splitter:
             for name, own in chosen.items()
             if any(costs[i] > 1 for i in own)
         ]
-        return Split(sets, {ranked[i][1] for own in chosen.values() for i in own}, guards)
+        return Split(
+            sets,
+            {ranked[i][1] for own in chosen.values() for i in own},
+            guards,
+            [] if close else [_TEMPLATES],
+        )

@@ -12,9 +12,9 @@ import xxhash
 from numpy.typing import NDArray
 
 from tilmach.checkpoints.direction import Direction
-from tilmach.cleaning.similarity import load_similarity
+from tilmach.cleaning.semantic import semantic_filter
 from tilmach.corpus.characters import code_points
-from tilmach.corpus.chunks import map_in_order
+from tilmach.corpus.chunks import map_in_order, rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import Ledger, Verdict
@@ -33,24 +33,25 @@ _SIDES = "source", "target"
 def build_data(
     folder: Path, train: Corpus, given: dict[str, Corpus | None], direction: Direction, settings: DataSettings
 ) -> None:
-    with ExitStack() as files:
+    with rare_garbage_collection(), ExitStack() as files:
         ledger = Ledger(files.enter_context((folder / "dropped.jsonl").open("w", encoding="utf-8")))
         spool = _Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)))
         sets, overlaps = read_held_out(given, ledger)
         sizes = {name: size for name, size in settings.held_out if name not in sets}
         splitter = Splitter(sizes, (train.source, train.target))
-        similarity = load_similarity(settings.cleaning) if settings.filters else None
+        semantic = semantic_filter(settings.cleaning, ledger) if settings.filters else None
         for pairs in clean_chunks(
             train,
             settings.cleaning,
             ledger,
             filters=settings.filters,
             held_out=overlaps,
-            similarity=similarity,
+            second_opinion=semantic,
         ):
             splitter.offer(pairs)
             spool.append(pairs)
         split = splitter.split(spool.chunks, train.name)
+        ledger.notes += split.notes
         tokeniser = _Tokeniser(folder, direction, settings.max_tokens, split)
         tokeniser.write(spool.chunks(), splitter.offered, ledger)
     if not tokeniser.kept:

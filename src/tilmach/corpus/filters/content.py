@@ -1,16 +1,27 @@
-"""Comparing what a translation should leave alone, numbers and placeholders, and finding look-alike letters."""
+"""Comparing numbers and placeholders between sides, and finding look-alike letters."""
 
 import re
+import string
+from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import regex
 
-from tilmach.text.placeholders import Kind, Span
+from tilmach.corpus.characters import utf8_bytes
+from tilmach.text.placeholders import Kind, Span, find_spans
 
+_IS_UNUSUAL = np.isin(
+    np.arange(256), [ord(mark) for mark in string.punctuation if mark not in ".,;:!?'\"()-"]
+)
 _NUMBER = re.compile(r"\d+(?:[.,:'’٫٬]\d+|\s\d{3}(?!\d)| [.,] \d+)*")
 _DIGITS = re.compile(r"\d+")
 _ARGUMENT_NUMBER = re.compile(r"^%\d+\$")
 _TAG_NAME = re.compile(r"[<\[]/?\w+|\]\(")
+_BRACKETED_WORDS = re.compile(r"<(\w+)[^=/<>]*>")
+_NUMBERED = re.compile(r"[$%]\d")
+_DATE_FIELD = re.compile(r"%[-_]?[ABHIMYbkmly]")
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
 _LATIN = regex.compile(r"\p{Latin}")
 _LATIN_TWINS = frozenset("AaBCcEeHhIiJjKkMOoPpSsTXxYyNZvƏəëËïÏăĂĕĔçÇÿöÖ")
@@ -48,20 +59,61 @@ def _readings(number: str, any_scale: bool) -> frozenset[str]:
     return frozenset(readings)
 
 
-def placeholder_set(text: str, spans: list[Span]) -> list[str]:
+def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
+    """The placeholders of the texts that have any, less words in angle brackets (`<none>`)."""
+    # Most sentences have no unusual mark, and one look at all the bytes is ten times as fast as asking each.
+    units, starts = utf8_bytes(texts)
+    unusual = _IS_UNUSUAL.take(units)
+    unusual[1:] |= (units[1:] == ord(".")) & (units[:-1] == ord("w"))  # www.
+    found = {}
+    for i in np.unique(starts.searchsorted(np.flatnonzero(unusual), "right") - 1).tolist():
+        if spans := [span for span in find_spans(texts[i]) if not _is_bracketed_words(texts[i], span)]:
+            found[i] = spans
+    return found
+
+
+def _is_bracketed_words(text: str, span: Span) -> bool:
+    words = _BRACKETED_WORDS.fullmatch(text, span.start, span.end)
+    return span.kind is Kind.TAG and words is not None and f"</{words[1]}" not in text
+
+
+def placeholder_mismatch(source: str, source_spans: list[Span], target: str, target_spans: list[Span]) -> str:
+    """Say which placeholders are on one side only, or nothing if the sides agree."""
+    first, second = _required(source, source_spans), _required(target, target_spans)
+    if first == second:
+        return ""
+    has_arguments = "$1" in first + second
+
+    def is_amount(found: str, other: str) -> bool:
+        """$5 may be a price, and %1 is Turkish for one per cent."""
+        if not _NUMBERED.fullmatch(found):
+            return False
+        return found[1] in _DIGITS.findall(other) or (found[0] == "$" and not has_arguments)
+
+    return ", ".join(
+        f"{found} only in the {side}"
+        for side, extra, other in (("source", first - second, target), ("target", second - first, source))
+        for found in extra
+        if not is_amount(found, other)
+    )
+
+
+def _required(text: str, spans: list[Span]) -> Counter[str]:
     """The placeholders that both sides must have, in a form that ignores what translators rightly change."""
     if any(span.kind is Kind.BRANCH for span in spans):
-        return ["a choice"]
-    named, positional = set(), []
+        return Counter(["a choice of forms"])
+    required = Counter[str]()
     for start, end, kind in spans:
         found = text[start:end]
+        if _DATE_FIELD.fullmatch(found):  # each language has its own clock and calendar
+            return Counter(["a date format"])
         if kind is Kind.POSITIONAL or _ARGUMENT_NUMBER.match(found):  # reordering turns %s into %2$s
-            positional.append(_ARGUMENT_NUMBER.sub("%", found))
+            required[_ARGUMENT_NUMBER.sub("%", found)] += 1
         elif kind is Kind.TAG:  # attributes hold titles and links, which are localised
-            named.add(name[0].lower() if (name := _TAG_NAME.match(found)) else found)
+            required[name[0].lower() if (name := _TAG_NAME.match(found)) else found] = 1
         elif kind is Kind.VALUE and found[0] in "%{$#<":  # so are addresses and entities
-            named.add("".join(found.split()))
-    return sorted([*named, *positional])
+            required["".join(found.split())] = 1
+    return required
 
 
 def lookalike_words(text: str) -> list[str]:

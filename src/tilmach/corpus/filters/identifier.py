@@ -1,8 +1,10 @@
 """py3langid's naive Bayes model, run over thousands of sentences in one compiled loop."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 from langcodes.data_dicts import MACROLANGUAGES
@@ -45,21 +47,26 @@ def load_identifier() -> Identifier:
     return Identifier()
 
 
-def _load_tables() -> list[NDArray[np.generic]]:
+def _load_tables() -> list[NDArray[Any]]:
     """Map the tables from the cache, since unpacking the model takes a second."""
     paths = [cache_folder() / f"py3langid-{version('py3langid')}" / f"{name}.npy" for name in _TABLES]
-    if not all(path.exists() for path in paths):
-        from py3langid.langid import MODEL_DIR, MODEL_FILE
-        from py3langid.modelio import load_model
+    if all(path.exists() for path in paths):
+        return [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
 
-        weights, priors, labels, moves, move_rows, features = load_model(MODEL_DIR / MODEL_FILE)
-        padding = (0, 0), (0, -len(labels) % 16)  # whole vector registers
-        weights = np.pad(np.rint(weights * _UNIT).astype(np.int16), padding)
-        tables = labels, priors, weights, moves, move_rows, np.asarray(features, np.int32)
+    from py3langid.langid import MODEL_DIR, MODEL_FILE
+    from py3langid.modelio import load_model
+
+    weights, priors, labels, moves, move_rows, features = load_model(MODEL_DIR / MODEL_FILE)
+    padding = (0, 0), (0, -len(labels) % 16)  # whole vector registers
+    weights = np.pad((weights * _UNIT).astype(np.int16), padding)
+    tables = list(map(np.asarray, (labels, priors, weights, moves, move_rows, np.array(features, np.int32))))
+    with suppress(OSError):  # cleaning also works where no cache can be written
         for path, table in zip(paths, tables, strict=True):
             with atomic_path(path) as scratch:
-                np.save(scratch, np.asarray(table))
-    return [np.asarray(np.load(path, mmap_mode="r")) for path in paths]
+                np.save(scratch, table)
+    for table in tables:
+        table.flags.writeable = False  # as when mapped, so that one compiled loop serves both
+    return tables
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -1,13 +1,14 @@
 """The filters, in the order in which their reasons take precedence."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilmach.corpus.characters import LETTER_WIDTH
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.filters.content import lookalike_words, numbers_conflict, placeholder_set
+from tilmach.corpus.filters.content import lookalike_words, numbers_conflict, placeholder_mismatch
 from tilmach.corpus.filters.measures import Flags
 from tilmach.corpus.filters.sides import Column, Fit, Side, label_name, read_column
 from tilmach.corpus.ledger import SWAPPED, Lookalike, Verdict
@@ -18,6 +19,7 @@ from tilmach.text.languages import Language
 # Added to both lengths, since the lengths of short labels say little: "OK" may be "Подтвердить".
 _LENGTH_ALLOWANCE = 12 * LETTER_WIDTH
 _EXTRA_REPEATS = 3
+_PAIRS_FOR_STATISTICS = 100
 _SCRIPTS_OF_OTHER_SCALES = {
     "Hans", "Hant", "Hani", "Jpan", "Kore", "Hang", "Thai", "Mymr", "Arab",
     "Deva", "Beng", "Guru", "Gujr", "Orya", "Taml", "Telu", "Knda", "Mlym", "Sinh",
@@ -38,18 +40,21 @@ class Judge:
         self._one_language = source.code == target.code
         self._any_scale = bool({source.script, target.script} & _SCRIPTS_OF_OTHER_SCALES)
         columns = _read_columns(sample)
-        self._refuse_swapped(sample, *columns)
+        self._refuse_swapped_files(sample, *self._orientation(*columns)[1:], is_sample=True)
         self.notes = [
             note for side, column in zip(self._sides, columns, strict=True) for note in side.adapt(column)
         ]
-        # Languages differ in length beyond what their scripts explain.
-        self._usual_ratio = float(np.median(_ratios(*columns)).clip(0.5, 2)) if len(sample) >= 100 else 1.0
+        self._usual_ratio = 1.0
+        if len(sample) >= _PAIRS_FOR_STATISTICS:
+            # Languages differ in length beyond what their scripts explain.
+            self._usual_ratio = float(np.median(_ratios(*columns)).clip(0.5, 2))
+            self.notes += _alignment_notes(*columns)
 
     def judge(self, pairs: Sequence[Pair]) -> tuple[dict[int, Verdict], dict[int, Lookalike]]:
         """The pairs to drop and the pairs with look-alike letters, by index."""
         source, target = _read_columns(pairs)
         verdicts: dict[int, Verdict] = {}
-        for reason, failed, detail in self._findings(source, target):
+        for reason, failed, detail in self._findings(pairs, source, target):
             for i in _indices(failed):
                 if i not in verdicts:
                     verdicts[i] = Verdict(reason, detail(i))
@@ -60,7 +65,7 @@ class Judge:
         }
         return verdicts, lookalikes
 
-    def _findings(self, source: Column, target: Column) -> Iterator[_Finding]:
+    def _findings(self, pairs: Sequence[Pair], source: Column, target: Column) -> Iterator[_Finding]:
         settings, first, second = self._settings, source.measures, target.measures
         for column, other in (source, second), (target, first):
             blank = (column.measures.content == 0) & (other.words >= 2) & ~_has_spans(column)
@@ -73,7 +78,8 @@ class Judge:
         if settings.drop_copies and not self._one_language:
             yield "copy", (first.content == second.content) & (first.is_prose | second.is_prose), lambda i: ""
 
-        fits, swapped, _ = self._orientation(source, target)
+        fits, swapped, straight = self._orientation(source, target)
+        self._refuse_swapped_files(pairs, swapped, straight, is_sample=False)
         yield SWAPPED, swapped, lambda i: ""
         for name, fit, column in zip(("source", "target"), fits, (source, target), strict=True):
             yield from _misfits(name, fit, column)
@@ -88,16 +94,14 @@ class Judge:
 
         if settings.check_placeholders:
             differ = _has_spans(source) | _has_spans(target)
-            found = {
-                i: [placeholder_set(column.texts[i], column.spans[i]) for column in (source, target)]
+            mismatches = {
+                i: placeholder_mismatch(
+                    source.texts[i], source.spans.get(i, []), target.texts[i], target.spans.get(i, [])
+                )
                 for i in _indices(differ)
             }
-            differ[differ] = [ours != theirs for ours, theirs in found.values()]
-            yield (
-                "placeholders differ",
-                differ,
-                lambda i: " against ".join(" ".join(s) or "none" for s in found[i]),
-            )
+            differ[differ] = list(map(bool, mismatches.values()))
+            yield "placeholders differ", differ, mismatches.__getitem__
 
         if settings.check_numbers:
             conflict = (first.digits > 0) & (second.digits > 0)
@@ -113,17 +117,23 @@ class Judge:
         crossed = [self._sides[0].fit(target), self._sides[1].fit(source)]
         return straight, _only_as(crossed, straight), _only_as(straight, crossed)
 
-    def _refuse_swapped(self, sample: Sequence[Pair], source: Column, target: Column) -> None:
-        # Dropping the clear cases would keep the short ones, and teach the wrong direction.
-        _, swapped, straight = self._orientation(source, target)
-        if swapped.sum() > max(straight.sum(), 0.05 * len(sample)):
-            example = sample[int(swapped.argmax())]
-            first, second = (side.language.name for side in self._sides)
-            raise CorpusError(
-                f"The columns of {example.file} look swapped (on line {example.line}, the {first} side is in "
-                f"{second} and the {second} side in {first}); exchange --from and --to, or name the languages "
-                "in a header row."
-            )
+    def _refuse_swapped_files(
+        self, pairs: Sequence[Pair], swapped: Flags, straight: Flags, *, is_sample: bool
+    ) -> None:
+        """Dropping the clear cases would keep a swapped file's short pairs, and teach the wrong direction."""
+        end = 0
+        for file, rows in groupby(pair.file for pair in pairs) if swapped.any() else ():
+            start, end = end, end + len(list(rows))
+            count = swapped[start:end].sum()
+            # A file is judged by its first rows, of which a later chunk may hold too few.
+            judged_here = is_sample or (start > 0 and count >= 3)
+            if judged_here and count > max(straight[start:end].sum(), 0.05 * (end - start)):
+                line = pairs[start + int(swapped[start:end].argmax())].line
+                first, second = (side.language.name for side in self._sides)
+                raise CorpusError(
+                    f"The columns of {file} look swapped (line {line} has {second} where {first} should be, "
+                    "and the reverse); exchange --from and --to, or correct the header or file names."
+                )
 
 
 def _misfits(name: str, fit: Fit, column: Column) -> Iterator[_Finding]:
@@ -133,6 +143,16 @@ def _misfits(name: str, fit: Fit, column: Column) -> Iterator[_Finding]:
         fit.wrong_language,
         lambda i: f"the {name} looks like {label_name(column.scores[i].argmax())}",
     )
+
+
+def _alignment_notes(source: Column, target: Column) -> Iterator[str]:
+    lengths = np.log1p([source.measures.width, target.measures.width])
+    # Translations correlate at about 0.9, unless all sentences are about as long as each other.
+    if lengths.std(1).min() > 0.2 and (correlation := np.corrcoef(lengths)[0, 1]) < 0.5:
+        yield (
+            f"The lengths of the two sides hardly go together (correlation {correlation:.2f}), so many pairs "
+            "may be misaligned; look for a missing line, or try the semantic filter."
+        )
 
 
 def _only_as(right: list[Fit], wrong: list[Fit]) -> Flags:
@@ -148,7 +168,7 @@ def _ratios(source: Column, target: Column) -> NDArray[np.float64]:
 
 
 def _has_spans(column: Column) -> Flags:
-    return np.fromiter(map(bool, column.spans), np.bool_)
+    return np.isin(np.arange(len(column.texts)), list(column.spans))
 
 
 def _indices(flags: Flags) -> list[int]:

@@ -31,6 +31,7 @@ Flags = NDArray[np.bool_]
 
 LONGEST_LOOP = 24
 _LATIN, _CYRILLIC, _GREEK = map(SCRIPTS.index, ("Latn", "Cyrl", "Grek"))
+_UNSPACED = list(map(SCRIPTS.index, ("Thai", "Laoo", "Mymr", "Khmr", "Hira", "Kana")))
 _SCRIPT_COUNT = len(SCRIPTS)
 
 
@@ -56,8 +57,9 @@ class Measures(NamedTuple):
     @property
     def is_prose(self) -> Flags:
         """False for names, codes and one-word labels, which look the same in any language."""
-        unspaced = self.letters[:, _GREEK + 1 :].sum(1) >= 8  # Thai, say; also too long for a unit or code
-        return (self.words >= 5) | ((self.plain_words >= 1) & ((self.words >= 2) | unspaced))
+        unspaced = self.letters[:, _UNSPACED].sum(1) >= 8  # a run of Thai, say, is many words
+        is_prose: Flags = (self.words >= 5) | ((self.plain_words >= 1) & ((self.words >= 2) | unspaced))
+        return is_prose
 
 
 def measure(texts: Sequence[str]) -> Measures:
@@ -90,7 +92,7 @@ def _measure(codes: NDArray[np.uint32], starts: Counts, table: NDArray[np.int32]
                 last_script = 0
             if kind >= SYMBOL:
                 content, word = mix(content, table[code, FOLDED]), mix(word, table[code, FOLDED])
-            if kind == SPACE or kind == IDEOGRAPH:
+            if kind in (SPACE, IDEOGRAPH):
                 word_hashes[words] = word
                 words, plain_words = words + has_letter, plain_words + is_plain
                 word, has_letter, is_plain = 0, False, False

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilmach.corpus.characters import SCRIPTS
+from tilmach.corpus.filters.content import markup_spans
 from tilmach.corpus.filters.identifier import Scores, load_identifier
 from tilmach.corpus.filters.measures import Flags, Measures, measure
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.languages import UNKNOWN_SCRIPT, Language, parse_language
-from tilmach.text.placeholders import Span, find_spans
+from tilmach.text.placeholders import Span
 
 # How far another language must lead, in the units of `Identifier.scores`, and on how many letters.
-MIN_LEAD = 3.0
+MIN_LEAD = 4.0
 MIN_LETTERS = 12
 
 _COMPOUND_SCRIPTS = {
@@ -29,15 +30,16 @@ class Column(NamedTuple):
     """One side of a chunk of pairs, measured without its placeholders."""
 
     texts: Sequence[str]
-    spans: list[list[Span]]
+    spans: dict[int, list[Span]]
     prose: list[str]
     measures: Measures
     scores: Scores
 
 
 def read_column(texts: Sequence[str]) -> Column:
-    spans = list(map(find_spans, texts))
-    prose = [_without(text, found) if found else text for text, found in zip(texts, spans, strict=True)]
+    spans, prose = markup_spans(texts), list(texts)
+    for i, found in spans.items():
+        prose[i] = _without(texts[i], found)
     return Column(texts, spans, prose, measure(prose), load_identifier().scores(prose))
 
 
@@ -80,8 +82,9 @@ class Side:
                 # In an adopted script, only the other side's language can be told with any confidence.
                 rivals = np.delete(column.scores[unfamiliar], self._partner, axis=1).max(1)
                 lead[unfamiliar] = _best(column, self._partner)[unfamiliar] - rivals
-        wrong_language = is_prose & (total >= MIN_LETTERS) & (lead > MIN_LEAD)
-        return Fit(wrong_script, wrong_language, (2 * in_script > total) & (lead < MIN_LEAD / 3))
+        mostly_names = 2 * column.measures.plain_words < column.measures.words
+        wrong_language = is_prose & (total >= MIN_LETTERS) & (lead > MIN_LEAD * (1 + mostly_names))
+        return Fit(wrong_script, wrong_language, (2 * in_script > total) & (lead < MIN_LEAD / 4))
 
     def adapt(self, sample: Column) -> list[str]:
         """Where much of the sample would fail, the label or the identifier is at fault. Returns notes."""

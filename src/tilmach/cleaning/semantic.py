@@ -1,9 +1,13 @@
-"""The semantic filter's measure: the cosine between a pair's two sentence embeddings."""
+"""The optional filter for misaligned pairs, by the cosine between the sides' sentence embeddings."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from tilmach.corpus.cleaning import SecondOpinion
 from tilmach.corpus.corpus import Pair
+from tilmach.corpus.ledger import Ledger, Verdict
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import ModelError
 
@@ -11,10 +15,35 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _BATCH_TOKENS = 2048
+_PAIRS_TO_CALIBRATE = 20
+_SHARE_OF_GOOD_SCORE = 0.4
 
 
-def load_similarity(settings: CleaningSettings) -> "SentenceEncoder | None":
-    return SentenceEncoder(settings.semantic_model) if settings.semantic else None
+def semantic_filter(settings: CleaningSettings, ledger: Ledger) -> SecondOpinion | None:
+    """The filter, if the settings ask for it."""
+    if not settings.semantic:
+        return None
+    encoder, threshold = SentenceEncoder(settings.semantic_model), settings.min_similarity
+
+    def judge(pairs: Sequence[Pair]) -> dict[int, Verdict]:
+        nonlocal threshold
+        scores = encoder.similarities(pairs)
+        if threshold is None:
+            # True translations score about 0.9 in languages that the encoder knows well, and 0.5 in others.
+            good = float(np.quantile(scores, 0.75)) if len(scores) >= _PAIRS_TO_CALIBRATE else 1.0
+            threshold = _SHARE_OF_GOOD_SCORE * good
+            if good < 0.8:
+                ledger.notes.append(
+                    f"Three pairs in four have a similarity under {good:.2f}: if the encoder knows these "
+                    f"languages poorly, good pairs are among those dropped for being under {threshold:.2f}."
+                )
+        return {
+            i: Verdict("different meaning", f"similarity {score:.2f}")
+            for i, score in enumerate(scores)
+            if score < threshold
+        }
+
+    return judge
 
 
 class SentenceEncoder:
@@ -35,9 +64,7 @@ class SentenceEncoder:
         # Some encoders keep their first two positions for padding.
         self._max_tokens = min(self._tokenizer.model_max_length, model.config.max_position_embeddings - 2)
 
-    def __call__(self, pairs: Sequence[Pair]) -> list[float]:
-        if not pairs:
-            return []
+    def similarities(self, pairs: Sequence[Pair]) -> list[float]:
         sources, targets = (
             self.embed([pair.source for pair in pairs]),
             self.embed([pair.target for pair in pairs]),

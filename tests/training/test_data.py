@@ -1,0 +1,211 @@
+"""Preparing training data: the splits, the tokens and the cache."""
+
+import json
+import logging
+import os
+import random
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tilmach.checkpoints.checkpoint import open_checkpoint
+from tilmach.corpus import chunks
+from tilmach.corpus.reading import open_corpus
+from tilmach.errors import CorpusError
+from tilmach.progress import log
+from tilmach.text.languages import parse_language
+from tilmach.training import data_building, token_cache
+from tilmach.training.data import prepare_data
+from tilmach.training.data_settings import DataSettings
+from tilmach.translation.pairs import encode_pairs
+
+CASES = Path(__file__).parents[1] / "cases"
+LANGUAGES = parse_language("en"), parse_language("de")
+
+
+def made_up(count, seed=0):
+    draw = random.Random(seed)
+    words = [["".join(draw.choices("aeinrst", k=4)) for _ in range(7)] for _ in range(count)]
+    return [(" ".join(row), " ".join(row[::-1])) for row in words]
+
+
+@pytest.fixture(scope="module")
+def direction(standin):
+    return open_checkpoint(standin("t5")).tokenizer().direction(*LANGUAGES)
+
+
+@pytest.fixture
+def prepare(tmp_path, direction, monkeypatch):
+    monkeypatch.setenv("TILMACH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(chunks, "CHUNK_ROWS", 64)
+
+    def corpus(name, pairs):
+        if pairs is None or isinstance(pairs, Path):
+            return pairs and open_corpus(pairs, *LANGUAGES)
+        (path := tmp_path / f"{name}.tsv").write_text(
+            "".join(f"{s}\t{t}\n" for s, t in pairs), encoding="utf-8"
+        )
+        return open_corpus(path, *LANGUAGES)
+
+    def run(train, dev=None, test=None, **settings):
+        corpora = map(corpus, ("train", "dev", "test"), (train, dev, test))
+        data = prepare_data(*corpora, direction, DataSettings(**{"filters": False, **settings}))
+        report = data.report
+        assert report["read"] == report["kept"] + sum(report["dropped"].values()) + sum(
+            report["held_out"].values()
+        )
+        assert len(data.sources) == len(data.targets) == report["kept"]
+        return data
+
+    return run
+
+
+def dropped_rows(data):
+    return [json.loads(line) for line in data.dropped_file.read_text(encoding="utf-8").splitlines()]
+
+
+def training_lines(data):
+    gone = {pair.line for pair in data.dev + data.test} | {row["line"] for row in dropped_rows(data)}
+    return [line for line in range(1, data.report["read"] + 1) if line not in gone]
+
+
+def texts(pairs):
+    return [pair[:2] for pair in pairs]
+
+
+def test_the_stores_hold_the_tokens_of_exactly_the_training_pairs(prepare, direction):
+    pairs = made_up(300)
+    pairs[70:72] = [(pairs[70][0] * 40, pairs[70][1])] * 2
+    data = prepare(pairs)
+    assert (len(data.dev), len(data.test), data.report["dropped"]) == (30, 30, {"too many tokens": 2})
+    expected = encode_pairs(direction, *zip(*(pairs[line - 1] for line in training_lines(data)), strict=True))
+    for store, sentences in zip((data.sources, data.targets), expected, strict=True):
+        assert [store[i].tolist() for i in range(len(store))] == sentences
+        assert store.lengths.tolist() == list(map(len, sentences))
+
+
+def test_the_split_does_not_depend_on_the_order_of_rows(prepare):
+    pairs, sizes = made_up(200), {"dev": 5, "test": 9}
+    first, second = prepare(pairs, held_out=sizes), prepare(pairs[::-1], held_out=sizes)
+    assert (len(first.dev), len(first.test)) == (5, 9)
+    assert (texts(first.dev), texts(first.test)) == (texts(second.dev)[::-1], texts(second.test)[::-1])
+
+
+@pytest.mark.parametrize("share_with_twins", [0.5, 1])
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize(
+    "vary", [lambda text: text.upper() + "!", lambda text: f"{text[:10]}other{text[14:]}"]
+)
+def test_near_duplicates_never_straddle_a_split(prepare, vary, side, share_with_twins):
+    pairs, others = made_up(100), made_up(int(100 * share_with_twins), seed=1)
+    twins = [
+        (vary(pair[0]), other[1]) if side == 0 else (other[0], vary(pair[1]))
+        for pair, other in zip(pairs, others, strict=False)
+    ]
+    data = prepare(pairs + twins)
+    parts = training_lines(data), [pair.line for pair in data.dev], [pair.line for pair in data.test]
+    families = [{line % 100 for line in part} for part in parts]
+    assert all(families) and sum(map(len, families)) == len(set().union(*families)) == 100
+    assert data.report["kept"] == 0.8 * data.report["read"]
+
+
+def test_a_corpus_made_from_one_template_can_still_be_split(prepare):
+    data = prepare([(f"This is the sentence with number {n}.", f"Das ist Satz {n}.") for n in range(100)])
+    assert (data.report["kept"], len(data.dev), len(data.test)) == (80, 10, 10)
+    assert "flatter" in data.report["warnings"][0]
+
+
+def test_many_repeats_do_not_shrink_the_held_out_sets(prepare):
+    data = prepare(made_up(100) * 10, held_out={"dev": 8, "test": 8})
+    assert (len(data.dev), len(data.test), data.report["kept"]) == (8, 8, 840)
+
+
+def test_given_sets_are_untouched_and_their_overlap_leaves_the_training_set(prepare):
+    pairs = made_up(50)
+    test = [(pairs[3][0].title(), "Anders"), ("Same", "Same"), ("Same", "Same"), ("No target", "")]
+    data = prepare(pairs, test=test, cleaning={"lowercase": True})
+    assert texts(data.test) == test[:3] and data.report["held_out"] == {"dev": 4}
+    assert [(row["line"], row["reason"]) for row in dropped_rows(data)] == [
+        (4, "skipped on reading the test set"),
+        (4, "overlap with test"),
+    ]
+    assert "test.tsv, line 4" in data.report["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"train": []}, "sentence pairs"),
+        ({"train": made_up(5)}, "5 usable pairs, too few .* --dev and --test"),
+        ({"train": made_up(50), "held_out": {"dev": 40}}, "too few"),
+        ({"train": made_up(1) * 50}, "share a sentence"),
+        ({"train": made_up(50), "max_tokens": 4}, "too many tokens 40"),
+        ({"train": made_up(50), "dev": []}, "dev.tsv"),
+    ],
+)
+def test_unusable_data_gets_a_sentence_and_leaves_no_entry(prepare, tmp_path, arguments, message):
+    with pytest.raises(CorpusError, match=message):
+        prepare(**arguments)
+    assert not list(tmp_path.glob("cache/tokens/*"))
+
+
+def test_a_second_run_comes_from_the_cache_with_the_same_account(prepare, monkeypatch, caplog):
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    monkeypatch.setattr(log, "propagate", False)
+    caplog.set_level(logging.INFO, log.name)
+    arguments = CASES / "unknown-letters.tsv", made_up(1), made_up(1, seed=1)
+    first, account = prepare(*arguments), list(caplog.messages)
+    assert first.report["unknown_characters"]["target"]["ӗ"] == 5 and "'ӗ' 5" in account[-1]
+    caplog.clear()
+    monkeypatch.delattr(data_building, "build_data")
+    second = prepare(*arguments)
+    assert (second.fingerprint, second.dev, caplog.messages) == (first.fingerprint, first.dev, account)
+
+
+def test_the_fingerprint_follows_data_and_settings_but_not_paths(prepare, tmp_path):
+    pairs = made_up(40)
+    first = prepare(pairs)
+    moved = prepare(Path(shutil.copy(tmp_path / "train.tsv", tmp_path / "moved.tsv")))
+    assert moved.fingerprint == first.fingerprint and moved.dev[0].file.endswith("moved.tsv")
+    others = prepare(pairs[1:]), prepare(pairs, max_tokens=99), prepare(pairs, test=made_up(4, seed=1))
+    assert len({data.fingerprint for data in (first, *others)}) == 4
+
+
+def test_filters_run_before_the_split(prepare):
+    pairs = [(f"We sold {n} red cars today.", f"Wir haben heute {n} rote Autos verkauft.") for n in range(30)]
+    data = prepare([*pairs, pairs[0], ("Sit down.", "Sit down.")], filters=True)
+    assert data.report["dropped"] == {"duplicate": 1, "copy": 1}
+
+
+def test_a_damaged_entry_is_built_again(prepare):
+    first = prepare(made_up(40))
+    (first.dropped_file.parent / "source.tokens").unlink()
+    assert prepare(made_up(40)).sources.tokens.tolist() == first.sources.tokens.tolist()
+
+
+def use_entry(key, builds):
+    def build(folder):
+        builds.append(key)
+        (folder / "data").write_bytes(bytes(1000))
+
+    with token_cache.cache_entry(key, build) as folder:
+        assert (folder / "data").stat().st_size == 1000
+        return folder
+
+
+def test_an_entry_wanted_by_several_at_once_is_built_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILMACH_CACHE", str(tmp_path))
+    builds = []
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(use_entry, ["aa"] * 4, [builds] * 4))) == 1
+    assert builds == ["aa"]
+
+
+def test_the_least_recently_used_entry_is_evicted(tmp_path, monkeypatch):
+    monkeypatch.setenv("TILMACH_CACHE", str(tmp_path))
+    monkeypatch.setattr(token_cache, "MAX_CACHE_BYTES", 2500)
+    for time, key in enumerate(["aa", "bb", "aa", "cc"]):
+        os.utime(use_entry(key, []), (time, time))
+    assert sorted(path.name for path in (tmp_path / "tokens").iterdir()) == ["aa", "cc"]
