@@ -1,6 +1,6 @@
 """Random-weight checkpoints whose files look like the published ones: formats, names and config quirks.
 
-Weight names and shapes come from transformers and nothing comes from Tilmach, so these can test its loader.
+Weight names and shapes come from transformers, so these can test Tilmach's loader.
 """
 
 import io
@@ -316,7 +316,7 @@ def _write_weights(family, folder, config):
         if (name in own_tables or name not in tables)
         and not ("marian" in family and "embed_positions" in name)
     }
-    _make_output_varied(weights, weights[own_tables[-1]], config, generator)
+    _make_output_varied(weights, own_tables, folder, config)
     if family == "t5":  # a leftover that t5-small carries too
         weights["decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"] = torch.ones(32, 4)
     if family == "marian-big":
@@ -353,18 +353,63 @@ def _random_weight(name, shape, config, generator):
         if name.endswith(".q.weight")
         else 1
     )
+    if name.endswith(
+        ("out_proj.weight", ".o.weight")
+    ):  # After a post-norm, a loud one would drown the token.
+        gain = 0.7 if config["model_type"] in ("marian", "bart") else 2
     return noise.mul_(gain * shape[1] ** -0.5)
 
 
-def _make_output_varied(weights, output, config, generator):
+def _make_output_varied(weights, own_tables, folder, config):
+    """Left alone, a random decoder says one token over and over, and ends at once or never."""
     import torch
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM
 
-    # With tied tables a random decoder only repeats its input, unless its last norm flips some signs.
+    from tilmach.checkpoints.checkpoint import open_checkpoint
+    from tilmach.text.languages import parse_language
+
+    # A tied output matrix favours the token just read, unless the last norm flips some signs.
     last = f"model.decoder.layers.{config.get('decoder_layers', 0) - 1}.final_layer_norm.weight"
     norms = "decoder.final_layer_norm.weight", "model.decoder.layer_norm.weight", last
-    norm = next(weights[name] for name in norms if name in weights)
-    norm *= torch.randint(2, norm.shape, generator=generator) * 2 - 1
-    if config["d_model"] == 64:
-        output[config["eos_token_id"]] *= 2
+    next(weights[name] for name in norms if name in weights)[::2] *= -1
+    output, eos = weights[own_tables[-1]], config["eos_token_id"]
     if config["model_type"] == "marian":
         output[config["pad_token_id"]] = 0
+    if config["d_model"] > 64:
+        return
+
+    direction = open_checkpoint(folder).tokenizer().direction(parse_language("en"), parse_language("de"))
+    [pieces] = direction.source_subwords.encode([" ".join(ENGLISH[:5])])
+    source = torch.tensor(direction.source_frame.around([pieces[at : at + 10] for at in range(0, 144, 6)]))
+    prefix = torch.tensor([direction.prefix] * len(source))
+    with torch.random.fork_rng():
+        model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder), dtype="float32").eval()
+    model.lm_head = torch.nn.Identity()  # so that the "logits" are the decoder's states
+    model.final_logits_bias = torch.zeros(1)
+
+    @torch.no_grad()
+    def greedy_run():
+        """The states (sentences, steps, width) of a search that never ends, and each step's best logit."""
+        model.load_state_dict({k: v for k, v in weights.items() if k != "final_logits_bias"}, strict=False)
+        memory, tokens, steps = (model.get_encoder()(source)[0],), prefix, []
+        for _ in range(12):
+            result = model(encoder_outputs=memory, decoder_input_ids=tokens, use_cache=False)
+            state = result.logits[:, -1:]
+            logits = (state @ output.T).index_fill(2, torch.tensor([eos, *direction.banned]), -torch.inf)
+            best, token = logits.max(2)
+            tokens = torch.cat([tokens, token], 1)
+            steps.append((state, best))
+        return [torch.cat(parts, 1) for parts in zip(*steps, strict=True)]
+
+    # Hide from the output matrix what all states share, and aim the end token at what changes later on.
+    states, _ = greedy_run()
+    common = torch.nn.functional.normalize(states.mean((0, 1)), dim=0)
+    output -= torch.outer(output @ common, common)
+    states, _ = greedy_run()
+    late = states[:, 4:].mean((0, 1)) - states[:, :2].mean((0, 1))
+    common = torch.nn.functional.normalize(states[:, :2].mean((0, 1)), dim=0)
+    late -= common * (late @ common)
+    output[eos] = late * output[eos].norm() / late.norm()
+    for _ in range(2):  # Half of the sentences should end. The row is an input too, hence a second round.
+        states, best = greedy_run()
+        output[eos] /= ((states @ output[eos]) / best).amax(1).median()

@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,6 @@ class Store:
             raise ModelError(f"There is no folder {path}; name a model folder or a Hugging Face model.")
         else:
             config = self._cached_config(revision) or self._download(CONFIG, revision)
-            if config is None:
-                raise ModelError(f"{self.name} has no {CONFIG}; choose a model in the transformers format.")
             # The hub's cache keeps a folder per commit, so every later file comes from the same one.
             self.folder, self.revision = config.parent, config.parent.name
 
@@ -49,13 +48,13 @@ class Store:
         for names in choices:
             if all(map(self.has, names)):
                 return [self.folder / name for name in names]
-        if self.revision:
-            before_download()
-            for name in optional:
-                self._fetch(name)
-            for names in choices:
-                if all(map(self._fetch, names)):
-                    return [self.folder / name for name in names]
+        for names in choices:
+            if self.revision and self._on_hub.issuperset(names):
+                before_download()
+                for name in (*optional, *names):
+                    if name in self._on_hub and not self.has(name):
+                        self._download(name, self.revision)
+                return [self.folder / name for name in names]
         missing = " or ".join(next(name for name in names if not self.has(name)) for names in choices)
         raise ModelError(f"{self.name} has no {missing}; use a complete copy of the model.")
 
@@ -71,9 +70,6 @@ class Store:
                 return value
         raise damaged(self.folder / name)
 
-    def _fetch(self, name: str) -> bool:
-        return self.has(name) or self._download(name, self.revision) is not None
-
     def _cached_config(self, revision: str | None) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
 
@@ -82,14 +78,29 @@ class Store:
                 return Path(found)
         return None
 
-    def _download(self, name: str, revision: str | None) -> Path | None:
+    @cached_property
+    def _on_hub(self) -> set[str]:
         import huggingface_hub
+
+        with self._explaining("list of files", self.revision):
+            return set(huggingface_hub.list_repo_files(self.name, revision=self.revision))
+
+    def _download(self, name: str, revision: str | None) -> Path:
+        import huggingface_hub
+
+        with self._explaining(name, revision):
+            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=revision))
+
+    @contextmanager
+    def _explaining(self, wanted: str, revision: str | None) -> Iterator[None]:
         from huggingface_hub import errors
 
         try:
-            return Path(huggingface_hub.hf_hub_download(self.name, name, revision=revision))
-        except errors.RemoteEntryNotFoundError:
-            return None
+            yield
+        except errors.RemoteEntryNotFoundError as error:
+            raise ModelError(
+                f"{self.name} has no {wanted}; choose a model in transformers' format."
+            ) from error
         except errors.RevisionNotFoundError as error:
             raise ModelError(f"{self.name} has no revision {revision}; choose one that it has.") from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
@@ -99,9 +110,8 @@ class Store:
             ) from error
         except Exception as error:  # The hub's HTTP clients share no error type.
             raise ModelError(
-                f"{self.name} is not a folder, and its {name} could not be downloaded from Hugging Face "
-                f"({type(error).__name__}); check the name, your connection and your disk space, "
-                "or name a folder that holds the model."
+                f"{self.name} is not a folder, and its {wanted} could not be downloaded from Hugging Face; "
+                "check the name, your connection and your disk space, or name a folder that holds the model."
             ) from error
 
 

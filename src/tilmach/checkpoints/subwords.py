@@ -127,9 +127,9 @@ class BytePairs(Subwords):
 
 def model_proto(serialized: bytes = b"") -> Any:
     """Parse a SentencePiece model into the form in which its pieces can be changed."""
-    from sentencepiece import sentencepiece_model_pb2
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
-    return sentencepiece_model_pb2.ModelProto.FromString(serialized)
+    return ModelProto.FromString(serialized)
 
 
 def proto_from_json(definition: Mapping[str, Any], names: Sequence[str]) -> Any:

@@ -16,14 +16,15 @@ from tilmach.model.spec import ModelSpec
 from tilmach.text.languages import Language, recognise_language
 
 _SETTINGS, _ADDED, _JSON = "tokenizer_config.json", "added_tokens.json", "tokenizer.json"
-_FAIRSEQ_MODEL = "sentencepiece.bpe.model"
+_VOCAB, _FAIRSEQ_MODEL = "vocab.json", "sentencepiece.bpe.model"
 _FILES = {
     "t5": [["spiece.model"], [_JSON]],
     "mt5": [["spiece.model"], [_JSON]],
     "mbart": [[_FAIRSEQ_MODEL], [_JSON]],
-    "m2m_100": [[_FAIRSEQ_MODEL, "vocab.json"], [_FAIRSEQ_MODEL], [_JSON]],
-    "marian": [["source.spm", "target.spm", "vocab.json"]],
-    "bart": [[_JSON], ["vocab.json", "merges.txt"]],
+    # The vocabulary comes first, so that an interrupted download of M2M100 never looks like NLLB.
+    "m2m_100": [[_VOCAB, _FAIRSEQ_MODEL], [_FAIRSEQ_MODEL], [_JSON]],
+    "marian": [[_VOCAB, "source.spm", "target.spm"]],
+    "bart": [[_JSON], [_VOCAB, "merges.txt"]],
 }
 _SPECIAL = r"</?s>|<pad>|<unk>|<mask>|▁?<extra_id_\d+>"
 _FAIRSEQ_SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
@@ -70,13 +71,13 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
     if definition:
         table = _from_json(definition, byte_level=kind == "bart")
     elif kind == "bart":
-        table = _Table(_by_row(store.read_json("vocab.json")))
-    elif files[-1].name == "vocab.json":
-        table = _Table(_by_row(store.read_json("vocab.json")), _processor(files[0]))
+        table = _Table(_by_row(store.read_json(_VOCAB)))
+    elif files[0].name == _VOCAB:
+        table = _Table(_by_row(store.read_json(_VOCAB)), _processor(files[1]))
     else:
         table = _from_sentencepiece(files[0], fairseq=files[0].name == _FAIRSEQ_MODEL)
 
-    name = _layout_name(config, settings, table, has_vocab_file=files[-1].name == "vocab.json")
+    name = _layout_name(config, settings, table, has_vocab_file=files[0].name == _VOCAB)
     layout = LAYOUTS[name]
     if not definition:
         for row, token in enumerate(layout.appended, len(table.tokens)):
@@ -91,34 +92,40 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
         source = Side(BytePairs(names, _merges(definition, files[-1])), specials)
     else:
         source = _side(table, layout, rows, store)
-    target, fixed = source, (None, None)
+    target = source
+    fixed: list[Language | None] = []
     if kind == "marian":
         tokens = table.tokens
         if settings.get("separate_vocabs"):
             tokens = _by_row(store.read_json(store.require(["target_vocab.json"])[0].name))
         target = _side(
-            _Table(tokens, _processor(files[1]), added=table.added), layout, spec.output_size, store
+            _Table(tokens, _processor(files[2]), added=table.added), layout, spec.output_size, store
         )
-        fixed = _one_language(settings.get("source_lang")), _one_language(settings.get("target_lang"))
+        fixed = [_one_language(settings.get(key)) for key in ("source_lang", "target_lang")]
 
     start = config["decoder_start_token_id"]
     start = config["pad_token_id"] if start is None else start
+    if start >= spec.output_size:
+        raise ModelError(
+            f"{store.name} has no row {start}; correct decoder_start_token_id in its config.json."
+        )
     return Tokenizer(store.name, layout, source, target, start, spec.max_positions, *fixed)
 
 
 def _layout_name(config: Config, settings: Mapping[str, Any], table: _Table, has_vocab_file: bool) -> str:
+    classes = f"{config.get('tokenizer_class')} {settings.get('tokenizer_class')}"
+    spare_rows = config["vocab_size"] - len(table.tokens)
     match config["model_type"]:
         case "mbart":
             # With no class named, only mBART-50 has rows for 52 codes.
-            classes = f"{config.get('tokenizer_class')} {settings.get('tokenizer_class')}"
-            room = "MBartTokenizer" not in classes and config["vocab_size"] - len(table.tokens) > 52
+            room = "MBartTokenizer" not in classes and spare_rows > len(language_codes.MBART_50)
             fifty = "MBart50" in classes or room or language_codes.MBART_50[-1] in table.tokens[-64:]
             return "mbart-50" if fifty else "mbart-cc25"
         case "m2m_100" if has_vocab_file:
             return "wmt21" if settings.get("language_codes") == "wmt21" else "m2m100"
         case "m2m_100":
-            if "M2M100" in str(settings.get("tokenizer_class")):
-                raise KeyError("vocab.json")
+            if "Nllb" not in classes and spare_rows < len(language_codes.NLLB) and not table.added:
+                raise ModelError(f"This M2M100 model has no {_VOCAB}; use a complete copy of the model.")
             # `legacy_behaviour` is ignored: it selects cc25's layout, on which NLLB was never trained.
             return "nllb"
         case "marian":
@@ -172,7 +179,8 @@ def _by_row(vocab: Mapping[str, int]) -> list[str]:
 
 def _merges(definition: Mapping[str, Any], path: Path) -> list[tuple[str, str]]:
     lines = definition["model"]["merges"] if definition else path.read_text("utf-8").split("\n")[1:]
-    return [tuple(line.split(" ") if isinstance(line, str) else line) for line in lines if line]
+    pairs = (line.split(" ") if isinstance(line, str) else line for line in lines if line)
+    return [(left, right) for left, right in pairs]
 
 
 def _set_specials_apart(
