@@ -56,12 +56,9 @@ def main():
 
     first, retries = timed.seconds[0], sum(timed.seconds[1:])
     print(f"search: {len(sources) / first:.0f} lines a second")
-    print(
-        f"guards and tokenizing: {1e6 * text_work / len(sources):.0f} µs a line, {text_work / first:.1%} of it"
-    )
-    print(
-        f"retries: {retries / first:.1%} of it; flags: {dict(Counter(str(f) for t in guarded for f in t.flags))}"
-    )
+    print(f"guards and tokenizing: {1e6 * text_work / len(sources):.0f} µs a line, {text_work / first:.1%}")
+    print(f"retries: {retries / first:.1%} of the search's time")
+    print("flags:", dict(Counter(str(flag) for translation in guarded for flag in translation.flags)))
     for name, texts in ("bare", bare), ("guarded", [translation.text for translation in guarded]):
         print(f"chrF++ {name}: {CHRF(word_order=2).corpus_score(texts, [references]).score:.2f}")
 

@@ -54,6 +54,7 @@ def test_repeated_sentences_are_searched_once_and_all_in_one_call():
     ("text", "seen"),
     [
         ("Click <b>Save</b> now", ["Click X1 Save X2 now"]),
+        ("Is **this** \x1b[1mred\x1b[0m too", ["Is X1 this X2 X3 red X4 too"]),
         ("<b>All bold.</b> Plain.", ["All bold.", "Plain."]),
         ("<p>One</p><p>Two<br>Three</p>", ["One", "Two", "Three"]),
         ("At <i>%H:%M</i> see a.b@c.org. Bye", ["At X1 see X2.", "Bye"]),

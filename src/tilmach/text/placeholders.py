@@ -35,13 +35,18 @@ _ADDRESS_CHARACTER = r"""[^\s<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
 # Earlier alternatives win. Repeats are bounded or stop at the next opener, which keeps the search linear.
 _PLACEHOLDER = re.compile(
     rf"""
-      (?P<choice> \{{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*, | \{{\{{(?i:plural|gender):[^{{}}|]*+\| )
+      (?P<choice>
+          \{{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,
+        | \{{\{{(?i:plural|gender):[^{{}}|]*+\|
+      )
     | (?P<BLOCK> </?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?> | <!--.{{0,500}}?--> | \\[nt](?![a-z]*\\) )
     | (?P<TAG>
           </?(?:[A-Za-z][\w:.-]*+|\d{{1,3}}){_ATTRIBUTES}/?>
         | \{{%.{{0,500}}?%\}} | \{{\\[^{{}}]*+\}}                 # template tags; subtitle styles
         | \[/?(?:[biu]|url|color|quote|code)(?:=[^\[\]\s]*+)?\]         # BBCode
         | !?\[(?=[^\[\]]*+\]\([^\s()]++\)) | \]\([^\s()]++\)            # the two ends of a Markdown link
+        | (?<![\w*])\*\*(?=\w) | (?<=[\w.!?:])\*\*(?![\w*])            # Markdown bold
+        | \x1b\[[\d;]*+m                                              # terminal colours
       )
     | (?P<VALUE>
           (?<![\w.+-])(?:[a-z][a-z+]{{1,9}}://|www\.|mailto:)
@@ -65,7 +70,7 @@ _PLACEHOLDER = re.compile(
     """,
     re.VERBOSE,
 )
-_MAY_HOLD_ONE = re.compile(r"[%{<&@$\\`\[\]]|://|www\.")
+_MAY_HOLD_ONE = re.compile(r"[%{<&@$*\\`\[\]]|://|www\.")
 _FIRST_NUMBERED = re.compile(r"%L?1(?!\d|[.,]\d)")
 _ICU_BRANCH = re.compile(r"\s*(?:offset:\s*\d+\s*)?=?\w+\s*\{|\s*(?P<last>\})")
 _CHOICE_SYNTAX = re.compile(r"\}\}?|[#|]")

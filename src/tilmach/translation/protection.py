@@ -26,8 +26,10 @@ _ANY_FRAGILE = regex.compile(f"[{_FRAGILE}]")
 # A word is held whole, since neither half of a torn word means anything. Otherwise, one visible character.
 _WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPACED_LETTERS}]])\X)+|\X")
 _JOINER = re.compile(r"[^\w\s]*")
+_LOOSE_STOP = re.compile(r"^ (?=[.,](?: |$))")  # models like to write "X1 ."
 _PAIRED_TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
 _CLOSERS = ("</", "](", "[/")
+_CLINGING = ("&", "**", "\x1b", "{\\")  # these look the same at either end of a word
 
 
 class Held(NamedTuple):
@@ -49,7 +51,7 @@ def protected_spans(text: str, unknown: set[str]) -> list[Span]:
         edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
         for start, end in zip(edges[::2], edges[1::2], strict=True):
             words = _WORD_OR_SIGN.finditer(text, start, end)
-            spans += [Span(*word.span(), Kind.VALUE) for word in words if not at_risk.isdisjoint(word[0])]
+            spans += [Span(w.start(), w.end(), Kind.VALUE) for w in words if not at_risk.isdisjoint(w[0])]
         spans.sort(key=lambda span: span.start)
     return spans
 
@@ -104,11 +106,13 @@ def restore(output: str, source: str, held: Sequence[Held]) -> str | None:
     for place, index in zip(range(1, len(parts), 2), order, strict=True):
         start, end, text, spans = held[index]
         parts[place] = text
-        # Tags hug the words that they enclose and entities the word that they are in, as in the source.
-        if source[start - 1 : start].strip() and text.startswith((*_CLOSERS, "&")):
+        if not source[end : end + 1].isspace():
+            parts[place + 1] = _LOOSE_STOP.sub("", parts[place + 1])
+        # Markup that touched its word in the source does so again.
+        if source[start - 1 : start].strip() and text.startswith(_CLOSERS + _CLINGING):
             parts[place - 1] = parts[place - 1].rstrip(" ")
         last = source[spans[-1].start : end]
-        if source[end : end + 1].strip() and (last[0] == "&" or opens(last, spans[-1].kind)):
+        if source[end : end + 1].strip() and (last.startswith(_CLINGING) or opens(last, spans[-1].kind)):
             parts[place + 1] = parts[place + 1].lstrip(" ")
     restored = "".join(parts)
     # Its new neighbours can still spoil a placeholder, as a suffix does a URL.

@@ -138,7 +138,7 @@ class Translator:
         if not layouts:
             return []
         distinct: dict[tuple[str, int, int], tuple[Sentence, int]] = {}
-        keys = []
+        keys: list[list[tuple[str, int, int]]] = []
         for layout, seed in zip(layouts, seeds, strict=True):
             keys.append(row := [])
             for place, part in enumerate(layout):
