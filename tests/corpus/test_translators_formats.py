@@ -1,5 +1,8 @@
 """TMX, XLIFF, gettext and SRT."""
 
+import random
+from itertools import accumulate, pairwise
+
 import polib
 import pytest
 from corpora import file, files, pairs, skipped
@@ -169,3 +172,13 @@ def test_subtitles_that_are_out_of_step_or_damaged_are_refused(tmp_path, turkish
     files(tmp_path, {"film.en.srt": srt((1, 3, "One"), (4, 6, "Two")), "film.tr.srt": turkish})
     with pytest.raises(CorpusError, match=message):
         pairs(tmp_path / "film")
+
+
+@pytest.mark.parametrize("lag", [0, 0.4, -3, 9])
+def test_subtitles_with_a_steady_lag_and_loose_timing_are_matched(tmp_path, lag):
+    rng = random.Random(0)
+    times = list(accumulate((rng.uniform(1, 3.5) for _ in range(18)), initial=4))
+    english = [(start, end, str(n)) for n, (start, end) in enumerate(pairwise(times))]
+    turkish = [(start + lag + rng.uniform(-0.15, 0.15), end + lag, text) for start, end, text in english[1:]]
+    files(tmp_path, {"film.en.srt": srt(*english), "film.tr.srt": srt(*turkish)})
+    assert pairs(tmp_path / "film") == [(text, text) for *_, text in turkish]

@@ -5,9 +5,9 @@ import gzip
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
-from typing import IO, Final
+from typing import IO
 from unicodedata import normalize
 
 from tilmach.errors import CorpusError
@@ -17,7 +17,7 @@ MAX_LINE_CHARACTERS = 2_000_000
 MAX_UNPACK_RATIO = 200
 ALWAYS_UNPACKED_BYTES = 128 << 20
 
-_NFC: Final = "NFC"
+_nfc = partial(normalize, "NFC")
 _BLOCK_BYTES = 1 << 17  # small enough to stay in the processor's cache
 _BREAKS = "\n\r\v\f\x85\u2028\u2029"
 
@@ -81,7 +81,7 @@ def tidy(text: str) -> str:
         text = text.replace("\r\n", " ")
         for character in _BREAKS:
             text = text.replace(character, " ")
-    return normalize(_NFC, text)
+    return _nfc(text)
 
 
 def tidy_all(texts: list[str]) -> list[str]:
@@ -89,7 +89,7 @@ def tidy_all(texts: list[str]) -> list[str]:
     joined = "".join(texts)
     if any(character in joined for character in _BREAKS):
         return list(map(tidy, texts))
-    return list(map(normalize, repeat(_NFC), map(str.strip, texts)))
+    return list(map(_nfc, map(str.strip, texts)))
 
 
 def _decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:

@@ -1,7 +1,11 @@
 """SRT subtitles: loading cues, and pairing two languages by time."""
 
+import math
 import re
+from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +14,7 @@ import srt
 from tilmach.corpus.corpus import Row
 from tilmach.corpus.formats.rows import Request, check_document_size, make_row
 from tilmach.errors import CorpusError
+from tilmach.progress import log
 from tilmach.text.lines import read_lines
 
 _TIME = r"(\d{1,4}:\d\d?:\d\d?(?:[,.:]\d{1,3})?)"
@@ -17,6 +22,7 @@ _TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]?>\s*{_TIME}(?:\s.*)?")
 _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S+\s*-+>|.*-->\s*\d+:\d|\s*\d\d:\d\d:\d\d,\d")
 _MOST_CUES_IN_A_PAIR = 4
 _LEAST_SHARED_TIME = 0.6
+_SLACK_SECONDS = 0.5  # how far two subtitlers differ about one moment
 
 
 class Cue(NamedTuple):
@@ -24,6 +30,10 @@ class Cue(NamedTuple):
     start: float  # seconds
     end: float
     lines: list[str]  # untouched
+
+
+Group = tuple[list[Cue], list[Cue]]
+_start = attrgetter("start")
 
 
 def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
@@ -52,53 +62,89 @@ def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
 
 def read_subtitles(source: Path, target: Path, request: Request) -> Iterator[Row]:
     """Pair what is on screen together. A sentence that one side splits over several cues is joined."""
-    groups = _group(load_cues(source, request.encoding), load_cues(target, request.encoding))
-    matched = [_is_match(*group) for group in groups]
-    # A few cues line up by chance even between two different cuts of a film.
-    shares = [
-        sum(len(group[side]) for group, match in zip(groups, matched, strict=True) if match)
-        / max(1, sum(len(group[side]) for group in groups))
-        for side in (0, 1)
-    ]
-    if max(shares) < 2 / 3:
+    first, second = (sorted(load_cues(path, request.encoding), key=_start) for path in (source, target))
+    groups = _group(first, second)
+    if lag := _lag(first, second):
+        shifted = _group(first, [cue._replace(start=cue.start - lag, end=cue.end - lag) for cue in second])
+        # Evenly spaced cues fit at many lags, so a long one must bring a plain gain.
+        if _matched_share(shifted) > _matched_share(groups) + (0.1 if abs(lag) > 1 else 0):
+            log.info("%s is shifted by %+.1f seconds against %s; allowing for that.", target, lag, source)
+            groups = shifted
+    # Some cues line up by chance even between two different cuts of a film.
+    if (share := _matched_share(groups)) < 2 / 3:
         raise CorpusError(
-            f"Only {max(shares):.0%} of the cues in {source} and {target} are on screen together; "
+            f"Only {share:.0%} of the cues in {source} and {target} are on screen together; "
             "use subtitles timed for the same version of the film."
         )
-    for (sources, targets), match in zip(groups, matched, strict=True):
-        texts = [
-            " ".join(line.strip() for cue in cues for line in cue.lines if line.strip())
-            for cues in (sources, targets)
-        ]
+    for sources, targets in groups:
         file, line = (source, sources[0].line) if sources else (target, targets[0].line)
-        yield make_row(texts[0], texts[1], str(file), line, "" if match else "no cue at the same time")
+        skip = "" if _is_match(sources, targets) else "no cue at the same time"
+        yield make_row(_text(sources), _text(targets), str(file), line, skip)
 
 
 def _seconds(time: str) -> float:
     return float(srt.srt_timestamp_to_timedelta(time).total_seconds())
 
 
-def _group(sources: list[Cue], targets: list[Cue]) -> list[tuple[list[Cue], list[Cue]]]:
-    """In time order, a cue joins the latest group if it mostly overlaps that group's other side."""
-    groups: list[tuple[list[Cue], list[Cue]]] = []
-    both = [(cue, side) for side, cues in enumerate([sources, targets]) for cue in cues]
-    for cue, side in sorted(both, key=lambda item: item[0].start):
-        others = groups[-1][1 - side][-_MOST_CUES_IN_A_PAIR:] if groups else []
-        # Two speakers may have a cue each with one timing.
-        twin = groups and groups[-1][side] and groups[-1][side][-1].start == cue.start
-        if not twin and not any(_overlaps(cue, other) for other in others):
-            groups.append(([], []))
-        groups[-1][side].append(cue)
+def _text(cues: list[Cue]) -> str:
+    return " ".join(line.strip() for cue in cues for line in cue.lines if line.strip())
+
+
+def _lag(sources: list[Cue], targets: list[Cue]) -> float:
+    """The commonest delay from a source cue to the target cues around it."""
+    if min(len(sources), len(targets)) < 10:
+        return 0
+    delays: list[float] = []
+    for cue in sources:
+        at = bisect_left(targets, cue.start, key=_start)
+        delays += [other.start - cue.start for other in targets[max(0, at - 15) : at + 15]]
+    delays.sort()
+    crowds = ((at, bisect_left(delays, delay + _SLACK_SECONDS)) for at, delay in enumerate(delays))
+    start, end = max(crowds, key=lambda crowd: (crowd[1] - crowd[0], -abs(delays[crowd[0]])))
+    return delays[(start + end) // 2]
+
+
+def _group(sources: list[Cue], targets: list[Cue]) -> list[Group]:
+    """Walk both files in time order, joining a further cue only where that brings the two ends closer."""
+    groups: list[Group] = []
+    queues = deque(sources), deque(targets)
+    while queues[0] or queues[1]:
+        group: Group = [], []
+        groups.append(group)
+        if not (queues[0] and queues[1] and _overlaps(queues[0][0], queues[1][0])):
+            side = min((0, 1), key=lambda side: queues[side][0].end if queues[side] else math.inf)
+            group[side].append(queues[side].popleft())
+            continue
+        for cues, queue in zip(group, queues, strict=True):
+            cues.append(queue.popleft())
+        while True:
+            ends = [cues[-1].end for cues in group]
+            side = int(ends[1] < ends[0])  # the one that ends first
+            early, late, queue = ends[side], ends[1 - side], queues[side]
+            if not (
+                queue and _overlaps(queue[0], group[1 - side][-1]) and abs(queue[0].end - late) < late - early
+            ):
+                break
+            group[side].append(queue.popleft())
     return groups
 
 
 def _overlaps(a: Cue, b: Cue) -> bool:
-    return 2 * (min(a.end, b.end) - max(a.start, b.start)) >= min(a.end - a.start, b.end - b.start)
+    return 3 * (min(a.end, b.end) - max(a.start, b.start)) >= min(a.end - a.start, b.end - b.start)
 
 
 def _is_match(sources: list[Cue], targets: list[Cue]) -> bool:
     if not sources or not targets or max(len(sources), len(targets)) > _MOST_CUES_IN_A_PAIR:
         return False
-    starts = sources[0].start, targets[0].start
-    ends = max(cue.end for cue in sources), max(cue.end for cue in targets)
-    return min(ends) - max(starts) >= _LEAST_SHARED_TIME * (max(ends) - min(starts))
+    starts, ends = (sources[0].start, targets[0].start), (sources[-1].end, targets[-1].end)
+    shared, whole = min(ends) - max(starts), max(ends) - min(starts)
+    return shared >= _LEAST_SHARED_TIME * whole or whole - shared <= _SLACK_SECONDS
+
+
+def _matched_share(groups: list[Group]) -> float:
+    """Of the side that fares better, since one file may also describe sounds."""
+    matched = [group for group in groups if _is_match(*group)]
+    return max(
+        sum(len(group[side]) for group in matched) / max(1, sum(len(group[side]) for group in groups))
+        for side in (0, 1)
+    )
