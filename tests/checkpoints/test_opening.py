@@ -106,7 +106,7 @@ def test_what_cannot_be_found_gets_one_sentence(hub, standin, tmp_path, monkeypa
             open_checkpoint(name, revision)
     model = open_checkpoint("a/b")
     unplug(monkeypatch)
-    with pytest.raises(ModelError, match="could not be downloaded.*your connection"):
+    with pytest.raises(ModelError, match=r"could not be downloaded.*your connection"):
         model.load_model()
 
 

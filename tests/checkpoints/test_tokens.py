@@ -7,6 +7,7 @@ import shutil
 import unicodedata
 
 import pytest
+import standin_tokenizers
 import standins
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -88,7 +89,7 @@ def test_real_ids_equal_transformers(name, family, hub_folder, direction_of):
 def real_mbart(tmp_path_factory):
     def folder(family):
         path = tmp_path_factory.mktemp(family)
-        shutil.copy(standins.xlm_roberta_pieces(), path)
+        shutil.copy(standin_tokenizers.xlm_roberta_pieces(), path)
         rows = 250_027 if family == "mbart-cc25" else 250_054
         (path / "config.json").write_text(json.dumps(standins.CONFIGS[family] | {"vocab_size": rows}))
         return path
@@ -114,17 +115,14 @@ def test_real_mbart_ids_equal_transformers(family, real_mbart, direction_of):
 
 @pytest.mark.slow
 def test_real_mbart_ids_equal_transformers_on_news_in_15_languages(real_mbart, direction_of, shared_data):
-    texts = []
-    for path in sorted((shared_data / "parallel" / "ntrex128").iterdir()):
-        data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-        texts += [unicodedata.normalize("NFC", line.decode()).strip() for line in data.splitlines()]
+    paths = sorted((shared_data / "parallel" / "ntrex128").glob("*.txt.gz"))
+    lines = [line for path in paths for line in gzip.decompress(path.read_bytes()).splitlines()]
+    texts = [unicodedata.normalize("NFC", line.decode()).strip() for line in lines]
+    assert len(texts) == 15 * 1997
     folder = real_mbart("mbart-50")
-    ours, theirs = direction_of(folder).encode_sources(texts), reference_tokenizer(folder, "mbart-50")(texts)
-    different = [text for text, a, b in zip(texts, ours, theirs.input_ids, strict=True) if a != b]
-    print(len(different), "of", len(texts), "lines differ:", different)
-    # Two cuts of a word can tie in score, and the libraries round differently.
-    assert len(texts) > 29_000
-    assert len(different) < len(texts) / 1000
+    assert (
+        direction_of(folder).encode_sources(texts) == reference_tokenizer(folder, "mbart-50")(texts).input_ids
+    )
 
 
 def test_nllb_codes_are_at_the_published_rows(standin):
@@ -197,7 +195,7 @@ def test_unknown_characters_are_those_of_the_side_asked_for(standin, direction_o
 
 def test_byte_fallback_spells_any_character(altered, direction_of):
     folder = altered("mt5", config={"vocab_size": 700})
-    standins._train(
+    standin_tokenizers.train(
         folder / "spiece.model", size=600, byte_fallback=True, pad_id=0, eos_id=1, unk_id=2, bos_id=-1
     )
     direction = direction_of(folder)

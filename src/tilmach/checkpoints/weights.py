@@ -47,6 +47,7 @@ class _File:
         if not self.mapped:
             return self.tensors.pop(name)
         if not self._scratch or self._scratch_bytes > _REMAP_AFTER_BYTES:
+            self._scratch.clear()
             self._scratch, self._scratch_bytes = self._open(), 0
         self._scratch_bytes += self._scratch[name].nbytes
         return self._scratch[name]
