@@ -19,7 +19,9 @@ def _add_lora(block: nn.Module, settings: AdapterSettings) -> None:
         return
     for name, (layer, third) in places.items():
         scale = settings.alpha / settings.rank
-        layer.low_rank[name] = LowRank(block.spec.width, block.inner, third * block.inner, settings.rank, scale)
+        layer.low_rank[name] = LowRank(
+            block.spec.width, block.inner, third * block.inner, settings.rank, scale
+        )
 
 
 def _add_bottleneck(block: nn.Module, settings: AdapterSettings) -> None:

@@ -22,5 +22,6 @@ def inspect(
         return
     counts = {"base model": found.parameters, f"trained by {found.method}": found.trainable_parameters}
     print_table(
-        ["", "parameters", "share"], [[name, f"{n:,}", f"{n / found.parameters:.2%}"] for name, n in counts.items()]
+        ["", "parameters", "share"],
+        [[name, f"{n:,}", f"{n / found.parameters:.2%}"] for name, n in counts.items()],
     )

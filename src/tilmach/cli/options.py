@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
-Source = Annotated[str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")]
+Source = Annotated[
+    str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")
+]
 Target = Annotated[str, typer.Option("--to", metavar="L", help="Target language: a code or an English name.")]
 Encoding = Annotated[str, typer.Option(help="Encoding of the input text files.")]
 Method = Annotated[str | None, typer.Option(metavar="M", help="lora+bottleneck (the default), lora or full.")]

@@ -10,26 +10,38 @@ from tilmach.cli.options import Config, Json, Method, print_json, print_table
 
 def train(
     corpus: Annotated[list[str], typer.Argument(help="Files, folders, prefixes, or A,B for aligned files.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")
+    ],
     source: Annotated[str | None, typer.Option("--from", metavar="L", help="Source language.")] = None,
     target: Annotated[str | None, typer.Option("--to", metavar="L", help="Target language.")] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Hugging Face name or checkpoint folder. Default: NLLB-600M.")
+        str | None,
+        typer.Option(metavar="NAME", help="Hugging Face name or checkpoint folder. Default: NLLB-600M."),
     ] = None,
     method: Method = None,
-    dev: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")] = None,
-    test: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")] = None,
+    dev: Annotated[
+        list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")
+    ] = None,
+    test: Annotated[
+        list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")
+    ] = None,
     minutes: Annotated[
-        float | None, typer.Option(help="Fit the schedule into this time. Default: until dev stops improving.")
+        float | None,
+        typer.Option(help="Fit the schedule into this time. Default: until dev stops improving."),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Fit the schedule into this many updates.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Default: chosen by method and model.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the adapters, the data order and dropout.")] = None,
-    trim: Annotated[bool | None, typer.Option(help="Cut the output vocabulary to the target language.")] = None,
+    trim: Annotated[
+        bool | None, typer.Option(help="Cut the output vocabulary to the target language.")
+    ] = None,
     filters: Annotated[bool | None, typer.Option(help="Clean the corpus first, as by default.")] = None,
     precision: Annotated[str | None, typer.Option(help="auto, float32, bfloat16, float16 or int8.")] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Encoding of the corpus files. Default: utf-8.")] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="Encoding of the corpus files. Default: utf-8.")
+    ] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -42,7 +54,8 @@ def train(
         print_json(summary.to_json())
         return
     untuned, tuned, chances = (
-        scores.model_dump().values() for scores in (summary.scores.untuned, summary.scores.tuned, summary.p_values)
+        scores.model_dump().values()
+        for scores in (summary.scores.untuned, summary.scores.tuned, summary.p_values)
     )
     print_table(
         [f"{summary.test_pairs:,} test pairs", "BLEU", "chrF++", "TER"],

@@ -8,8 +8,25 @@ import math
 
 from tilmach.kernels.program import Address, Kernel, share
 from tilmach.kernels.simd import (
-    LANES, allocate, as_real, dropout_mask, exp, first, get, get_int, get_real, helper, largest, load, maximum,
-    put, release, splat, store, total, transpose,
+    LANES,
+    allocate,
+    as_real,
+    dropout_mask,
+    exp,
+    first,
+    get,
+    get_int,
+    get_real,
+    helper,
+    largest,
+    load,
+    maximum,
+    put,
+    release,
+    splat,
+    store,
+    total,
+    transpose,
 )
 
 
@@ -38,7 +55,9 @@ def softmax(scores: Address, count: int, padded: int, scale: float, bias: Addres
 
 
 @helper
-def _product(a: Address, down: int, across: int, b: Address, out: Address, rows: int, inner: int, width: int) -> None:
+def _product(
+    a: Address, down: int, across: int, b: Address, out: Address, rows: int, inner: int, width: int
+) -> None:
     """out = a @ b, eight rows at a time, where a[i, k] lies at i * down + k * across."""
     for row in range(0, rows, 8):
         for column in range(0, width, LANES):
@@ -59,7 +78,14 @@ def _product(a: Address, down: int, across: int, b: Address, out: Address, rows:
 
 @helper
 def _copy(
-    source: Address, start: int, stride: int, target: Address, at: int, target_stride: int, rows: int, size: int
+    source: Address,
+    start: int,
+    stride: int,
+    target: Address,
+    at: int,
+    target_stride: int,
+    rows: int,
+    size: int,
 ) -> None:
     for row in range(rows):
         for i in range(0, size, LANES):
@@ -67,7 +93,9 @@ def _copy(
 
 
 @helper
-def _pair_products(x: Address, y: Address, turned: Address, out: Address, xs: int, ys: int, size: int) -> None:
+def _pair_products(
+    x: Address, y: Address, turned: Address, out: Address, xs: int, ys: int, size: int
+) -> None:
     """out = x @ y.T, where `ys` is a whole number of vectors."""
     for row in range(0, ys, LANES):
         for i in range(0, size, LANES):
@@ -89,7 +117,14 @@ def attend(
     inner, most = heads * size, whole_vectors(longest)
     block, square = 4 * most * size, 4 * most * most
     q = allocate(6 * block + 2 * square)
-    k, v, dy, turned, result, p = q + block, q + 2 * block, q + 3 * block, q + 4 * block, q + 5 * block, q + 6 * block
+    k, v, dy, turned, result, p = (
+        q + block,
+        q + 2 * block,
+        q + 3 * block,
+        q + 4 * block,
+        q + 5 * block,
+        q + 6 * block,
+    )
     dp = p + square
     for item in range(*share(part, parts, sentences * heads)):
         sentence, head = item // heads, item % heads

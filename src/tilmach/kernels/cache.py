@@ -3,8 +3,24 @@
 from tilmach.kernels.attention import softmax, whole_vectors
 from tilmach.kernels.program import Address, Kernel, share
 from tilmach.kernels.simd import (
-    LANES, allocate, as_real, get, get_half, get_int, get_real, helper, load, maximum, prefetch, put, put_half,
-    put_int, release, splat, store, totals,
+    LANES,
+    allocate,
+    as_real,
+    get,
+    get_half,
+    get_int,
+    get_real,
+    helper,
+    load,
+    maximum,
+    prefetch,
+    put,
+    put_half,
+    put_int,
+    release,
+    splat,
+    store,
+    totals,
 )
 
 _LARGEST_HALF = 65504.0
@@ -18,7 +34,9 @@ def store_cells(
     for row in range(*share(part, parts, rows)):
         start = get_int(where, row) * width
         for i in range(0, width, LANES):
-            put_half(cells, start + i, 0.0 - maximum(floor, 0.0 - maximum(floor, load(x, row * x_stride + i))))
+            put_half(
+                cells, start + i, 0.0 - maximum(floor, 0.0 - maximum(floor, load(x, row * x_stride + i)))
+            )
 
 
 @helper

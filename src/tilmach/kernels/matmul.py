@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import torch
-import torch.nn.functional as F
 from llvmlite import ir
 from numba.core import cgutils
 from torch import Tensor
@@ -15,8 +14,27 @@ from tilmach.kernels.processor import HAS_AVX512, HAS_VNNI
 from tilmach.kernels.program import Address, Kernel, Program, run, share, threads
 from tilmach.kernels.quantize import PANEL, PANEL_HEADER, ROW_HEADER, pack_weights, quantize_inputs
 from tilmach.kernels.simd import (
-    F32, I8, I16, I32, I64, LANES, Value, allocate, call, get, helper, integer, load, nothing, prefetch,
-    primitive, read, release, shuffle, store, write,
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    Value,
+    allocate,
+    call,
+    get,
+    helper,
+    integer,
+    load,
+    nothing,
+    prefetch,
+    primitive,
+    read,
+    release,
+    shuffle,
+    store,
+    write,
 )
 
 _REGISTER = 16 if HAS_AVX512 else 8
@@ -34,7 +52,9 @@ def _dot(b: ir.IRBuilder, sums: Value, inputs: Value, weights: Value) -> Value:
         return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, inputs, weights)
     shorts = ir.VectorType(I16, 2 * _REGISTER)
     bytes_name, shorts_name = (
-        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+        if HAS_AVX512
+        else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
     )
     pairs = call(b, f"llvm.x86.{bytes_name}", shorts, inputs, weights)
     return b.add(sums, call(b, f"llvm.x86.{shorts_name}", _SUMS, pairs, shorts(1)))
@@ -127,9 +147,18 @@ def _multiply(
 Allocator = Callable[[int, int, torch.dtype], Tensor]
 
 
-def quantize(program: Program, x: Tensor, empty: Allocator) -> Tensor:
-    integers = empty(x.shape[0], ROW_HEADER + x.shape[1], torch.uint8)
-    program.add(quantize_inputs, x.shape[0], x, x.shape[1], integers)
+def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
+    """A matrix as the quantising kernels take it. A transposed view is read in place, and padded to `width`."""
+    if matrix.stride(1) == 1:
+        assert matrix.shape[1] == width
+        return matrix, 0, width
+    assert matrix.stride(1) >= round_up(len(matrix), LANES)
+    return matrix.T, matrix.shape[1], width
+
+
+def quantize(program: Program, x: Tensor, width: int, empty: Allocator) -> Tensor:
+    integers = empty(x.shape[0], ROW_HEADER + width, torch.uint8)
+    program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers)
     return integers
 
 
@@ -143,31 +172,43 @@ class PackedMatrix:
 
     @classmethod
     def of(cls, weight: Tensor, multiple: int = LANES) -> Self:
-        """Pack (outputs, inputs) weights, padding the inputs with zeros to a `multiple` of whole vectors."""
-        outputs, inputs = len(weight), round_up(weight.shape[1], multiple)
-        segments = []
+        """Pack (outputs, inputs) weights. A transposed view's inputs are padded with zeros to a `multiple`."""
+        outputs, inputs, segments = len(weight), round_up(weight.shape[1], multiple), []
         for piece in weight.detach().split(_SEGMENT, 1):
-            if piece.stride(1) != 1 or piece.shape[1] % multiple:
-                piece = F.pad(piece.contiguous(), (0, -piece.shape[1] % multiple))
-            piece = piece if piece.dtype == torch.bfloat16 else piece.float()
-            size = PANEL_HEADER + round_up(piece.shape[1], 64) * PANEL
+            width = round_up(piece.shape[1], multiple)
+            size = PANEL_HEADER + round_up(width, 64) * PANEL
             segments.append(memory.zeroed_bytes(-(-outputs // PANEL) * size).view(-1, size))
-            run(pack_weights, outputs, piece, piece.shape[1], segments[-1])
+            run(pack_weights, outputs, *_operand(piece, width), segments[-1])
         return cls(segments, inputs, round_up(outputs, LANES))
 
-    def apply(self, x: Tensor, bias: Tensor | None, out: Tensor) -> None:
-        """out = x @ weight.T + bias"""
+    def apply(self, x: Tensor, bias: Tensor | None, out: Tensor, *, accumulate: bool = False) -> None:
+        """Set `out` to `x @ weight.T + bias`, or add the product to it."""
         program = Program()
-        self.record(program, x, bias, out, memory.empty)
+        self.record(program, x, bias, out, memory.empty, accumulate)
         program.run()
 
-    def record(self, program: Program, x: Tensor, bias: Tensor | None, out: Tensor, empty: Allocator) -> None:
-        assert x.shape[1] == self.inputs and out.shape == (x.shape[0], self.outputs)
+    def record(
+        self,
+        program: Program,
+        x: Tensor,
+        bias: Tensor | None,
+        out: Tensor,
+        empty: Allocator,
+        accumulate: bool = False,
+    ) -> None:
+        assert out.shape == (x.shape[0], self.outputs)
         assert bias is None or (bias.shape == (self.outputs,) and bias.dtype == torch.float32)
-        for number, panels in enumerate(self.segments):
-            piece = x if len(self.segments) == 1 else x[:, number * _SEGMENT : (number + 1) * _SEGMENT]
-            arguments = quantize(program, piece, empty), piece.shape[1], panels, self.outputs, bias, out
-            program.add(_multiply, x.shape[0], *arguments, min(number, 1), parts=threads())
+        for start, panels in zip(range(0, self.inputs, _SEGMENT), self.segments, strict=True):
+            piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
+            width = min(_SEGMENT, self.inputs - start)
+            arguments = quantize(program, piece, width, empty), width, panels, self.outputs, bias, out
+            program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads())
+
+
+def weight_gradient(dy: Tensor, x: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:
+    """`dy.T @ x`, rotated and rounded along the tokens."""
+    PackedMatrix.of(x.T, 64).apply(dy.T, None, out, accumulate=accumulate)
+    return out
 
 
 def round_up(count: int, multiple: int) -> int:

@@ -4,6 +4,7 @@ A recorded program is to the CPU what a CUDA graph is to a GPU. Every kernel sta
 arguments: which part of the work to do, of how many parts, and the number of rows.
 """
 
+import os
 import struct
 import threading
 from collections.abc import Callable
@@ -17,7 +18,19 @@ from numba.core.ccallback import CFunc
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tilmach.kernels.simd import I64, Value, call, get_int, helper, integer, nothing, pointer, primitive, read
+from tilmach.kernels.simd import (
+    I32,
+    I64,
+    Value,
+    call,
+    get_int,
+    helper,
+    integer,
+    nothing,
+    pointer,
+    primitive,
+    read,
+)
 
 Address = int
 Argument = Tensor | int | float | None
@@ -25,6 +38,7 @@ Argument = Tensor | int | float | None
 _MOST_ARGUMENTS = 24
 _FUNCTION, _BY_ROWS, _PARTS, _ROWS = range(4)
 _LINE_LENGTH = _ROWS + _MOST_ARGUMENTS
+_PATIENT_SPINS = 2000
 # Numba's fallback thread pool cannot be entered from two threads at once.
 _pool = threading.Lock()
 
@@ -64,6 +78,7 @@ class Program:
         for argument in arguments:
             if isinstance(argument, Tensor):
                 assert argument.stride(-1) == 1 or argument.shape[-1] == 1
+                assert argument.dtype != torch.float64 and argument.is_cpu
                 self.tensors.append(argument)
                 line.append(argument.data_ptr() + (argument.dtype == torch.bfloat16))
                 if argument.ndim == 2:
@@ -108,6 +123,12 @@ def _pause(b: ir.IRBuilder) -> None:
     call(b, "llvm.x86.sse2.pause", ir.VoidType())
 
 
+@primitive(nothing())
+def _yield_core(b: ir.IRBuilder) -> None:
+    if os.name == "posix":
+        call(b, "sched_yield", I32)
+
+
 @primitive(nothing(integer, integer, integer))
 def _invoke(b: ir.IRBuilder, line: Value, part: Value, parts: Value) -> None:
     # The caller owns the arguments in every x86-64 convention, so a kernel may declare fewer than it gets.
@@ -125,8 +146,12 @@ def _work(table: Address, lines: int, claimed: Address, finished: Address) -> No
         if get_int(line, _BY_ROWS):
             parts = min(parts, get_int(line, _ROWS))
         while task < start + parts:
+            spins = 0
             while _poll(finished) < start:
                 _pause()
+                spins += 1
+                if spins > _PATIENT_SPINS:  # On a busy machine, the thread we wait for may need this core.
+                    _yield_core()
             _invoke(line, task - start, parts)
             _increment(finished)
             task = _increment(claimed)

@@ -12,8 +12,35 @@ from llvmlite import ir
 from tilmach.kernels.processor import HAS_AVX512, HAS_VNNI
 from tilmach.kernels.program import Address, Kernel, share
 from tilmach.kernels.simd import (
-    FLOATS, I8, I32, I64, INTS, LANES, Value, absolute, allocate, get, helper, integer, largest, load, maximum,
-    nothing, primitive, put_real, release, rounded, shuffle, splat, spread, total, transpose, vector, write,
+    FLOATS,
+    I8,
+    I32,
+    I64,
+    INTS,
+    LANES,
+    Value,
+    absolute,
+    allocate,
+    get,
+    helper,
+    integer,
+    largest,
+    load,
+    maximum,
+    nothing,
+    prefetch,
+    primitive,
+    put,
+    put_real,
+    release,
+    rounded,
+    shuffle,
+    splat,
+    spread,
+    total,
+    transpose,
+    vector,
+    write,
 )
 
 PANEL = 64 if HAS_AVX512 else 16
@@ -28,6 +55,7 @@ _INPUT_PEAK = 127 if HAS_VNNI else 63
 _ZERO_POINT = _INPUT_PEAK + 1
 _WEIGHT_PEAK = 127
 _LONGEST_ROTATION = 256
+_TILE_BYTES = 4 * LANES * LANES
 # Without fixed random signs, the rotation would gather a row's mean into one huge value.
 _SIGNS = random.Random(0).choices([-1.0, 1.0], k=_LONGEST_ROTATION)
 
@@ -96,33 +124,77 @@ def _quantize_row(
     return scale, total(sums)
 
 
+@helper
+def _turn(source: Address, stride: int, column: int, height: int, width: int, turned: Address) -> None:
+    """Make 16 float rows of `width` from as many columns of `height`. `turned` has one spare tile first."""
+    for top in range(0, width, LANES):
+        for n in range(LANES):
+            at = (top + n) * stride + column
+            # Successive rows lie too far apart for the processor to fetch ahead by itself.
+            prefetch(source + (at + 2 * LANES * stride) * (2 if source & 1 else 4))
+            put(turned, n * LANES, load(source, at) if top + n < height else splat(0.0))
+        transpose(turned, LANES, turned + _TILE_BYTES + 4 * top, width + LANES)
+
+
+@helper
+def _allocate_turned(height: int, width: int) -> Address:
+    return allocate(_TILE_BYTES + 4 * LANES * (width + LANES) if height else 0)  # type: ignore[no-any-return]
+
+
+@helper
+def _locate(
+    source: Address, stride: int, row: int, height: int, width: int, turned: Address
+) -> tuple[Address, int]:
+    """Where a row starts. With a `height`, rows are the columns of `source`, and are asked for in order."""
+    if not height:
+        return source, row * stride
+    if row % LANES == 0:
+        _turn(source, stride, row, height, width, turned)
+    return turned + _TILE_BYTES, row % LANES * (width + LANES)
+
+
 @Kernel
 def quantize_inputs(
-    part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, out: Address, out_stride: int
+    part: int,
+    parts: int,
+    rows: int,
+    x: Address,
+    stride: int,
+    height: int,
+    width: int,
+    out: Address,
+    out_stride: int,
 ) -> None:
-    scratch = allocate(4 * width)
-    for row in range(*share(part, parts, rows)):
+    scratch, turned, group = allocate(4 * width), _allocate_turned(height, width), LANES if height else 1
+    start, stop = share(part, parts, (rows + group - 1) // group)
+    for row in range(start * group, min(rows, stop * group)):
+        source, index = _locate(x, stride, row, height, width, turned)
         target = out + row * out_stride
-        scale, _ = _quantize_row(x, row * x_stride, width, scratch, target + ROW_HEADER, _INPUT_PEAK, _ZERO_POINT)
+        scale, _ = _quantize_row(source, index, width, scratch, target + ROW_HEADER, _INPUT_PEAK, _ZERO_POINT)
         put_real(target, 0, scale)
     release(scratch)
+    release(turned)
 
 
 @Kernel
 def pack_weights(
-    part: int, parts: int, rows: int, weight: Address, stride: int, width: int, panels: Address, panel_size: int
-) -> None:
+    part: int, parts: int, rows: int, weight: Address, stride: int, height: int, width: int, panels: Address,
+    panel_size: int,
+) -> None:  # fmt: skip
     """Fill zeroed panels: for every four inputs, the four weights of each of the panel's columns in turn."""
     padded = (width + 63) // 64 * 64
-    scratch, group = allocate(4 * width), allocate(LANES * padded)
+    scratch, group, turned = allocate(4 * width), allocate(LANES * padded), _allocate_turned(height, width)
     for number in range(*share(part, parts, (rows + LANES - 1) // LANES)):
         panel, column = panels + number * LANES // PANEL * panel_size, number * LANES % PANEL
         for n in range(min(LANES, rows - number * LANES)):
-            index = (number * LANES + n) * stride
-            scale, integer_sum = _quantize_row(weight, index, width, scratch, group + n * padded, _WEIGHT_PEAK, 0)
+            source, index = _locate(weight, stride, number * LANES + n, height, width, turned)
+            scale, integer_sum = _quantize_row(
+                source, index, width, scratch, group + n * padded, _WEIGHT_PEAK, 0
+            )
             _put_int32(panel + 4 * (column + n), -_ZERO_POINT * int(integer_sum))
             put_real(panel, PANEL + column + n, scale / _rotation_size(width))
         for i in range(0, padded, 64):
             transpose(group + i, padded // 4, panel + PANEL_HEADER + i * PANEL + 4 * column, PANEL)
     release(scratch)
     release(group)
+    release(turned)

@@ -4,8 +4,21 @@ import math
 
 from tilmach.kernels.program import Address, Kernel, share
 from tilmach.kernels.simd import (
-    LANES, Vector, absolute, as_real, dropout_mask, exp, get, helper, if_positive, load, maximum, put, splat,
-    store, total,
+    LANES,
+    Vector,
+    absolute,
+    as_real,
+    dropout_mask,
+    exp,
+    get,
+    helper,
+    if_positive,
+    load,
+    maximum,
+    put,
+    splat,
+    store,
+    total,
 )
 
 ACTIVATIONS = ("relu", "gelu", "gelu_new", "swish")

@@ -60,7 +60,9 @@ def primitive(signature: Any) -> Callable[[Callable[..., Value]], Any]:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that kernels call, compiled into each of them."""
-    return njit(function, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return njit(
+        function, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+    )
 
 
 def call(b: ir.IRBuilder, name: str, result: ir.Type, *arguments: Value) -> Value:
@@ -103,7 +105,9 @@ for _operators, _instruction in {
         _register(
             _operator,
             [vector(vector, vector), vector(vector, real), vector(real, vector)],
-            lambda b, x, y, name=_instruction: getattr(b, name)(spread(b, x), spread(b, y), flags=["contract"]),
+            lambda b, x, y, name=_instruction: getattr(b, name)(
+                spread(b, x), spread(b, y), flags=["contract"]
+            ),
         )
 
 splat = primitive(vector(real))(lambda b, value: spread(b, value))
@@ -225,7 +229,9 @@ def totals(b: ir.IRBuilder, address: Value) -> Value:
 
 
 @primitive(nothing(integer, integer, integer, integer))
-def transpose(b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
+def transpose(
+    b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value
+) -> None:
     """Transpose 16 by 16 values of four bytes each."""
     rows = [read(b, INTS, source, b.mul(source_stride, I64(row))) for row in range(LANES)]
     for _ in range(4):

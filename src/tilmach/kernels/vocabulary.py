@@ -6,8 +6,27 @@ from tilmach.kernels.matmul import allocate_tile, multiply_panel
 from tilmach.kernels.program import Address, Kernel, share
 from tilmach.kernels.quantize import PANEL
 from tilmach.kernels.simd import (
-    LANES, allocate, any_above, as_real, exp, get, get_int, get_real, helper, largest, load, load_one, maximum,
-    put, put_int, put_real, release, splat, store, store_one, total,
+    LANES,
+    allocate,
+    any_above,
+    as_real,
+    exp,
+    get,
+    get_int,
+    get_real,
+    helper,
+    largest,
+    load,
+    load_one,
+    maximum,
+    put,
+    put_int,
+    put_real,
+    release,
+    splat,
+    store,
+    store_one,
+    total,
 )
 
 _STRIP = 512
@@ -55,7 +74,20 @@ def scan_logits(
         columns = min(_STRIP, outputs - left)
         for i in range(0, columns, PANEL):
             panel, panel_bias = panels + (left + i) // PANEL * panel_size, bias + 4 * (left + i)
-            multiply_panel(x, x_stride, rows, width, panel, min(PANEL, columns - i), panel_bias, strip, i, stride, 0, tile)
+            multiply_panel(
+                x,
+                x_stride,
+                rows,
+                width,
+                panel,
+                min(PANEL, columns - i),
+                panel_bias,
+                strip,
+                i,
+                stride,
+                0,
+                tile,
+            )
         for row in range(rows):
             logits, start = strip + 4 * row * stride, (row * parts + part) * (count + 2)
             peaks, sums = splat(-math.inf), splat(0.0)
@@ -77,7 +109,9 @@ def scan_logits(
                         value = get_real(logits, column) + get_real(bans, left + column)
                         if value > bar:
                             _insert(values, tokens, start, count, value, left + column)
-                            bar = max(get_real(values, start + count - 1), get_real(values, start) - as_real(margin))
+                            bar = max(
+                                get_real(values, start + count - 1), get_real(values, start) - as_real(margin)
+                            )
     release(tile)
     release(strip)
 
@@ -89,7 +123,10 @@ def merge_scans(
 ) -> None:  # fmt: skip
     """Join the parts' lists into each row's best tokens, their logits and the log of the sum of exponentials."""
     for row in range(*share(part, parts, rows)):
-        start, starts = row * scores_stride, range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2)
+        start, starts = (
+            row * scores_stride,
+            range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2),
+        )
         _clear(scores, best, start, count)
         top, mass = -math.inf, 0.0
         for scan in starts:
@@ -133,7 +170,11 @@ def loss_gradient(
         for i in range(0, whole, LANES):
             store(logits, start + i, get(weights, i) * inverse - floor)
         for i in range(whole, stride):
-            store_one(logits, start + i, math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0)
+            store_one(
+                logits,
+                start + i,
+                math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0,
+            )
         store_one(logits, start + label, math.exp(correct - peak) / mass - even - (1 - as_real(smoothing)))
         put_real(losses, row, peak + math.log(mass) - correct)
     release(weights)

@@ -27,7 +27,9 @@ class Hardware:
         """For products that are not in 8 bits."""
         if self.precision == "int8":
             return torch.bfloat16 if processor.HAS_BFLOAT16 else torch.float32
-        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[self.precision]
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[
+            self.precision
+        ]
 
     @property
     def storage_dtype(self) -> torch.dtype:
@@ -36,9 +38,15 @@ class Hardware:
 
     def runs_kernels(self, model: Seq2Seq) -> bool:
         """Whether the CPU kernels apply: they need every width to be a whole number of vectors."""
-        if self.device.type != "cpu" or self.precision not in ("int8", "bfloat16") or not processor.HAS_KERNELS:
+        if (
+            self.device.type != "cpu"
+            or self.precision not in ("int8", "bfloat16")
+            or not processor.HAS_KERNELS
+        ):
             return False
-        widths = [size for layer in model.modules() if isinstance(layer, Linear) for size in layer.weight.shape]
+        widths = [
+            size for layer in model.modules() if isinstance(layer, Linear) for size in layer.weight.shape
+        ]
         widths += [layer.inner // layer.heads for layer in model.modules() if isinstance(layer, Attention)]
         return model.spec.width <= _WIDEST_KERNEL_MODEL and all(width % LANES == 0 for width in widths)
 

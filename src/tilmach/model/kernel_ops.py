@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from tilmach.kernels import attention, cache, rowwise
-from tilmach.kernels.matmul import PackedMatrix
+from tilmach.kernels.matmul import PackedMatrix, weight_gradient
 from tilmach.kernels.memory import empty, zeroed_bytes
 from tilmach.kernels.program import Argument, Kernel, Program, run, threads
 from tilmach.model.ops import Ops
@@ -35,7 +35,9 @@ class _WithGradient(torch.autograd.Function):
         return None, None, None, *ctx.pass_back(gradients[0].contiguous(), *ctx.saved_tensors)
 
 
-def _track(result: Tensor, backward: Callable[..., _Gradients], *inputs: Tensor | None, kept: int = 0) -> Tensor:
+def _track(
+    result: Tensor, backward: Callable[..., _Gradients], *inputs: Tensor | None, kept: int = 0
+) -> Tensor:
     if not torch.is_grad_enabled():
         return result
     # In a list, the result is not one of the function's inputs, so callers may still change it in place.
@@ -47,7 +49,7 @@ def _seed(rate: float) -> int:
 
 
 class KernelOps(Ops):
-    """For training. With `int8`, frozen matrices are multiplied in 8 bits, forwards and backwards."""
+    """For training. With `int8`, every product but LoRA's is in 8 bits; the weights that learn stay float32."""
 
     def __init__(self, dtype: torch.dtype, int8: bool) -> None:
         super().__init__(dtype)
@@ -67,17 +69,27 @@ class KernelOps(Ops):
         return out
 
     def project(self, x: Tensor, layer: Linear) -> Tensor:
-        if layer.weight.requires_grad or not self._int8:
+        if not self._int8:
             return super().project(x, layer)
         if layer not in self._forwards:
             self._forwards[layer] = PackedMatrix.of(layer.weight)
 
-        def backward(dy: Tensor) -> _Gradients:
+        def backward(dy: Tensor, x: Tensor | None = None) -> _Gradients:
             if layer not in self._backwards:
                 self._backwards[layer] = PackedMatrix.of(layer.weight.T)
-            return [self._multiply(dy, self._backwards[layer], None)]
+            dx = self._multiply(dy, self._backwards[layer], None)
+            if x is None:
+                return dx, None, None
+            d_bias = None if layer.bias is None else dy.sum(0).float()
+            return dx, weight_gradient(dy, x, torch.empty_like(layer.weight)), d_bias
 
-        return _track(self._multiply(x, self._forwards[layer], layer.bias), backward, x)
+        y = self._multiply(x, self._forwards[layer], layer.bias)
+        return _track(y, backward, x, layer.weight, layer.bias, kept=layer.weight.requires_grad)
+
+    def refresh(self) -> None:
+        for packed in (self._forwards, self._backwards):
+            for layer in [layer for layer in packed if layer.weight.requires_grad]:
+                del packed[layer]
 
     def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:
         (rows, width), settings = x.shape, (norm.weight, norm.bias, float(norm.epsilon))
@@ -130,7 +142,13 @@ class KernelOps(Ops):
         settings = (
             *(torch.from_numpy(side.offsets) for side in (scope.queries, scope.keys)),
             *(max(scope.queries.longest, scope.keys.longest), heads.count, inner // heads.count),
-            *(float(heads.scale), scope.causal, *_matrix(scope.bias), float(heads.dropout), _seed(heads.dropout)),
+            *(
+                float(heads.scale),
+                scope.causal,
+                *_matrix(scope.bias),
+                float(heads.dropout),
+                _seed(heads.dropout),
+            ),
         )
         out = self._empty(queries.shape[0], inner, self.dtype)
         self._call(attention.attend, sentences, queries, keys_values, *settings, out, 0, 0, 0, parts=parts)
@@ -139,7 +157,18 @@ class KernelOps(Ops):
             dq, dkv, d_bias = q.new_empty(q.shape), kv.new_empty(kv.shape), None
             if scope.bias is not None and scope.bias.requires_grad:
                 d_bias = torch.zeros(parts, *scope.bias.shape)
-            run(attention.attend, sentences, q, kv, *settings, dy, dq.view(-1), dkv.view(-1), d_bias, parts=parts)
+            run(
+                attention.attend,
+                sentences,
+                q,
+                kv,
+                *settings,
+                dy,
+                dq.view(-1),
+                dkv.view(-1),
+                d_bias,
+                parts=parts,
+            )
             return dq, dkv, None if d_bias is None else d_bias.sum(0)
 
         return _track(out, backward, queries, keys_values, scope.bias, kept=2)

@@ -28,6 +28,9 @@ class Ops:
     def __init__(self, dtype: torch.dtype = torch.float32) -> None:
         self.dtype = dtype
 
+    def refresh(self) -> None:
+        """Forget whatever was derived from weights that learn, since they have changed."""
+
     def linear(self, x: Tensor, layer: Linear) -> Tensor:
         x = x.to(self.dtype)
         y = self.project(x, layer)
@@ -42,7 +45,9 @@ class Ops:
 
     def project(self, x: Tensor, layer: Linear) -> Tensor:
         """The layer without its LoRA."""
-        return F.linear(x, layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype))
+        return F.linear(
+            x, layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
+        )
 
     def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:
         """Normalise for the next product or, with `residual`, for the residual stream."""

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tilmach.kernels import vocabulary
-from tilmach.kernels.matmul import PackedMatrix, quantize, round_up
+from tilmach.kernels.matmul import PackedMatrix, quantize, round_up, weight_gradient
 from tilmach.kernels.memory import empty
 from tilmach.kernels.program import Program, run, threads
 from tilmach.model.seq2seq import Seq2Seq
@@ -34,7 +34,11 @@ class OutputLayer:
         self.size = model.spec.output_size if kept is None else len(kept)
         self.width = round_up(self.size, _ALIGNMENT)
         """Columns of logits. Those past `size` are minus infinity; odd widths make slow products."""
-        bias = torch.zeros(self.size, device=model.device) if model.logits_bias is None else self._rows(model.logits_bias)
+        bias = (
+            torch.zeros(self.size, device=model.device)
+            if model.logits_bias is None
+            else self._rows(model.logits_bias)
+        )
         self.bias = F.pad(bias.float(), (0, self.width - self.size), value=-torch.inf)
         self.chunk_rows = max(256, (1 << (25 if model.device.type == "cpu" else 27)) // self.width)
         self.refresh()
@@ -72,31 +76,41 @@ class OutputLayer:
 
     def losses(self, states: Tensor, labels: Tensor) -> Tensor:
         """(tokens,): each label's negative log-probability."""
-        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        chunks = zip(
+            states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
+        )
         return torch.cat([self._loss_gradient(self.logits(x), columns, 0.0)[0] for x, columns in chunks])
 
     def backward(self, states: Tensor, labels: Tensor, smoothing: float, weight: Tensor | float) -> Tensor:
         """Back-propagate `weight` times the summed, smoothed loss, and return the plain summed loss."""
         matrix, losses, gradients = self.model.output_matrix, [], []
-        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        chunks = zip(
+            states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
+        )
         with torch.no_grad():
             for x, columns in chunks:
                 loss, d_logits = self._loss_gradient(self.logits(x), columns, smoothing)
                 losses.append(loss)
                 gradients.append(self._states_gradient(d_logits))
                 if matrix.requires_grad:
-                    self._add_matrix_gradient((d_logits.T @ (self._scaled(x) * weight))[: self.size])
-        torch.autograd.backward(states, torch.cat(gradients).float() * (weight * self.model.spec.output_scale))
+                    self._add_matrix_gradient(d_logits[:, : self.size], self._scaled(x) * weight)
+        torch.autograd.backward(
+            states, torch.cat(gradients).float() * (weight * self.model.spec.output_scale)
+        )
         return torch.cat(losses).sum()
 
-    def _add_matrix_gradient(self, gradient: Tensor) -> None:
+    def _add_matrix_gradient(self, d_logits: Tensor, x: Tensor) -> None:
         matrix = self.model.output_matrix
         if matrix.grad is None:
             matrix.grad = torch.zeros_like(matrix)
         if self.kept is None:
-            matrix.grad += gradient
+            self._add_product(d_logits, x, matrix.grad)
         else:
-            matrix.grad.index_add_(0, self.kept, gradient.float())
+            self._add_product(d_logits, x, rows := matrix.grad[self.kept])
+            matrix.grad[self.kept] = rows
+
+    def _add_product(self, d_logits: Tensor, x: Tensor, gradient: Tensor) -> None:
+        gradient += d_logits.T @ x
 
     def _loss_gradient(self, logits: Tensor, columns: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
         """Return the losses and the smoothed loss's gradient, which may overwrite `logits`."""
@@ -121,7 +135,7 @@ class KernelOutputLayer(OutputLayer):
 
 
 class Int8OutputLayer(KernelOutputLayer):
-    """A frozen output matrix in 8 bits."""
+    """The output matrix in 8 bits."""
 
     def refresh(self) -> None:
         self._forwards = PackedMatrix.of(self._rows(self.model.output_matrix))
@@ -137,9 +151,18 @@ class Int8OutputLayer(KernelOutputLayer):
         rows, parts, program = len(states), threads(), Program()
         (panels,) = self._forwards.segments
         lists = torch.empty(rows, parts, count + 2), torch.empty(rows, parts, count + 2, dtype=torch.int64)
-        best = Candidates(torch.empty(rows, count), torch.empty(rows, count, dtype=torch.int64), torch.empty(rows))
-        product = quantize(program, self._scaled(states), empty), states.shape[1], panels, self._forwards.outputs
-        program.add(vocabulary.scan_logits, rows, *product, self.bias, bans, count, float(margin), *lists, parts=parts)
+        best = Candidates(
+            torch.empty(rows, count), torch.empty(rows, count, dtype=torch.int64), torch.empty(rows)
+        )
+        product = (
+            quantize(program, self._scaled(states), states.shape[1], empty),
+            states.shape[1],
+            panels,
+            self._forwards.outputs,
+        )
+        program.add(
+            vocabulary.scan_logits, rows, *product, self.bias, bans, count, float(margin), *lists, parts=parts
+        )
         program.add(vocabulary.merge_scans, rows, *lists, parts, count, *best)
         program.run()
         return best
@@ -150,3 +173,6 @@ class Int8OutputLayer(KernelOutputLayer):
         gradient = empty(len(d_logits), self._backwards.outputs, torch.float32)
         self._backwards.apply(d_logits, None, gradient)
         return gradient
+
+    def _add_product(self, d_logits: Tensor, x: Tensor, gradient: Tensor) -> None:
+        weight_gradient(d_logits, x, gradient, accumulate=True)

@@ -88,7 +88,9 @@ class CrossAttention(Attention):
     def forward(self, ops: Ops, x: Tensor, scope: Scope, memory: Tensor | None) -> Tensor:
         """`memory` is the encoder's output, or None if its keys and values are already in the cache."""
         keys_values = None if memory is None else ops.linear(memory, self.kv)
-        return self.leave(ops, x, self.attend(ops, ops.linear(self.enter(ops, x), self.q), keys_values, scope))
+        return self.leave(
+            ops, x, self.attend(ops, ops.linear(self.enter(ops, x), self.q), keys_values, scope)
+        )
 
 
 class FeedForward(Block):

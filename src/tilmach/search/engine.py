@@ -43,7 +43,13 @@ class Engine:
     """A `Searcher`. It reads the weights once, so make a new one after they change."""
 
     def __init__(
-        self, model: Seq2Seq, conventions: Conventions, hardware: Hardware, kept: Tensor | None = None, *, owns_model: bool = False
+        self,
+        model: Seq2Seq,
+        conventions: Conventions,
+        hardware: Hardware,
+        kept: Tensor | None = None,
+        *,
+        owns_model: bool = False,
     ) -> None:
         """With `owns_model`, weights are freed as they are packed, and nothing else can use the model."""
         self.model, self.conventions = model, conventions
@@ -77,9 +83,13 @@ class Engine:
         cuts = np.flatnonzero(np.diff(sizes[order].cumsum() // self.runtime.encoder_tokens)) + 1
         with self._busy:
             for chosen in np.split(order, cuts) if len(order) else []:
-                batch = Batch.of([sources[n] for n in chosen], [targets[n] for n in chosen], self.model.device)
+                batch = Batch.of(
+                    [sources[n] for n in chosen], [targets[n] for n in chosen], self.model.device
+                )
                 losses = self.runtime.whole_output.losses(self.model(self.runtime.ops, batch), batch.labels)
-                for n, sentence in zip(chosen, losses.cpu().split(batch.target.lengths.tolist()), strict=True):
+                for n, sentence in zip(
+                    chosen, losses.cpu().split(batch.target.lengths.tolist()), strict=True
+                ):
                     # As in the search: a forced language code is free, and nothing counts past the end token.
                     end = list(targets[n]).index(self.conventions.eos, forced + 1)
                     scores[n] = -float(sentence[forced:end].sum()) / end
@@ -92,14 +102,21 @@ class _Search:
         conventions = engine.conventions
         self.prefix = conventions.prefix
         room = conventions.max_tokens - len(self.prefix) + 1
-        self.requests = [request._replace(max_tokens=max(1, min(request.max_tokens, room))) for request in requests]
+        self.requests = [
+            request._replace(max_tokens=max(1, min(request.max_tokens, room))) for request in requests
+        ]
         assert all(0 < len(request.source) <= conventions.max_tokens for request in requests)
 
         beam = 1 if settings.sample else settings.beam
         forbids_end = any(request.min_tokens for request in requests)
         margin = engine.margin if settings.n_best == 1 and not settings.sample else math.inf
         self.rules = Rules(
-            beam, len(self.prefix), conventions.eos, float(settings.length_penalty), settings.no_repeat_ngram, margin
+            beam,
+            len(self.prefix),
+            conventions.eos,
+            float(settings.length_penalty),
+            settings.no_repeat_ngram,
+            margin,
         )
         self.spares = _SPARES_FOR_REPEATS if settings.no_repeat_ngram else 2 * forbids_end
         self.stepper: Stepper = engine.runtime.stepper(beam, max(map(self._cells_needed, self.requests)))
@@ -184,12 +201,18 @@ class _Search:
     def _sampled(self, states: Tensor) -> Candidates:
         engine, rows = self.engine, self.stepper.rows
         slots, steps = rows.slots[: len(states)], rows.lengths[: len(states)] - 1
-        logits, bans, tokens = engine.runtime.output.logits(states), engine.bans, engine.tokens.expand(len(states), -1)
+        logits, bans, tokens = (
+            engine.runtime.output.logits(states),
+            engine.bans,
+            engine.tokens.expand(len(states), -1),
+        )
         if self.copies:
             copy_logits, copy_tokens = self.copies.logits(states, slots)
             logits, tokens = torch.cat([logits.float(), copy_logits], 1), torch.cat([tokens, copy_tokens], 1)
             bans = F.pad(bans, (0, copy_logits.shape[1]))
-        found = sample(logits, bans, to_device(self.draws[slots, steps], states.device), self.settings, self.spares)
+        found = sample(
+            logits, bans, to_device(self.draws[slots, steps], states.device), self.settings, self.spares
+        )
         return found._replace(columns=tokens.gather(1, found.columns))
 
     def _collect(self, slot: int) -> None:

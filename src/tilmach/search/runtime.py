@@ -20,7 +20,9 @@ _HOST_CACHE_BYTES = 4 << 30
 
 
 class Runtime:
-    def __init__(self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int, owns_model: bool) -> None:
+    def __init__(
+        self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int, owns_model: bool
+    ) -> None:
         self._model, self._longest = model, longest
         self._stepper: Stepper | None = None
         self.ops: Ops
@@ -46,7 +48,11 @@ class Runtime:
         self._stepper = None
 
     def stepper(self, beam: int, least_cells: int) -> Stepper:
-        if self._stepper is None or self._stepper.capacity.beam != beam or self._stepper.capacity.cells < least_cells:
+        if (
+            self._stepper is None
+            or self._stepper.capacity.beam != beam
+            or self._stepper.capacity.cells < least_cells
+        ):
             self._stepper = None
             capacity = self._capacity(beam, least_cells)
             if isinstance(self.ops, MergedKernelOps):

@@ -16,7 +16,9 @@ _SCRATCH = (".partial-", ".tmp")
 def check_free(run: RunFolder) -> None:
     if run.exists() or not run.path.exists():
         return
-    if not run.path.is_dir() or any(not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()):
+    if not run.path.is_dir() or any(
+        not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()
+    ):
         raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
 
 
@@ -27,7 +29,9 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
     try:
         lock = FileLock(run.path / _LOCK).acquire(timeout=0)
     except Timeout:
-        raise InputError(f"Another process is training in {run.path}; wait for it, or name another folder.") from None
+        raise InputError(
+            f"Another process is training in {run.path}; wait for it, or name another folder."
+        ) from None
     with lock:
         check_free(run)
         if not run.exists():

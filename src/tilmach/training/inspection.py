@@ -40,4 +40,6 @@ def inspect(model: str | Path, *, method: str | None = None, config: str | Path 
         network = Seq2Seq(base.spec)
         parameters = sum(weight.numel() for weight in network.parameters())
         learned = adapt(network, recipe.method, recipe.adapters)
-    return Inspection(base.name, recipe.method, parameters, sum(weight.numel() for weight in learned.values()))
+    return Inspection(
+        base.name, recipe.method, parameters, sum(weight.numel() for weight in learned.values())
+    )

@@ -164,7 +164,9 @@ class _Job:
         outputs = translator.translate([pair.source for pair in pairs], SearchSettings(beam=1))
         return self._score(outputs, pairs, ["chrf"])["chrf"].value
 
-    def _score(self, outputs: list[str], pairs: list[Pair], metrics: Sequence[str] = METRICS) -> dict[str, Score]:
+    def _score(
+        self, outputs: list[str], pairs: list[Pair], metrics: Sequence[str] = METRICS
+    ) -> dict[str, Score]:
         return score_texts(outputs, [[pair.target for pair in pairs]], self.direction.target, metrics)
 
     def compare(self) -> dict[str, Any]:
@@ -180,7 +182,9 @@ class _Job:
                 scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")
         scores = {arm: self._score(texts[arm], test) for arm in ("untuned", "tuned")}
         return {
-            "scores": {arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()},
+            "scores": {
+                arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()
+            },
             "p_values": {name: p_value(scores["untuned"][name], scores["tuned"][name]) for name in METRICS},
             "signatures": {name: score.signature for name, score in scores["tuned"].items()},
             "test_pairs": len(test),

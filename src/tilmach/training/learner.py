@@ -31,7 +31,7 @@ class Learner:
         if hardware.runs_kernels(model):
             int8 = hardware.precision == "int8"
             self.ops = KernelOps(hardware.dtype, int8)
-            output_layer = Int8OutputLayer if int8 and not model.output_matrix.requires_grad else KernelOutputLayer
+            output_layer = Int8OutputLayer if int8 else KernelOutputLayer
         elif recipe.compile:
             for layer in (*model.encoder.layers, *model.decoder.layers):
                 layer.compile(dynamic=True)
@@ -44,7 +44,9 @@ class Learner:
             for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
         ]
         self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self.scaler = torch.amp.GradScaler(hardware.device.type, 2.0**12, enabled=hardware.precision == "float16")
+        self.scaler = torch.amp.GradScaler(
+            hardware.device.type, 2.0**12, enabled=hardware.precision == "float16"
+        )
 
     def update(self, batches: Batches, pairs: Indices, rate: float, seed: int) -> Tensor:
         """Return the mean loss per target token, without smoothing and without waiting for the device."""
@@ -64,15 +66,18 @@ class Learner:
             group["lr"] = rate
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        if self.model.output_matrix.requires_grad:
-            self.output.refresh()
+        self._refresh()
         # A gradient that is not finite has just spoiled the weights, unless the scaler skipped the step.
         return loss if self.scaler.is_enabled() else loss + 0 * length
 
     def _accumulate(self, batches: Batches, pairs: Indices) -> Tensor:
         model, tokens = self.model.train(), batches.target_tokens(pairs)
         for weight in self.weights.values():
-            if weight is model.embedding or weight is model.decoder_embedding or weight is model.output_matrix:
+            if (
+                weight is model.embedding
+                or weight is model.decoder_embedding
+                or weight is model.output_matrix
+            ):
                 weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.zero_()
             else:
                 weight.grad = None
@@ -93,7 +98,9 @@ class Learner:
             self.output.chunk_rows = max(16, self.output.chunk_rows // 2)
             log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
         else:
-            raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
+            raise TilmachError(
+                "Even one sentence does not fit in memory; use a smaller model or --method lora."
+            )
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next update depends on."""
@@ -110,6 +117,10 @@ class Learner:
                 weight.detach().copy_(value)
             else:
                 self.optimizer.state[weight][kind] = value.to(weight.device, copy=True)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.ops.refresh()
         if self.model.output_matrix.requires_grad:
             self.output.refresh()
 
@@ -117,4 +128,6 @@ class Learner:
 def _is_out_of_memory(error: Exception) -> bool:
     # Only CUDA has an error type for it.
     words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        word in str(error) for word in words
+    )

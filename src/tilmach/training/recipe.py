@@ -11,14 +11,23 @@ from tilmach.training.data_settings import DataSettings
 
 DEFAULT_MODEL = "facebook/nllb-200-distilled-600M"
 
-EXECUTION_SETTINGS = {"device", "precision", "micro_batch_tokens", "recompute", "compile", "checkpoint_seconds"}
+EXECUTION_SETTINGS = {
+    "device",
+    "precision",
+    "micro_batch_tokens",
+    "recompute",
+    "compile",
+    "checkpoint_seconds",
+}
 """These say how a run is carried out and not which run it is, so they may change when it resumes."""
 
 
 class Recipe(DataSettings):
     source: str = Field(description="The source language (`--from`).")
     target: str = Field(description="The target language (`--to`).")
-    model: str = Field(DEFAULT_MODEL, description="The base model: a Hugging Face name or a checkpoint folder.")
+    model: str = Field(
+        DEFAULT_MODEL, description="The base model: a Hugging Face name or a checkpoint folder."
+    )
     method: Method = Field(DEFAULT_METHOD, description="What learns: `lora+bottleneck`, `lora` or `full`.")
     adapters: AdapterSettings = AdapterSettings()
     encoding: str = Field("utf-8", description="Encoding of the corpus files.")
@@ -46,7 +55,9 @@ class Recipe(DataSettings):
         None, ge=1, description="Target tokens an update; by default 1,024 on a CPU and up to 8,192 on a GPU."
     )
     label_smoothing: float = Field(0.1, ge=0, lt=1, description="Probability spread evenly over all tokens.")
-    dropout: float | None = Field(None, ge=0, lt=1, description="Replaces every dropout rate that the model uses.")
+    dropout: float | None = Field(
+        None, ge=0, lt=1, description="Replaces every dropout rate that the model uses."
+    )
     clip_norm: float = Field(1.0, gt=0, description="Gradients longer than this are scaled down to it.")
     weight_decay: float = Field(0.0, ge=0, description="AdamW's decay, on matrices only.")
 

@@ -30,7 +30,11 @@ def needed_tokens(direction: Direction, targets: TokenStore) -> Tensor:
             letters[letter] += counts[token]
     ranked = letters.most_common()
     before = np.cumsum([0, *(count for _, count in ranked)])
-    alphabet = {letter for (letter, _), seen in zip(ranked, before, strict=False) if seen < _LETTER_COVERAGE * before[-1]}
+    alphabet = {
+        letter
+        for (letter, _), seen in zip(ranked, before, strict=False)
+        if seen < _LETTER_COVERAGE * before[-1]
+    }
 
     spelt = [
         token

@@ -50,7 +50,9 @@ def load_translator(
 
 
 def base_translator(base: Checkpoint, direction: Direction, hardware: Hardware) -> Translator:
-    return _translator(Tuned(base.load_model(hardware.storage_dtype), None), direction, hardware, base.fingerprint)
+    return _translator(
+        Tuned(base.load_model(hardware.storage_dtype), None), direction, hardware, base.fingerprint
+    )
 
 
 def run_translator(run: RunFolder, base: Checkpoint, direction: Direction, hardware: Hardware) -> Translator:
@@ -68,5 +70,7 @@ def _direction(
 ) -> Direction:
     source, target = (given or default for given, default in zip(asked, usual or (None, None), strict=True))
     if source is None or target is None:
-        raise LanguageError(f"{base.name} translates between several languages; name two with --from and --to.")
+        raise LanguageError(
+            f"{base.name} translates between several languages; name two with --from and --to."
+        )
     return base.tokenizer().direction(source, target)
