@@ -180,18 +180,25 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
 @pytest.mark.parametrize("count", [1, 6])
 def test_the_fused_scan_finds_the_best_allowed_tokens(standin, count):
     model, _ = load(standin("marian"))
+    torch.manual_seed(0)
     model.embedding.data = torch.randn(3001, 64)
     model.logits_bias = torch.randn(3001)
     output = Int8OutputLayer(model, torch.float32, kept=torch.arange(3001))
     states, bans = torch.randn(9, 64), torch.where(torch.rand(output.width) < 0.3, -torch.inf, 0.0)
-    logits = output.logits(states)
+    plain = OutputLayer(model, torch.float32)
+    logits = plain.logits(states)
     expected = (*(logits + bans).topk(count), logits.logsumexp(1))
-    torch.testing.assert_close(tuple(output.best(states, count, bans, torch.inf)), expected)
-    torch.testing.assert_close(tuple(OutputLayer.best(output, states, count, bans, torch.inf)), expected)
+    torch.testing.assert_close(tuple(plain.best(states, count, bans, torch.inf)), expected)
+    found = output.best(states, count, bans, torch.inf)
+    torch.testing.assert_close(tuple(found[:2]), expected[:2])
+    torch.testing.assert_close(found.normalisers, expected[2], atol=15 * INT8_ERROR, rtol=0)
 
 
-@pytest.mark.parametrize("features", ["+avx2,+fma,+f16c,+avx,-avx512f"])
-def test_a_processor_without_vnni_gets_right_answers(features, request):
+@pytest.mark.parametrize("extras", ["", ",+avxvnni", ",+avx512f,+avx512bw"])
+def test_older_processors_get_right_answers(extras, request):
+    features = "+avx,+avx2,+fma,+f16c" + extras
+    if not set(features.replace("+", "").split(",")) <= processor.FEATURES:
+        pytest.skip("this processor cannot stand in for that one")
     pretend = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
     chosen = "int8_products or huge_feature or fused_scan or cached_attention"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]

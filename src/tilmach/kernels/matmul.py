@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tilmach.kernels import memory
 from tilmach.kernels.processor import HAS_AVX512, HAS_VNNI
-from tilmach.kernels.program import Address, Kernel, Program, run, share, threads
+from tilmach.kernels.program import ROWS_WORTH_A_THREAD, Address, Kernel, Program, run, share, threads
 from tilmach.kernels.quantize import PANEL, PANEL_HEADER, ROW_HEADER, pack_weights, quantize_inputs
 from tilmach.kernels.simd import (
     F32,
@@ -130,16 +130,19 @@ def _multiply(
     part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, panels: Address, panel_size: int,
     outputs: int, bias: Address, out: Address, out_stride: int, accumulate: int,
 ) -> None:  # fmt: skip
-    tile = allocate_tile()
-    blocks = rows * width // _INPUT_BYTES_IN_CACHE + 1
+    top, bottom, left, right = 0, rows, 0, (outputs + PANEL - 1) // PANEL
+    if rows >= ROWS_WORTH_A_THREAD * parts:
+        top, bottom = share(part, parts, rows)
+    else:
+        left, right = share(part, parts, right)
+    tile, blocks = allocate_tile(), (bottom - top) * width // _INPUT_BYTES_IN_CACHE + 1
     for block in range(blocks):
-        start, stop = share(block, blocks, rows)
-        for number in range(*share(part, parts, (outputs + PANEL - 1) // PANEL)):
-            column = number * PANEL
+        start, stop = share(block, blocks, bottom - top)
+        for column in range(left * PANEL, right * PANEL, PANEL):
             multiply_panel(
-                x + start * x_stride, x_stride, stop - start, width, panels + number * panel_size,
+                x + (top + start) * x_stride, x_stride, stop - start, width, panels + column // PANEL * panel_size,
                 min(PANEL, outputs - column), bias + 4 * column if bias else 0,
-                out, start * out_stride + column, out_stride, accumulate, tile,
+                out, (top + start) * out_stride + column, out_stride, accumulate, tile,
             )  # fmt: skip
     release(tile)
 
@@ -158,7 +161,10 @@ def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
 
 def quantize(program: Program, x: Tensor, width: int, empty: Allocator) -> Tensor:
     integers = empty(x.shape[0], ROW_HEADER + width, torch.uint8)
-    program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers)
+    # A transposed view is split by whole tiles, which other calls' shares of the rows do not line up with.
+    program.add(
+        quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1)
+    )
     return integers
 
 
@@ -202,7 +208,9 @@ class PackedMatrix:
             piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
             width = min(_SEGMENT, self.inputs - start)
             arguments = quantize(program, piece, width, empty), width, panels, self.outputs, bias, out
-            program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads())
+            program.add(
+                _multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True
+            )
 
 
 def weight_gradient(dy: Tensor, x: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:

@@ -7,8 +7,10 @@ arguments: which part of the work to do, of how many parts, and the number of ro
 import os
 import struct
 import threading
+import zlib
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -36,18 +38,28 @@ Address = int
 Argument = Tensor | int | float | None
 
 _MOST_ARGUMENTS = 24
-_FUNCTION, _BY_ROWS, _PARTS, _ROWS = range(4)
+_FUNCTION, _PARTS, _ROWS = range(3)
 _LINE_LENGTH = _ROWS + _MOST_ARGUMENTS
 _PATIENT_SPINS = 2000
+ROWS_WORTH_A_THREAD = 24
 # Numba's fallback thread pool cannot be entered from two threads at once.
 _pool = threading.Lock()
+
+
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def _versioned(function: Callable[..., None]) -> Callable[..., None]:
+    """Numba's disk cache notices changes to a function's own file only, and kernels draw on several."""
+    function.__qualname__ += f"_{_SOURCES:x}"
+    return function
 
 
 class Kernel:
     """Compiled on first use and kept on disk. Floats arrive as their bits, for `as_real`."""
 
     def __init__(self, function: Callable[..., None]) -> None:
-        self.function = function
+        self.function = _versioned(function)
         self.arity = function.__code__.co_argcount
 
     @cached_property
@@ -66,23 +78,39 @@ def threads() -> int:
 
 
 class Program:
+    """With many rows, each thread takes its own through every call, so that nothing waits and nothing crosses
+    between the cores' caches. With few, the threads share each call, so that each reads only part of a matrix.
+    """
+
     def __init__(self) -> None:
         self._lines: list[list[int]] = []
         self._table: NDArray[np.int64] | None = None
+        self.splits_by_rows = True
         self.tensors: list[Tensor] = []
         """What the calls point at, held so that it outlives them."""
 
-    def add(self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0) -> None:
-        """Append a call, split by rows unless `parts` is given. A matrix becomes its address and row stride."""
-        line = [kernel.compiled.address, not parts, parts or 2 * threads(), rows]
+    def add(
+        self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0, by_rows: bool = False
+    ) -> None:
+        """Append a call. A matrix becomes its address and row stride.
+
+        The kernel splits its work by rows unless `parts` is given. With `by_rows`, it does even then, whenever
+        each part gets ROWS_WORTH_A_THREAD.
+        """
+        self.splits_by_rows &= not parts or by_rows
+        line = [kernel.compiled.address, parts, rows]
         for argument in arguments:
             if isinstance(argument, Tensor):
-                assert argument.stride(-1) == 1 or argument.shape[-1] == 1
-                assert argument.dtype != torch.float64 and argument.is_cpu
+                strides, dtype = argument.stride(), argument.dtype
+                assert (
+                    (strides[-1] == 1 or argument.shape[-1] == 1)
+                    and dtype != torch.float64
+                    and argument.is_cpu
+                )
                 self.tensors.append(argument)
-                line.append(argument.data_ptr() + (argument.dtype == torch.bfloat16))
-                if argument.ndim == 2:
-                    line.append(argument.stride(0))
+                line.append(argument.data_ptr() + (dtype == torch.bfloat16))
+                if len(strides) == 2:
+                    line.append(strides[0])
             elif isinstance(argument, float):
                 line.append(struct.unpack("i", struct.pack("f", argument))[0])
             else:
@@ -97,9 +125,11 @@ class Program:
             self._table = np.array(self._lines, np.int64)
         if rows is not None:
             self._table[:, _ROWS] = rows
+        count = threads()
+        apart = self.splits_by_rows and (rows or self._lines[0][_ROWS]) >= ROWS_WORTH_A_THREAD * count
         with _pool:
-            numba.set_num_threads(count := threads())
-            _execute(self._table, np.zeros(32, np.int64), count)
+            numba.set_num_threads(count)
+            _execute(self._table, np.zeros(32, np.int64), count, apart)
 
 
 def run(kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0) -> None:
@@ -138,13 +168,17 @@ def _invoke(b: ir.IRBuilder, line: Value, part: Value, parts: Value) -> None:
 
 
 @helper
-def _work(table: Address, lines: int, claimed: Address, finished: Address) -> None:
+def _work_apart(first: Address, end: Address, worker: int, workers: int) -> None:
+    for line in range(first, end, 8 * _LINE_LENGTH):
+        _invoke(line, worker, workers)
+
+
+@helper
+def _work_together(first: Address, end: Address, claimed: Address, finished: Address, workers: int) -> None:
     """Claim parts one at a time. A thread waits only for parts already claimed, so none can deadlock."""
     task, start = _increment(claimed), 0
-    for line in range(table, table + 8 * _LINE_LENGTH * lines, 8 * _LINE_LENGTH):
-        parts = get_int(line, _PARTS)
-        if get_int(line, _BY_ROWS):
-            parts = min(parts, get_int(line, _ROWS))
+    for line in range(first, end, 8 * _LINE_LENGTH):
+        parts = get_int(line, _PARTS) or min(workers, get_int(line, _ROWS))
         while task < start + parts:
             spins = 0
             while _poll(finished) < start:
@@ -159,7 +193,11 @@ def _work(table: Address, lines: int, claimed: Address, finished: Address) -> No
 
 
 @numba.njit(parallel=True, nogil=True, cache=True)
-def _execute(table: NDArray[np.int64], counters: NDArray[np.int64], workers: int) -> None:
-    start, claimed, lines = np.int64(table.ctypes.data), np.int64(counters.ctypes.data), len(table)
-    for _ in numba.prange(workers):  # type: ignore[attr-defined]
-        _work(start, lines, claimed, claimed + 128)
+@_versioned
+def _execute(table: NDArray[np.int64], counters: NDArray[np.int64], workers: int, apart: bool) -> None:
+    first, claimed, size = np.int64(table.ctypes.data), np.int64(counters.ctypes.data), 8 * table.size
+    for worker in numba.prange(workers):  # type: ignore[attr-defined]
+        if apart:
+            _work_apart(first, first + size, np.int64(worker), workers)
+        else:
+            _work_together(first, first + size, claimed, claimed + 128, workers)

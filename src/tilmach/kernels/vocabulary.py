@@ -140,6 +140,26 @@ def merge_scans(
 
 
 @Kernel
+def rescore(
+    part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, matrix: Address, matrix_stride: int,
+    bias: Address, scores: Address, count: int, best: Address, best_stride: int, normalisers: Address,
+) -> None:  # fmt: skip
+    """Replace the best tokens' 8-bit logits by exact ones, sort them again, and mend the normaliser to suit."""
+    for row in range(*share(part, parts, rows)):
+        start, normaliser, mass = row * count, get_real(normalisers, row), 1.0
+        for n in range(count):
+            rough, token, sums = get_real(scores, start + n), get_int(best, start + n), splat(0.0)
+            if rough == -math.inf:
+                break
+            for i in range(0, width, LANES):
+                sums += load(x, row * x_stride + i) * load(matrix, token * matrix_stride + i)
+            exact = total(sums) + get_real(bias, token)
+            mass += math.exp(exact - normaliser) - math.exp(rough - normaliser)
+            _insert(scores, best, start, n + 1, exact, token)
+        put_real(normalisers, row, normaliser + math.log(max(mass, 1e-6)))
+
+
+@Kernel
 def loss_gradient(
     part: int, parts: int, rows: int, logits: Address, stride: int, size: int, labels: Address, smoothing: int,
     losses: Address,

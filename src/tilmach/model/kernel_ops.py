@@ -178,6 +178,7 @@ class KernelOps(Ops):
 
     def attend_cached(self, queries: Tensor, cells: Tensor, scope: Cached, heads: Heads) -> Tensor:
         out = self._empty(queries.shape[0], queries.shape[1], self.dtype)
+        assert queries.dtype == self.dtype == torch.float32
         where = cells, scope.table, scope.line, scope.length
         settings = heads.count, float(heads.scale), *_matrix(scope.bias)
         self._call(cache.attend_cached, queries.shape[0], queries, *where, *settings, out)

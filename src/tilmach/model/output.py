@@ -14,6 +14,9 @@ from tilmach.model.seq2seq import Seq2Seq
 
 _ALIGNMENT = 256
 _TOP_BLOCK = 128
+_SPARE_SURVIVORS = 2
+_ROUNDING = 0.5
+"""More than 8 bits shift one logit against another."""
 
 
 class Candidates(NamedTuple):
@@ -138,7 +141,8 @@ class Int8OutputLayer(KernelOutputLayer):
     """The output matrix in 8 bits."""
 
     def refresh(self) -> None:
-        self._forwards = PackedMatrix.of(self._rows(self.model.output_matrix))
+        self._matrix = self._rows(self.model.output_matrix)
+        self._forwards = PackedMatrix.of(self._matrix)
         self._backwards: PackedMatrix | None = None
 
     def logits(self, states: Tensor) -> Tensor:
@@ -148,28 +152,25 @@ class Int8OutputLayer(KernelOutputLayer):
         return logits
 
     def best(self, states: Tensor, count: int, bans: Tensor, margin: float) -> Candidates:
-        rows, parts, program = len(states), threads(), Program()
-        (panels,) = self._forwards.segments
-        lists = torch.empty(rows, parts, count + 2), torch.empty(rows, parts, count + 2, dtype=torch.int64)
-        best = Candidates(
-            torch.empty(rows, count), torch.empty(rows, count, dtype=torch.int64), torch.empty(rows)
-        )
-        product = (
-            quantize(program, self._scaled(states), states.shape[1], empty),
-            states.shape[1],
-            panels,
-            self._forwards.outputs,
-        )
+        """Screen the vocabulary in 8 bits, then score the survivors exactly."""
+        (rows, width), parts, program = states.shape, threads(), Program()
+        x, (panels,), survivors = self._scaled(states), self._forwards.segments, count + _SPARE_SURVIVORS
+        lists = [
+            torch.empty(rows, parts, survivors + 2, dtype=dtype) for dtype in (torch.float32, torch.int64)
+        ]
+        best = empty(rows, survivors, torch.float32), empty(rows, survivors, torch.int64), torch.empty(rows)
+        product = quantize(program, x, width, empty), width, panels, self._forwards.outputs, self.bias
         program.add(
-            vocabulary.scan_logits, rows, *product, self.bias, bans, count, float(margin), *lists, parts=parts
+            vocabulary.scan_logits, rows, *product, bans, survivors, margin + _ROUNDING, *lists, parts=parts
         )
-        program.add(vocabulary.merge_scans, rows, *lists, parts, count, *best)
+        program.add(vocabulary.merge_scans, rows, *lists, parts, survivors, *best)
+        program.add(vocabulary.rescore, rows, x, width, self._matrix, self.bias, *best)
         program.run()
-        return best
+        return Candidates(best[0][:, :count], best[1][:, :count].contiguous(), best[2])
 
     def _states_gradient(self, d_logits: Tensor) -> Tensor:
         if self._backwards is None:
-            self._backwards = PackedMatrix.of(self._rows(self.model.output_matrix).T, _ALIGNMENT)
+            self._backwards = PackedMatrix.of(self._matrix.T, _ALIGNMENT)
         gradient = empty(len(d_logits), self._backwards.outputs, torch.float32)
         self._backwards.apply(d_logits, None, gradient)
         return gradient

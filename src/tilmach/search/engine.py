@@ -21,7 +21,7 @@ from tilmach.search.sampling import draws_for, sample
 from tilmach.search.settings import Hypothesis, Request, SearchSettings
 from tilmach.search.steppers import Stepper
 
-MARGIN = 2.0
+MARGIN = 1.5
 """How far behind, in log-probability, a beam counts as hopeless. See docs/performance.md."""
 _SPARES_FOR_REPEATS = 16
 

@@ -63,7 +63,7 @@ class Runtime:
         return self._stepper
 
     def _capacity(self, beam: int, least_cells: int) -> Capacity:
-        device, rows, cache_bytes = self._model.device, 64 if beam == 1 else 192, _HOST_CACHE_BYTES
+        device, rows, cache_bytes = self._model.device, 96 if beam == 1 else 192, _HOST_CACHE_BYTES
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + spare

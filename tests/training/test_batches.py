@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilmach.training.batches import Batches
+from tilmach.training.recipe import Recipe
+from tilmach.training.schedule import Progress, rate_factor
+from tilmach.training.token_cache import TokenStore
+
+
+def store(sentences):
+    return TokenStore(np.concatenate(sentences).astype(np.int32), np.cumsum([0, *map(len, sentences)]))
+
+
+def sentences_of(tokens, lengths):
+    return [tuple(part.tolist()) for part in tokens.split(lengths.tolist())]
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.integers(2, 30)), min_size=1, max_size=40),
+    st.integers(1, 200),
+    st.integers(1, 200),
+)
+def test_an_epoch_holds_every_pair_once_and_aligned(lengths, budget, pass_budget):
+    sources, targets = (
+        [tuple(range(100 * n, 100 * n + pair[side])) for n, pair in enumerate(lengths)] for side in (0, 1)
+    )
+    batches, seen = Batches(store(sources), store(targets), budget, seed=3), []
+    for step in range(batches.per_epoch, 2 * batches.per_epoch):
+        assert 0 < batches.target_tokens(batches.update(step)) <= budget + 30
+        for batch in batches.passes(batches.update(step), pass_budget, torch.device("cpu")):
+            sides = [
+                (batch.source.tokens, batch.source),
+                (batch.target.tokens, batch.target),
+                (batch.labels, batch.target),
+            ]
+            seen += zip(*(sentences_of(tokens, packed.lengths) for tokens, packed in sides), strict=True)
+    assert sorted(seen) == [
+        (source, target[:-1], target[1:]) for source, target in zip(sources, targets, strict=True)
+    ]
+
+
+def test_the_rate_rises_then_falls_by_steps_or_by_the_clock():
+    by_steps, by_clock = (
+        Recipe(source="en", target="de", steps=1000),
+        Recipe(source="en", target="de", minutes=1),
+    )
+    expected = pytest.approx([0.5, 1, 0.5, 0])
+    assert [rate_factor(by_steps, Progress(step=step)) for step in (25, 50, 525, 1000)] == expected
+    assert [rate_factor(by_clock, Progress(9, seconds)) for seconds in (1.5, 3, 31.5, 60)] == expected

@@ -1,0 +1,257 @@
+"""The real `train`, on a toy task that a tiny model can learn."""
+
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from filelock import FileLock
+from safetensors.torch import load_file, save_file
+from tiny import needs_kernels
+
+import tilmach
+from tilmach.errors import InputError, ModelError, TilmachError
+from tilmach.training.learner import Learner
+
+NUMBERS = {"one": "ein", "two": "zwei", "red": "Hund", "green": "Buch", "dog": "Mann", "book": "Haus"}
+QUICK = {
+    "source": "en",
+    "target": "de",
+    "batch_tokens": 200,
+    "learning_rate": 0.003,
+    "filters": False,
+    "beam": 1,
+}
+QUICK |= {"held_out": {"dev": 8, "test": 8}, "adapters": {"attention_reduction": 4}, "device": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    chance, path = random.Random(0), tmp_path_factory.mktemp("corpus") / "toy.tsv"
+    rows = {tuple(chance.choices(list(NUMBERS), k=chance.randint(3, 5))) for _ in range(400)}
+    path.write_text(
+        "".join(f"{' '.join(row)}\t{' '.join(NUMBERS[w] for w in row)}\n" for row in sorted(rows))
+    )
+    return path
+
+
+@pytest.fixture
+def train(corpus, standin, tmp_path):
+    def run(name="run", family="t5", **settings):
+        return tilmach.train(corpus, output=tmp_path / name, **{"model": standin(family)} | QUICK | settings)
+
+    return run
+
+
+def assert_same_weights(first, second):
+    ours, theirs = (load_file(folder / "weights.safetensors") for folder in (first, second))
+    assert ours
+    torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+
+
+def before_update(monkeypatch, number, action):
+    """Call `action(learner)` just before that update, once."""
+    calls, update = [], Learner.update
+
+    def spied(learner, *arguments):
+        calls.append(None)
+        if len(calls) == number:
+            action(learner)
+        return update(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "update", spied)
+
+
+@pytest.mark.parametrize(
+    ("family", "method", "trim"),
+    [
+        ("t5", "lora+bottleneck", False),
+        ("mbart-cc25", "full", False),
+        ("marian", "lora", False),
+        ("nllb", "full", True),
+    ],
+)
+def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, family, method, trim):
+    summary = train(family=family, method=method, trim=trim, steps=60)
+    assert summary.scores.tuned.chrf > summary.scores.untuned.chrf + 5
+    assert json.loads((tmp_path / "run" / "summary.json").read_text()) == summary.to_json()
+
+    run = (tmp_path / "run").rename(tmp_path / "moved")
+    tilmach.translate(run, run / "test.source.txt", output=tmp_path / "out.txt", beam=1, device="cpu")
+    [system] = tilmach.score(tmp_path / "out.txt", ref=run / "test.reference.txt", to="de").to_json()[
+        "systems"
+    ]
+    assert system["chrf"] == pytest.approx(summary.scores.tuned.chrf, abs=1e-3)
+    assert tilmach.inspect(run).trainable_parameters == summary.trainable_parameters
+
+
+@pytest.mark.parametrize("method", ["lora+bottleneck", "full"])
+@pytest.mark.parametrize(
+    "fast",
+    [
+        pytest.param({"precision": "int8"}, marks=needs_kernels),
+        {"precision": "bfloat16"},
+        {"precision": "float16"},
+        {"precision": "float32", "micro_batch_tokens": 150, "recompute": True},
+        pytest.param({"precision": "float32", "compile": True}, marks=pytest.mark.slow),
+        pytest.param(
+            {"device": "cuda"}, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+        ),
+    ],
+    ids=lambda settings: "-".join(map(str, settings.values())),
+)
+def test_each_fast_path_follows_the_plain_loss_curve(train, method, fast):
+    common = {"family": "mbart-50", "method": method, "steps": 20, "dropout": 0, "learning_rate": 0.001}
+    plain, found = train("plain", precision="float32", **common), train("fast", **common, **fast)
+    assert plain.losses[-1][1] < 0.9 * plain.losses[0][1]
+    tolerance = 1e-3 if fast.get("precision") == "float32" else 0.03
+    assert [loss for _, loss in found.losses] == pytest.approx(
+        [loss for _, loss in plain.losses], rel=tolerance
+    )
+
+
+def test_recomputing_redraws_the_same_dropout(train, tmp_path):
+    train("kept", steps=20)
+    train("recomputed", steps=20, recompute=True)
+    assert_same_weights(tmp_path / "kept", tmp_path / "recomputed")
+
+
+@pytest.mark.parametrize("method", ["lora+bottleneck", "full"])
+def test_ctrl_c_loses_nothing(train, tmp_path, monkeypatch, method):
+    whole = train("whole", steps=30, validate_every=10, method=method)
+    before_update(monkeypatch, 17, lambda _: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train("cut", steps=30, validate_every=10, method=method)
+    resumed = train("cut", steps=30, validate_every=10, method=method)
+    assert whole.best_step > 17 and resumed.scores == whole.scores
+    assert_same_weights(tmp_path / "whole", tmp_path / "cut")
+
+
+def test_a_killed_command_resumes_to_the_same_weights(corpus, standin, tmp_path):
+    config = tmp_path / "settings.toml"
+    config.write_text(
+        'source = "en"\ntarget = "de"\nbatch_tokens = 200\ncheckpoint_seconds = 0\nfilters = false\n'
+    )
+    command = [sys.executable, "-m", "tilmach", "train", corpus, "--model", standin("t5"), "--config", config]
+    command += ["--steps", "60", "--device", "cpu", "-o"]
+    victim = subprocess.Popen([*command, tmp_path / "cut"], stderr=subprocess.DEVNULL)
+    while victim.poll() is None and not (tmp_path / "cut" / "checkpoint.safetensors").exists():
+        time.sleep(0.01)
+    victim.kill()
+    victim.wait()
+    resumed = subprocess.run([*command, tmp_path / "cut"], capture_output=True, text=True, check=True)
+    assert "Resuming from step" in resumed.stderr and "untuned" in resumed.stdout
+    tilmach.train(
+        corpus, output=tmp_path / "whole", model=standin("t5"), config=config, steps=60, device="cpu"
+    )
+    assert_same_weights(tmp_path / "whole", tmp_path / "cut")
+    assert not list((tmp_path / "cut").glob("*checkpoint*"))
+
+
+def test_a_run_that_only_gets_worse_ships_the_untuned_model(train, monkeypatch):
+    scores = iter([30.0, 20.0, 25.0, 24.0, 23.0, 22.0])
+    monkeypatch.setattr("tilmach.training.job._Job._dev_score", lambda *_: next(scores))
+    summary = train(validate_every=2)
+    assert summary.steps == 10  # Three validations after the best tuned one.
+    assert summary.best_step == 0 and summary.scores.tuned == summary.scores.untuned
+
+
+def test_minutes_end_the_schedule(train):
+    summary = train(minutes=0.01)
+    assert summary.steps > 1 and summary.training_seconds >= 0.6
+
+
+def test_running_out_of_memory_shrinks_the_pass_and_goes_on(train, monkeypatch, caplog):
+    expected = train("roomy", steps=10, precision="float32", dropout=0)
+    from tilmach.model.seq2seq import Seq2Seq
+
+    forward = Seq2Seq.forward
+
+    def cramped(model, ops, batch):
+        if len(batch.labels) > 60:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return forward(model, ops, batch)
+
+    monkeypatch.setattr(Seq2Seq, "forward", cramped)
+    found = train("cramped", steps=10, precision="float32", dropout=0)
+    assert "Out of memory" in caplog.text
+    assert dict(found.losses) == pytest.approx(dict(expected.losses), rel=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["float32", "auto"])
+def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(
+    train, tmp_path, monkeypatch, precision
+):
+    before_update(monkeypatch, 5, lambda learner: next(iter(learner.weights.values())).data.fill_(torch.nan))
+    with pytest.raises(TilmachError, match="finite by step 5"):
+        train(steps=20, checkpoint_seconds=0, precision=precision, method="full", family="marian")
+    assert all(
+        tensor.isfinite().all() for tensor in load_file(tmp_path / "run" / "checkpoint.safetensors").values()
+    )
+
+
+def test_a_folder_is_never_overwritten(train, tmp_path):
+    first = train(steps=3)
+    before = {file.name: file.read_bytes() for file in (tmp_path / "run").iterdir()}
+    assert train(steps=3) == first
+    with pytest.raises(InputError, match=r"different run \(its steps is 3, not 4\)"):
+        train(steps=4)
+    with pytest.raises(InputError, match="different run"):
+        train(steps=3, source="de", target="en")
+    with FileLock(tmp_path / "run" / ".lock"), pytest.raises(InputError, match="Another process"):
+        train(steps=3)
+    assert {file.name: file.read_bytes() for file in (tmp_path / "run").iterdir()} == before
+    with pytest.raises(InputError, match="other files"):
+        train(".", steps=3)
+
+
+def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_path):
+    base = shutil.copytree(standin("t5"), tmp_path / "base")
+    train(steps=3, model=base)
+    weights = tmp_path / "run" / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-9])
+    with pytest.raises(ModelError, match="damaged or cut short"):
+        tilmach.load_translator(tmp_path / "run")
+    save_file({name: w * 2 for name, w in load_file(base / "model.safetensors").items()}, tmp_path / "new")
+    (tmp_path / "new").replace(base / "model.safetensors")
+    with pytest.raises(ModelError, match="have changed"):
+        tilmach.load_translator(tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"learning_rat": 1}, "no setting 'learning_rat'"),
+        ({"method": "prefix"}, "'method' cannot be 'prefix'"),
+        ({"minutes": 0}, "'minutes' cannot be 0"),
+        ({"target": "Germn"}, "German"),
+        ({"model": "./nowhere"}, "nowhere"),
+    ],
+)
+def test_bad_settings_get_a_sentence_and_leave_nothing(train, tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        train(**settings)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("family", ["mbart-50", "mbart-cc25"])
+def test_an_untuned_denoiser_does_not_translate(standin, family):
+    with pytest.raises(ModelError, match="never trained to translate"):
+        tilmach.load_translator(standin(family), "en", "de")
+
+
+def test_the_adapter_papers_count_comes_from_a_config_alone(standin, tmp_path):
+    config = json.loads((standin("mbart-cc25") / "config.json").read_text())
+    config |= {"d_model": 1024, "vocab_size": 250027}
+    for stack in ("encoder", "decoder"):
+        config |= {f"{stack}_layers": 12, f"{stack}_attention_heads": 16, f"{stack}_ffn_dim": 4096}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    counts = {method: tilmach.inspect(tmp_path, method=method) for method in (None, "lora", "full")}
+    assert [count.trainable_parameters for count in counts.values()] == [30_733_824, 2_359_296, 610_851_840]
+    assert counts[None].parameters == 610_851_840
