@@ -6,6 +6,8 @@ from pathlib import Path
 import polib
 import pytest
 from fake_translator import fake_translator
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lxml import etree
 
 from tilmach import InputError, translate
@@ -69,7 +71,7 @@ def check_with_msgfmt(file):
 )
 def test_a_template_gets_the_targets_plural_forms(tmp_path, target, forms):
     catalogue = polib.pofile(translated(tmp_path / "a.po", TEMPLATE, target=target))
-    assert [catalogue[0].msgstr, catalogue[2].msgstr] == ["OPEN %s NOW\n", "S_AVE AS"]
+    assert [catalogue[0].msgstr, catalogue[2].msgstr] == ["OPEN %s NOW\n", "SAVE _AS"]
     assert list(catalogue[1].msgstr_plural.values()) == forms
     assert [entry.fuzzy for entry in catalogue] == [True, True, True, False]
     assert catalogue.metadata["Language"] == target
@@ -201,3 +203,22 @@ def test_real_subtitles_change_only_in_their_words(file, tmp_path):
     translate(fake_translator(), file, output=(out := tmp_path / "out.srt"))
     assert out.read_text().upper().split() == file.read_text().upper().split()
     assert out.read_text() != file.read_text()
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.randoms(use_true_random=True))
+def test_inline_tags_stay_sound_however_the_model_moves_them(tmp_path_factory, random):
+    source = (
+        'a <g id="1">b. C <g id="2">d</g> e</g> f <g id="3">g</g> <bx id="4"/>h <x id="5"/> i<ex id="6"/> j'
+    )
+    document = f"<xliff><file><trans-unit><source>{source}</source></trans-unit></file></xliff>"
+
+    def shuffle(text, *_):
+        return " ".join(sorted(text.split(), key=lambda word: text.index(word) + random.gauss(0, 4)))
+
+    result = translated(tmp_path_factory.getbasetemp() / "any.xlf", document, shuffle)
+    target = etree.fromstring(result.encode()).find(".//target")
+    order = [element.get("id") for element in target.iterdescendants()]
+    assert sorted(order) == list("123456")
+    assert order.index("4") < order.index("6")
+    assert sorted(re.findall(r"\w", "".join(target.itertext()).lower())) == list("abcdefghij")

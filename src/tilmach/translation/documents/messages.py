@@ -11,7 +11,7 @@ from tilmach.translation.protection import masked
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.
-_ACCELERATOR = re.compile(r"(?:(?<![\w&~])|\b[A-Z][a-z]*(?=.[a-z]))([_&~])(?=[^\W\d_])")
+_ACCELERATOR = re.compile(r"(?:(?<![\w&~])|\b[A-Z][a-z]*(?=.[a-z])|(?<=[a-z])(?=&))([_&~])(?=[^\W\d_])")
 _MOST_WORDS_IN_A_LABEL = 12
 
 
@@ -60,8 +60,8 @@ def finish_message(translation: str, source: str, flags: list[str]) -> str:
     """Give a translation its source's accelerator, and escape a per cent sign that the model wrote."""
     if (at := _accelerator(source)) is not None:
         outline = masked(translation, find_spans(translation), " ")
-        key = re.search(source[at + 1], outline, re.IGNORECASE) or re.search(r"[^\W\d_]", outline)
-        place = key.start() if key else 0
+        keys = rf"\b{source[at + 1]}", source[at + 1], r"[^\W\d_]"  # the same key if possible
+        place = next((found.start() for key in keys if (found := re.search(key, outline, re.IGNORECASE))), 0)
         translation = translation[:place] + source[at] + translation[place:]
     if {"c-format", "python-format"} & set(flags) and "%" not in masked(source, find_spans(source), " "):
         outline = masked(translation, find_spans(translation), " ")
