@@ -123,6 +123,7 @@ def test_leaks_are_dropped(run, filters):
         ("We sold 15 cars in 2019.", "Wir haben 2019 50 Autos verkauft.", "numbers differ"),
         ("Cannot open %s for %(user)s.", "%s kann nicht geöffnet werden.", "placeholders differ"),
         ("The shop is closed for today.", "Der Laden ist zu zu zu zu zu.", "repetition"),
+        ("Cannot open %s: %m", "Fehler beim Öffnen: %m", "placeholders differ"),
         ("New York", "New York", None),
         ("No, no, no, no!", "Nein, nein, nein, nein!", None),
         ("It costs $5 at 3 pm.", "Um 15:00 Uhr kostet es fünf Dollar.", None),

@@ -106,7 +106,7 @@ def _required(text: str, spans: list[Span]) -> Counter[str]:
     for start, end, kind in spans:
         found = text[start:end]
         if _DATE_FIELD.fullmatch(found):  # each language has its own clock and calendar
-            return Counter(["a date format"])
+            return Counter(["a date format"] + ["%s"] * text.count("%s"))
         if kind is Kind.POSITIONAL or _ARGUMENT_NUMBER.match(found):  # reordering turns %s into %2$s
             required[_ARGUMENT_NUMBER.sub("%", found)] += 1
         elif kind is Kind.TAG:  # attributes hold titles and links, which are localised
