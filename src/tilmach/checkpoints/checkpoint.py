@@ -1,12 +1,14 @@
 """A pretrained model, from the hub or a folder. Each of its files is fetched and read when first needed."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import xxhash
 
+from tilmach.checkpoints.extension import Extension, Start
 from tilmach.checkpoints.families import model_spec, with_defaults
 from tilmach.checkpoints.store import CONFIG, Store, damaged, file_digest
 from tilmach.checkpoints.tokenizer import Tokenizer
@@ -28,6 +30,8 @@ _NOT_TRANSLATORS = re.compile(
     r"facebook/(mbart-large-(50|cc25)|bart-.*)|google/(mt5|t5-v1_1)-(small|base|large|xl|xxl)", re.IGNORECASE
 )
 _NLLB_ROWS = 256_206
+SCRATCH_MARK = "random_weights_fingerprint"
+"""A key of the config of a model made from scratch. Once trained, its weights no longer match the value."""
 
 
 class Checkpoint:
@@ -40,6 +44,20 @@ class Checkpoint:
         """The hub's commit; None for a folder."""
         self.config = with_defaults(store.read_json(CONFIG), self.name)
         self.spec = model_spec(self.config)
+        self.extension = Extension()
+
+    def extended(self, extension: Extension) -> "Checkpoint":
+        """Return the model of these files with `extension`, in place of any that this one has."""
+        return _Extended(self, extension) if extension else self
+
+    @cached_property
+    def added_rows(self) -> dict[str, int]:
+        """How many rows at the end of each of the loaded model's tables are new, by parameter name."""
+        from tilmach.checkpoints.weights import has_own_output
+
+        own_output = has_own_output(self._weight_files, self.config, self.spec, self.name)
+        has = {"embedding": True, "target_embedding": self.spec.target_vocab_size, "output": own_output}
+        return {name: len(self._starts[name]) for name in has if has[name]}
 
     def tokenizer(self) -> Tokenizer:
         return self._tokenizer
@@ -56,11 +74,13 @@ class Checkpoint:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the weight files' bytes, wherever they lie."""
-        return xxhash.xxh3_64_hexdigest("".join(map(file_digest, self._weight_files)).encode())
+        return weights_fingerprint(self._weight_files)
 
     @property
     def translates_untuned(self) -> bool:
         """False only for a known denoiser. In doubt it is true, since someone may have tuned the model."""
+        if SCRATCH_MARK in self.config:
+            return bool(self.config[SCRATCH_MARK] != self.fingerprint)
         if self.revision:
             return not _NOT_TRANSLATORS.fullmatch(self.name)
         config = self.config
@@ -85,9 +105,8 @@ class Checkpoint:
         hints = (
             f"{Path(self.name).name} {self.config.get('tokenizer_class')} {self.config.get('_name_or_path')}"
         )
-        if self.config["model_type"] != "m2m_100" or not (
-            "nllb" in hints.lower() or self.spec.vocab_size == _NLLB_ROWS
-        ):
+        is_nllb = "nllb" in hints.lower() or self.config["vocab_size"] == _NLLB_ROWS
+        if self.config["model_type"] != "m2m_100" or not is_nllb or SCRATCH_MARK in self.config:
             return None
         return (
             "NLLB's licence is CC-BY-NC-4.0, so it and models tuned from it are for non-commercial use only. "
@@ -98,6 +117,13 @@ class Checkpoint:
     @cached_property
     def _tokenizer(self) -> Tokenizer:
         return read_tokenizer(self._store, self.config, self.spec)
+
+    @cached_property
+    def _starts(self) -> dict[str, list[Start]]:
+        separate = self.spec.target_vocab_size
+        source = self.extension.new_rows("source" if separate else "both")
+        target = self.extension.new_rows("target") if separate else source
+        return {"embedding": source} | dict.fromkeys(("target_embedding", "output", "logits_bias"), target)
 
     @cached_property
     def _weight_files(self) -> list[Path]:
@@ -112,6 +138,40 @@ class Checkpoint:
     def _warn_of_licence(self) -> None:
         if self.licence_warning:
             log.warning(self.licence_warning)
+
+
+class _Extended(Checkpoint):
+    """`config` stays that of the files."""
+
+    def __init__(self, base: Checkpoint, extension: Extension) -> None:
+        super().__init__(base._store)
+        self._base, self.extension = base, extension
+        old = base.spec
+        self.spec = replace(
+            old,
+            vocab_size=old.vocab_size + len(self._starts["embedding"]),
+            target_vocab_size=old.target_vocab_size and old.target_vocab_size + len(self._starts["output"]),
+        )
+
+    def extended(self, extension: Extension) -> Checkpoint:
+        return self._base.extended(extension)
+
+    def load_model(self, dtype: "torch.dtype | None" = None) -> "Seq2Seq":
+        from tilmach.checkpoints.weights import with_new_rows
+
+        return with_new_rows(self._base.load_model(dtype), self.spec, self._starts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self._base.fingerprint
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return self._base.tokenizer().extended(self.extension, bool(self.spec.target_vocab_size))
+
+
+def weights_fingerprint(files: list[Path]) -> str:
+    return xxhash.xxh3_64_hexdigest("".join(map(file_digest, files)).encode())
 
 
 def open_checkpoint(name_or_folder: str | Path, revision: str | None = None) -> Checkpoint:

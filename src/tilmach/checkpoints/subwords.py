@@ -11,6 +11,7 @@ from typing import Any
 import xxhash
 
 SPACE = "▁"
+JOINERS = ("\u200c", "\u200d")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
 # Below this, starting SentencePiece's threads costs more than they save.
 _TEXTS_WORTH_THREADS = 64
@@ -67,6 +68,26 @@ class SentencePieces(Subwords):
             return encoded
         own_unk = self.processor.unk_id()
         return [[unk if token == own_unk else token + shift for token in tokens] for tokens in encoded]
+
+    def extended(self, names: list[str], scores: Mapping[str, float]) -> "SentencePieces":
+        """Return this model with a longer table, and with the pieces of `scores`, which `names` places."""
+        if not scores:
+            return SentencePieces(self.processor, names, self.unk, self._shift)
+        return SentencePieces(self.processor_with(scores), names, self.unk, None)
+
+    def processor_with(self, scores: Mapping[str, float], *, bare: bool = False) -> Any:
+        """Return the processor with more pieces. A `bare` one cuts text that is already normalised."""
+        proto = model_proto(self.processor.serialized_model_proto())
+        for text, score in scores.items():
+            index = self.processor.piece_to_id(text)
+            piece = proto.pieces.add() if self.processor.is_unknown(index) else proto.pieces[index]
+            piece.piece, piece.score = text, score
+            # The normaliser passes user-defined pieces through untouched.
+            piece.type = piece.USER_DEFINED if text in JOINERS else piece.NORMAL
+        if bare:
+            proto.ClearField("normalizer_spec")
+            proto.normalizer_spec.add_dummy_prefix = proto.normalizer_spec.remove_extra_whitespaces = False
+        return processor_for(proto)
 
     def encode_by_name(self, texts: Sequence[str]) -> list[list[int]]:
         """Look each piece up. A joint vocabulary can hold a letter that this side's model never saw."""
@@ -130,6 +151,12 @@ def model_proto(serialized: bytes = b"") -> Any:
     from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
     return ModelProto.FromString(serialized)
+
+
+def processor_for(proto: Any) -> Any:
+    from sentencepiece import SentencePieceProcessor
+
+    return SentencePieceProcessor(model_proto=proto.SerializeToString())
 
 
 def proto_from_json(definition: Mapping[str, Any], names: Sequence[str]) -> Any:

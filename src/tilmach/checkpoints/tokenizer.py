@@ -2,12 +2,16 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
+
+import langcodes
 
 from tilmach.checkpoints import language_codes
 from tilmach.checkpoints.direction import Direction, Frame
-from tilmach.checkpoints.subwords import SPACE, Subwords
+from tilmach.checkpoints.extension import Extension, SideName
+from tilmach.checkpoints.subwords import SPACE, SentencePieces, Subwords
 from tilmach.errors import LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, recognise_language
 
@@ -22,24 +26,41 @@ class Layout(NamedTuple):
     """What a language code looks like as a token; the group is the bare code."""
     appended: tuple[str, ...] = ()
     """The tokens that follow the subword model's pieces."""
+    new_code: str = ""
+    """How the family would spell a code that it lacks."""
+
+    def has_slot(self, slot: str) -> bool:
+        return slot in f"{self.source} {self.target}".split()
+
+    def code_for(self, language: Language) -> str:
+        long = language.code
+        with suppress(LookupError):
+            long = langcodes.Language.make(long).to_alpha3()
+        script = f"_{language.script}" if language.script in language.tag else ""
+        return self.new_code.format(
+            short=language.code, long=long, script=language.script, odd_script=script, place=script or "_XX"
+        )
 
 
-_FAIRSEQ_CODE = r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3})"
-_M2M100 = Layout("S X </s>", "START T X </s>", r"__([a-z]{2,3}(?:[-_]\w+)?)__")
+_FAIRSEQ_CODE = r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3}(?:_[A-Z]{2}|_\d{3})?(?:-x-\w+)?)"
+_MBART_CODE = "{short}{place}"
+_M2M100 = Layout(
+    "S X </s>", "START T X </s>", r"__([a-z]{2,3}(?:[-_]\w+)?)__", new_code="__{short}{odd_script}__"
+)
 
 LAYOUTS = {
-    "mbart-cc25": Layout("X </s> S", "T X </s> T", _FAIRSEQ_CODE, language_codes.MBART_25),
+    "mbart-cc25": Layout("X </s> S", "T X </s> T", _FAIRSEQ_CODE, language_codes.MBART_25, _MBART_CODE),
     # mBART is trained from its last label, whatever start token a config names.
-    "mbart-50": Layout("S X </s>", "</s> T X </s>", _FAIRSEQ_CODE, language_codes.MBART_50),
-    "nllb": Layout("S X </s>", "START T X </s>", _FAIRSEQ_CODE, language_codes.NLLB),
+    "mbart-50": Layout("S X </s>", "</s> T X </s>", _FAIRSEQ_CODE, language_codes.MBART_50, _MBART_CODE),
+    "nllb": Layout("S X </s>", "START T X </s>", _FAIRSEQ_CODE, language_codes.NLLB, "{long}_{script}"),
     "m2m100": _M2M100._replace(appended=tuple(f"__{code}__" for code in language_codes.M2M100)),
     "wmt21": _M2M100._replace(appended=tuple(f"__{code}__" for code in language_codes.WMT21)),
     "marian": Layout("X </s>", "START X </s>", r">>(.+)<<"),
-    "marian-multi": Layout("T X </s>", "START X </s>", r">>(.+)<<"),
+    "marian-multi": Layout("T X </s>", "START X </s>", r">>(.+)<<", new_code=">>{long}{odd_script}<<"),
     "bart": Layout("<s> X </s>", "START <s> X </s>"),
     "t5": Layout("PROMPT X </s>", "START X </s>", r"<2([\w-]+)>"),
     # The tag was written as text in training, so SentencePiece put a space before it.
-    "madlad": Layout(f"{SPACE} T X </s>", "START X </s>", r"<2([\w-]+)>"),
+    "madlad": Layout(f"{SPACE} T X </s>", "START X </s>", r"<2([\w-]+)>", new_code="<2{short}{odd_script}>"),
 }
 
 
@@ -60,6 +81,7 @@ class Tokenizer:
     fixed_source: Language | None = None
     """The one language that an OPUS-MT model reads, if its files name one; likewise `fixed_target`."""
     fixed_target: Language | None = None
+    extension: Extension = field(default_factory=Extension)
 
     @property
     def default_languages(self) -> tuple[Language, Language] | None:
@@ -75,21 +97,35 @@ class Tokenizer:
             if match and re.match(r"[a-z]{2,3}(?![a-z])", match[1])
         }
 
+    def accepts(self, slot: str, language: Language) -> bool:
+        """Whether `language` can be the source ("S") or the target ("T")."""
+        fixed = self.fixed_source if slot == "S" else self.fixed_target
+        own = [fixed.given] if fixed else []
+        if self.layout.has_slot(slot):
+            return bool(find_tag(language, [*self.codes, *own]))
+        added = self.extension.sources if slot == "S" else self.extension.targets
+        return not fixed or bool(find_tag(language, [*own, *added]))
+
+    def extended(self, extension: Extension, separate_tables: bool) -> "Tokenizer":
+        source = _extended(self.source, extension, "source", separate_tables)
+        shared = self.target is self.source
+        target = source if shared else _extended(self.target, extension, "target", separate_tables)
+        return replace(self, source=source, target=target, extension=extension)
+
     def direction(self, source: Language, target: Language) -> Direction:
-        words = f"{self.layout.source} {self.layout.target}".split()
         slots = {"START": [self.start]}
         for slot, language, fixed, verb in (
             ("S", source, self.fixed_source, "from"),
             ("T", target, self.fixed_target, "into"),
         ):
-            if slot in words:
+            if self.layout.has_slot(slot):
                 slots[slot] = self._code(language, fixed)
-            elif fixed and not find_tag(language, [fixed.given]):
+            elif fixed and not self.accepts(slot, language):
                 raise LanguageError(
                     f"{self.model_name} translates only {verb} {fixed.name}, not {language.name}; "
                     "check --from and --to, or choose a model for this pair."
                 )
-        if "PROMPT" in words:
+        if self.layout.has_slot("PROMPT"):
             # Few vocabularies have every accent in names such as Māori.
             prompt = unicodedata.normalize("NFKD", f"translate {source.name} to {target.name}:")
             [slots["PROMPT"]] = self.source.subwords.encode([prompt.encode("ascii", "ignore").decode()])
@@ -132,3 +168,15 @@ class Tokenizer:
             raise ModelError(
                 f"The tokenizer of {self.model_name} has no {token}; use the files that came with the model."
             ) from None
+
+
+def _extended(side: Side, extension: Extension, name: SideName, separate_tables: bool) -> Side:
+    if not isinstance(side.subwords, SentencePieces):
+        return side
+    table: SideName = name if separate_tables else "both"
+    names = side.subwords.names + [""] * len(extension.new_rows(table))
+    for piece in extension.pieces_of(name) if separate_tables else extension.pieces:
+        names[piece.row] = piece.text
+    codes = {} if table == "target" else {code.token: code.row for code in extension.codes}
+    scores = {piece.text: piece.score for piece in extension.pieces_of(name)}
+    return Side(side.subwords.extended(names, scores), side.specials | codes)

@@ -9,7 +9,13 @@ from typing import Any
 from tilmach.checkpoints import language_codes
 from tilmach.checkpoints.families import Config
 from tilmach.checkpoints.store import Store, damaged
-from tilmach.checkpoints.subwords import BytePairs, SentencePieces, model_proto, proto_from_json
+from tilmach.checkpoints.subwords import (
+    BytePairs,
+    SentencePieces,
+    model_proto,
+    processor_for,
+    proto_from_json,
+)
 from tilmach.checkpoints.tokenizer import LAYOUTS, Layout, Side, Tokenizer
 from tilmach.errors import ModelError
 from tilmach.model.spec import ModelSpec
@@ -147,12 +153,6 @@ def _processor(path: Path) -> Any:
     return processor
 
 
-def _processor_for(proto: Any) -> Any:
-    from sentencepiece import SentencePieceProcessor
-
-    return SentencePieceProcessor(model_proto=proto.SerializeToString())
-
-
 def _from_sentencepiece(path: Path, fairseq: bool) -> _Table:
     processor = _processor(path)
     pieces = processor.id_to_piece(list(range(len(processor))))
@@ -164,7 +164,7 @@ def _from_json(definition: Mapping[str, Any], byte_level: bool) -> _Table:
     vocab = definition["model"]["vocab"]
     table = _Table([piece for piece, _ in vocab] if isinstance(vocab, list) else _by_row(vocab))
     if not byte_level:
-        table.processor, table.shift = _processor_for(proto_from_json(definition, table.tokens)), 0
+        table.processor, table.shift = processor_for(proto_from_json(definition, table.tokens)), 0
     for entry in definition["added_tokens"]:
         table.add(entry["content"], entry["id"], entry["special"])
     return table
@@ -215,7 +215,7 @@ def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
             shift = None
             if processor.is_unknown(processor.piece_to_id(token)):
                 proto.pieces.add(piece=token, type=proto.SentencePiece.USER_DEFINED)
-        processor = _processor_for(proto)
+        processor = processor_for(proto)
     return Side(SentencePieces(processor, names, specials["<unk>"], shift), specials)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from tilmach.checkpoints.extension import Start
 from tilmach.checkpoints.families import FAMILIES, Config, stored_names
 from tilmach.checkpoints.store import damaged
 from tilmach.errors import ModelError
@@ -99,9 +100,7 @@ def load_model(
     paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: torch.dtype, model_name: str
 ) -> Seq2Seq:
     kind = config["model_type"]
-    prefix = FAMILIES[kind].names.whole["embedding"].removesuffix("shared.weight")
-    stored = _Stored(paths, prefix)
-    spec, tables = _sort_out_tables(stored, config, spec, prefix, model_name)
+    stored, spec, tables = _open(paths, config, spec, model_name)
     with torch.device("meta"):
         model = Seq2Seq(spec)
     shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
@@ -126,10 +125,31 @@ def load_model(
     return model.eval()
 
 
-def _sort_out_tables(
-    stored: _Stored, config: Config, spec: ModelSpec, prefix: str, model_name: str
-) -> tuple[ModelSpec, dict[str, str]]:
+def has_own_output(paths: Sequence[Path], config: Config, spec: ModelSpec, model_name: str) -> bool:
+    """Whether the loaded model's output matrix is untied, which the config alone does not settle."""
+    return not (spec.tied_output and _open(paths, config, spec, model_name)[1].tied_output)
+
+
+def with_new_rows(model: Seq2Seq, spec: ModelSpec, starts: Mapping[str, Sequence[Start]]) -> Seq2Seq:
+    """Return `model` at the size of `spec`, with the rows of `starts` after the last of each named table."""
+    state = model.state_dict()
+    for name in starts.keys() & state.keys():
+        if starts[name]:
+            old = state[name]
+            rows = [sum(old[row].float() * share for row, share in start) for start in starts[name]]
+            state[name] = torch.cat([old, torch.stack(list(map(torch.as_tensor, rows))).to(old.dtype)])
+    with torch.device("meta"):
+        grown = Seq2Seq(replace(spec, tied_output=model.spec.tied_output))
+    grown.load_state_dict(state, assign=True)
+    return grown.eval()
+
+
+def _open(
+    paths: Sequence[Path], config: Config, spec: ModelSpec, model_name: str
+) -> tuple[_Stored, ModelSpec, dict[str, str]]:
     """Say which stored tensor fills each embedding table. Tied tables come under any of their four names."""
+    prefix = FAMILIES[config["model_type"]].names.whole["embedding"].removesuffix("shared.weight")
+    stored = _Stored(paths, prefix)
     shared, encoder, decoder = (
         f"{prefix}{name}.weight" for name in ("shared", "encoder.embed_tokens", "decoder.embed_tokens")
     )
@@ -164,7 +184,7 @@ def _sort_out_tables(
             stored.drop(_HEAD)
         else:
             spec = replace(spec, tied_output=False)
-    return spec, tables
+    return stored, spec, tables
 
 
 def _check(
