@@ -10,6 +10,8 @@ from tilmach.adapters.settings import AdapterSettings
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.kernels import processor
 from tilmach.model.hardware import Hardware
+from tilmach.search.engine import Engine
+from tilmach.search.runtime import Runtime
 from tilmach.text.languages import parse_language
 
 needs_kernels = pytest.mark.skipif(not processor.HAS_KERNELS, reason="the CPU kernels need AVX2")
@@ -17,20 +19,26 @@ EXACT, INT8 = (Hardware(torch.device("cpu"), precision) for precision in ("float
 WORDS = (
     "A man in a blue shirt is on the old ladder, and two young children play with their small dog.".split()
 )
-# Narrower bottlenecks would not fill a vector, and so would never reach the kernels.
-ADAPTERS = AdapterSettings(rank=4, attention_reduction=4)
 
 
-def load(folder, method=None):
+def design(method, **changes):
+    return AdapterSettings(**changes).applied_to(method)
+
+
+def engine(model, direction, hardware=EXACT, kept=None):
+    return Engine(Runtime(model, hardware, kept), direction)
+
+
+def load(folder, method=None, **changes):
     """A model and its English to German direction. Adapters get random weights, so that they matter."""
     checkpoint = open_checkpoint(folder)
     model = checkpoint.load_model()
     if method:
         torch.manual_seed(0)
-        for weight in adapt(model, method, ADAPTERS).values():
+        for weight in adapt(model, design(method, **changes)).values():
             if method != "full":
                 torch.nn.init.normal_(weight, std=0.03)
-    return model, checkpoint.tokenizer().direction(parse_language("en"), parse_language("de"))
+    return model.eval(), checkpoint.tokenizer().direction(parse_language("en"), parse_language("de"))
 
 
 def sentences(count, seed=0, longest=12):

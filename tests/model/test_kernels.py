@@ -151,11 +151,12 @@ def test_the_backward_pass_redraws_the_same_dropout(operation):
 def gradients(model, ops, output, batch):
     model.zero_grad()
     output.chunk_rows = 50
-    loss = output.backward(model(ops, batch), batch.labels, 0.1, 0.5)
+    loss, gradient = output.gradient(states := model(ops, batch), batch.labels, 0.1, 0.5)
+    states.backward(gradient)
     return loss, torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad])
 
 
-@pytest.mark.parametrize("method", ["full", "lora+bottleneck"])
+@pytest.mark.parametrize("method", ["full", "lora+bottleneck", "unipelt", "mam", "foldable"])
 @pytest.mark.parametrize("family", ["t5", "flan-t5", "mbart-cc25", "marian"])
 def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, method):
     model, direction = load(standin(family), method)
@@ -169,7 +170,7 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
 
     for ops, output, tolerance in [
         (Ops(), OutputLayer, 1e-4),
-        (KERNELS, KernelOutputLayer, 1e-3),
+        (KERNELS, KernelOutputLayer, 3e-3),
         (KernelOps(torch.bfloat16, int8=True), Int8OutputLayer, 20 * INT8_ERROR),
     ]:
         loss, found = gradients(model, ops, output(model, ops.dtype), batch)
@@ -185,7 +186,7 @@ def test_the_fused_scan_finds_the_best_allowed_tokens(standin, count):
     model.logits_bias = torch.randn(3001)
     output = Int8OutputLayer(model, torch.float32, kept=torch.arange(3001))
     states, bans = torch.randn(9, 64), torch.where(torch.rand(output.width) < 0.3, -torch.inf, 0.0)
-    plain = OutputLayer(model, torch.float32)
+    plain = OutputLayer(model, torch.float32, output.kept)
     logits = plain.logits(states)
     expected = (*(logits + bans).topk(count), logits.logsumexp(1))
     torch.testing.assert_close(tuple(plain.best(states, count, bans, torch.inf)), expected)

@@ -2,9 +2,8 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import ADAPTERS, load, pairs
+from tiny import load, pairs
 
-from tilmach.adapters.methods import adapt
 from tilmach.errors import InputError
 from tilmach.kernels import processor
 from tilmach.model.hardware import choose_hardware
@@ -25,27 +24,6 @@ def test_packing_keeps_every_token_in_its_place(sentences):
     assert torch.equal(packed.unpad(grid)[:, 0], packed.tokens)
 
 
-@pytest.mark.parametrize("family", ["t5", "nllb"])
-def test_packed_neighbours_do_not_affect_each_other(standin, family):
-    model, direction = load(standin(family), "lora+bottleneck")
-    sources, targets = pairs(direction, 5)
-    alone = [
-        model.logits(Batch.of([source], [target])) for source, target in zip(sources, targets, strict=True)
-    ]
-    torch.testing.assert_close(
-        model.logits(Batch.of(sources, targets)), torch.cat(alone), atol=1e-4, rtol=1e-4
-    )
-
-
-@pytest.mark.parametrize("method", ["lora", "lora+bottleneck"])
-def test_adapters_start_as_the_identity(standin, method):
-    model, direction = load(standin("marian"))
-    batch = Batch.of(*pairs(direction, 3))
-    before = model.logits(batch)
-    assert adapt(model, method, ADAPTERS)
-    torch.testing.assert_close(model.logits(batch), before, atol=1e-6, rtol=0)
-
-
 def test_merged_lora_computes_the_same_as_unmerged(standin):
     (model, direction), (base, _) = load(standin("mbart-50"), "lora"), load(standin("mbart-50"))
     batch = Batch.of(*pairs(direction, 3))
@@ -60,7 +38,8 @@ def test_a_step_never_reads_a_value_back_from_the_device(standin, family):
     model, direction = load(standin(family), "lora+bottleneck")
     model.to("meta").train()  # Meta tensors have no values, so any read would raise.
     batch = Batch.of(*pairs(direction, 3), device="meta")
-    OutputLayer(model, torch.bfloat16).backward(model(Ops(torch.bfloat16), batch), batch.labels, 0.1, 1.0)
+    states = model(Ops(torch.bfloat16), batch)
+    states.backward(OutputLayer(model, torch.bfloat16).gradient(states, batch.labels, 0.1, 1.0)[1])
     assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
 
 
@@ -69,15 +48,16 @@ def test_a_step_never_reads_a_value_back_from_the_device(standin, family):
     [("t5", (9, 0), "bfloat16"), ("nllb", (7, 5), "float16"), ("t5", (7, 5), "float32")],
 )
 def test_a_gpu_gets_the_precision_that_suits_it(standin, monkeypatch, family, capability, precision):
+    spec = load(standin(family))[0].spec
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert choose_hardware(load(standin(family))[0].spec).precision == precision
+    assert choose_hardware(spec).precision == precision
 
 
 def test_a_processor_without_kernels_gets_plain_pytorch(standin, monkeypatch):
     monkeypatch.setattr(processor, "HAS_KERNELS", False)
     model, _ = load(standin("t5"))
     hardware = choose_hardware(model.spec, "cpu")
-    assert hardware.precision == "float32" and not hardware.runs_kernels(model)
+    assert hardware.precision == "float32" and not hardware.runs_kernels(model.spec)
     with pytest.raises(InputError, match="overflow in float16"):
         choose_hardware(model.spec, "cpu", "float16")

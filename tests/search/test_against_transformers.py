@@ -2,9 +2,8 @@ import pytest
 import standins
 import torch
 import transformers
-from tiny import EXACT, load, sentences
+from tiny import EXACT, engine, load, sentences
 
-from tilmach.search.engine import Engine
 from tilmach.search.settings import Request, SearchSettings
 
 LIMIT = 14
@@ -39,16 +38,16 @@ def generated(reference, direction, source, limit, **settings):
 def assert_same_search(name, texts, limit):
     model, direction = load(name)
     reference = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
-    engine, sources = Engine(model, direction, EXACT), direction.encode_sources(texts)
+    searcher, sources = engine(model, direction, EXACT), direction.encode_sources(texts)
     requests = [Request(source, limit) for source in sources]
 
-    for source, [ours] in zip(sources, engine.search(requests, SearchSettings(beam=1)), strict=True):
+    for source, [ours] in zip(sources, searcher.search(requests, SearchSettings(beam=1)), strict=True):
         assert ours.tokens == generated(reference, direction, source, limit)[0][0]
     for penalty, no_repeat in ((1.0, 0), (0.6, 3)):
         settings = SearchSettings(beam=4, n_best=4, length_penalty=penalty, no_repeat_ngram=no_repeat)
         theirs = {"num_beams": 4, "num_return_sequences": 4, "early_stopping": True}
         theirs |= {"length_penalty": penalty, "no_repeat_ngram_size": no_repeat}
-        for source, ours in zip(sources, engine.search(requests, settings), strict=True):
+        for source, ours in zip(sources, searcher.search(requests, settings), strict=True):
             tokens, scores = zip(*generated(reference, direction, source, limit, **theirs), strict=True)
             assert [hypothesis.tokens for hypothesis in ours] == list(tokens)
             assert [hypothesis.score for hypothesis in ours] == pytest.approx(scores, abs=1e-3)

@@ -1,16 +1,17 @@
 import math
 from collections import Counter
+from typing import get_args
 
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny import EXACT, INT8, distance, load, needs_kernels, sentences
+from tiny import EXACT, INT8, distance, engine, load, needs_kernels, sentences
 
+from tilmach.adapters.settings import Method
 from tilmach.model.output import Candidates
 from tilmach.model.packed import Batch
 from tilmach.search import runtime
-from tilmach.search.engine import Engine
 from tilmach.search.sampling import sample
 from tilmach.search.settings import Request, SearchSettings
 from tilmach.search.steppers import Capacity, GraphStepper, PlainStepper
@@ -22,7 +23,7 @@ BOTH = pytest.mark.parametrize(
 
 @pytest.fixture(scope="module")
 def tuned(standin):
-    return load(standin("nllb"), "lora+bottleneck")
+    return load(standin("nllb"), "lora+bottleneck", prefix={"length": 3, "gated": True})
 
 
 def requests_for(direction, count, seed=0, limit=10):
@@ -37,11 +38,12 @@ def tokens_of(results):
 
 
 @BOTH
+@pytest.mark.parametrize("method", get_args(Method))
 @pytest.mark.parametrize("family", ["t5", "flan-t5", "mbart-cc25", "nllb", "marian"])
-def test_cached_scores_equal_an_uncached_pass(standin, family, hardware):
-    model, direction = load(standin(family), "lora+bottleneck")
-    requests = requests_for(direction, 6, limit=20)
-    found = Engine(model, direction, hardware).search(
+def test_cached_scores_equal_an_uncached_pass(standin, family, method, hardware):
+    model, direction = load(standin(family), method)
+    requests = requests_for(direction, 3, limit=18)
+    found = engine(model, direction, hardware).search(
         requests, SearchSettings(beam=3, n_best=3, length_penalty=0)
     )
     ours, expected = [], []
@@ -62,10 +64,10 @@ def test_cached_scores_equal_an_uncached_pass(standin, family, hardware):
 def test_a_result_does_not_depend_on_neighbours_or_on_room(tuned, hardware, seed, beam, slots, sampled):
     model, direction = tuned
     requests, how = requests_for(direction, 7, seed), SearchSettings(beam=beam, sample=sampled)
-    engine = Engine(model, direction, hardware)
-    alone = [engine.search([request], how)[0] for request in requests]
-    cramped = Engine(model, direction, hardware)
-    cramped.runtime._capacity = lambda beam, least: Capacity(slots, beam, direction.max_tokens, 2 * least)
+    searcher = engine(model, direction, hardware)
+    alone = [searcher.search([request], how)[0] for request in requests]
+    cramped = engine(model, direction, hardware)
+    cramped.runtime._capacity = lambda beam, longest, least: Capacity(slots, beam, longest, 2 * least)
     assert tokens_of(cramped.search(requests, how)) == tokens_of(alone)
     stepper = cramped.runtime._stepper
     assert sorted(stepper.beams.free.tolist()) == list(range(stepper.capacity.cells))
@@ -76,7 +78,7 @@ def test_a_result_does_not_depend_on_neighbours_or_on_room(tuned, hardware, seed
 def test_length_limits_and_bans_hold(tuned, hardware, how):
     model, direction = tuned
     requests = [request._replace(min_tokens=9) for request in requests_for(direction, 20, limit=9)]
-    for [found] in Engine(model, direction, hardware).search(requests, how):
+    for [found] in engine(model, direction, hardware).search(requests, how):
         assert len(found.tokens) == 9 and found.hit_limit
         assert not set(found.tokens) & {direction.eos, *direction.banned}
 
@@ -90,7 +92,7 @@ def test_the_padded_inputs_of_a_graph_change_nothing(tuned, monkeypatch):
     requests, results = requests_for(direction, 5), []
     for kind in (PlainStepper, Uncaptured):
         monkeypatch.setattr(runtime, "PlainStepper", kind)
-        results.append(tokens_of(Engine(model, direction, EXACT).search(requests, SearchSettings(beam=3))))
+        results.append(tokens_of(engine(model, direction, EXACT).search(requests, SearchSettings(beam=3))))
     assert results[0] == results[1]
 
 
@@ -98,21 +100,21 @@ def test_the_padded_inputs_of_a_graph_change_nothing(tuned, monkeypatch):
 def test_cuda_graphs_search_as_the_cpu_does(standin):
     model, direction = load(standin("t5"), "lora+bottleneck")
     requests, how = requests_for(direction, 40), SearchSettings(beam=3)
-    expected = tokens_of(Engine(model, direction, EXACT).search(requests, how))
+    expected = tokens_of(engine(model, direction, EXACT).search(requests, how))
     gpu = type(EXACT)(torch.device("cuda"), "float32")
-    assert tokens_of(Engine(model.cuda(), direction, gpu).search(requests, how)) == expected
+    assert tokens_of(engine(model.cuda(), direction, gpu).search(requests, how)) == expected
 
 
 def test_scoring_a_found_translation_gives_its_search_score(tuned):
     model, direction = tuned
-    engine, requests = Engine(model, direction, EXACT), requests_for(direction, 30, limit=40)
-    found = engine.search(requests, SearchSettings())
+    searcher, requests = engine(model, direction, EXACT), requests_for(direction, 30, limit=40)
+    found = searcher.search(requests, SearchSettings())
     ended = [
         (request.source, best) for request, [best] in zip(requests, found, strict=True) if not best.hit_limit
     ]
     assert ended
     targets = [[*direction.prefix, *best.tokens, direction.eos] for _, best in ended]
-    scores = engine.score([source for source, _ in ended], targets)
+    scores = searcher.score([source for source, _ in ended], targets)
     assert scores == pytest.approx([best.score for _, best in ended], abs=1e-4)
 
 
@@ -139,7 +141,7 @@ def test_seeds_and_sample_numbers_give_different_samples(tuned):
     model, direction = tuned
     [request], how = requests_for(direction, 1), SearchSettings(sample=True, n_best=3, temperature=3)
     first, again, other = tokens_of(
-        Engine(model, direction, EXACT).search([request, request, request._replace(seed=9)], how)
+        engine(model, direction, EXACT).search([request, request, request._replace(seed=9)], how)
     )
     assert first == again and len({*map(tuple, first + other)}) == 6
 
@@ -149,7 +151,7 @@ def test_seeds_and_sample_numbers_give_different_samples(tuned):
 def test_a_trimmed_vocabulary_offers_only_its_own_and_the_sources_tokens(tuned, hardware, how):
     model, direction = tuned
     kept, requests = torch.tensor(sorted({direction.eos, *range(10, 40)})), requests_for(direction, 12)
-    found, copied = Engine(model, direction, hardware, kept).search(requests, how), set()
+    found, copied = engine(model, direction, hardware, kept).search(requests, how), set()
     for request, [best] in zip(requests, found, strict=True):
         assert set(best.tokens) <= {*kept.tolist(), *request.source} - set(direction.banned)
         copied |= set(best.tokens) - set(kept.tolist())

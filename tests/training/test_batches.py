@@ -28,10 +28,10 @@ def test_an_epoch_holds_every_pair_once_and_aligned(lengths, budget, pass_budget
     sources, targets = (
         [tuple(range(100 * n, 100 * n + pair[side])) for n, pair in enumerate(lengths)] for side in (0, 1)
     )
-    batches, seen = Batches(store(sources), store(targets), budget, seed=3), []
+    batches, seen = Batches([(store(sources), store(targets))], budget, seed=3), []
     for step in range(batches.per_epoch, 2 * batches.per_epoch):
-        assert 0 < batches.target_tokens(batches.update(step)) <= budget + 30
-        for batch in batches.passes(batches.update(step), pass_budget, torch.device("cpu")):
+        assert 0 < batches.update(step).target_tokens <= budget + 30
+        for batch in batches.update(step).passes(pass_budget, torch.device("cpu")):
             sides = [
                 (batch.source.tokens, batch.source),
                 (batch.target.tokens, batch.target),
@@ -41,6 +41,14 @@ def test_an_epoch_holds_every_pair_once_and_aligned(lengths, budget, pass_budget
     assert sorted(seen) == [
         (source, target[:-1], target[1:]) for source, target in zip(sources, targets, strict=True)
     ]
+
+
+@pytest.mark.parametrize(("temperature", "share"), [(1, 0.1), (2, 0.25), (1000, 0.5)])
+def test_the_temperature_sets_each_directions_share(temperature, share):
+    corpora = [(store([[token] * 5] * size),) * 2 for token, size in ((0, 9000), (1, 1000))]
+    assert Batches(corpora, 800, 0, temperature).update(7).targets.tokens.mean() == pytest.approx(
+        share, abs=0.03
+    )
 
 
 def test_the_rate_rises_then_falls_by_steps_or_by_the_clock():

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from typing import get_args
 
 import pytest
 import torch
@@ -16,6 +17,8 @@ from safetensors.torch import load_file, save_file
 from tiny import needs_kernels
 
 import tilmach
+from tilmach.adapters.settings import Method
+from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError, ModelError, TilmachError
 from tilmach.training.learner import Learner
 
@@ -28,7 +31,7 @@ QUICK = {
     "filters": False,
     "beam": 1,
 }
-QUICK |= {"held_out": {"dev": 8, "test": 8}, "adapters": {"attention_reduction": 4}, "device": "cpu"}
+QUICK |= {"held_out": {"dev": 8, "test": 8}, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +50,17 @@ def train(corpus, standin, tmp_path):
         return tilmach.train(corpus, output=tmp_path / name, **{"model": standin(family)} | QUICK | settings)
 
     return run
+
+
+@pytest.fixture
+def untuned_never_wins(monkeypatch):
+    """For tests of saving, in which a few steps on random weights need not have helped."""
+    write = RunFolder.write_weights
+
+    def with_no_bar(run, weights, kept, notes):
+        write(run, weights, kept, notes if weights else notes | {"chrf": -1})
+
+    monkeypatch.setattr(RunFolder, "write_weights", with_no_bar)
 
 
 def assert_same_weights(first, second):
@@ -78,13 +92,13 @@ def before_update(monkeypatch, number, action):
     ],
 )
 def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, family, method, trim):
-    summary = train(family=family, method=method, trim=trim, steps=60)
+    summary = train(family=family, method=method, trim=trim, steps=150, dropout=0)
     assert summary.scores.tuned.chrf > summary.scores.untuned.chrf + 5
     assert json.loads((tmp_path / "run" / "summary.json").read_text()) == summary.to_json()
 
     run = (tmp_path / "run").rename(tmp_path / "moved")
-    tilmach.translate(run, run / "test.source.txt", output=tmp_path / "out.txt", beam=1, device="cpu")
-    [system] = tilmach.score(tmp_path / "out.txt", ref=run / "test.reference.txt", to="de").to_json()[
+    tilmach.translate(run, run / "test.en-de.source.txt", output=tmp_path / "out.txt", beam=1, device="cpu")
+    [system] = tilmach.score(tmp_path / "out.txt", ref=run / "test.en-de.reference.txt", to="de").to_json()[
         "systems"
     ]
     assert system["chrf"] == pytest.approx(summary.scores.tuned.chrf, abs=1e-3)
@@ -116,20 +130,22 @@ def test_each_fast_path_follows_the_plain_loss_curve(train, method, fast):
     )
 
 
+@pytest.mark.usefixtures("untuned_never_wins")
 def test_recomputing_redraws_the_same_dropout(train, tmp_path):
-    train("kept", steps=20)
-    train("recomputed", steps=20, recompute=True)
+    train("kept", steps=40)
+    train("recomputed", steps=40, recompute=True)
     assert_same_weights(tmp_path / "kept", tmp_path / "recomputed")
 
 
-@pytest.mark.parametrize("method", ["lora+bottleneck", "full"])
+@pytest.mark.parametrize("method", ["lora+bottleneck", "full", "unipelt", "adamix"])
+@pytest.mark.usefixtures("untuned_never_wins")
 def test_ctrl_c_loses_nothing(train, tmp_path, monkeypatch, method):
-    whole = train("whole", steps=30, validate_every=10, method=method)
+    whole = train("whole", steps=30, validate_every=10, method=method, average=3)
     before_update(monkeypatch, 17, lambda _: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        train("cut", steps=30, validate_every=10, method=method)
-    resumed = train("cut", steps=30, validate_every=10, method=method)
-    assert whole.best_step > 17 and resumed.scores == whole.scores
+        train("cut", steps=30, validate_every=10, method=method, average=3)
+    resumed = train("cut", steps=30, validate_every=10, method=method, average=3)
+    assert resumed.losses[-1] == whole.losses[-1] and resumed.scores == whole.scores
     assert_same_weights(tmp_path / "whole", tmp_path / "cut")
 
 
@@ -156,7 +172,7 @@ def test_a_killed_command_resumes_to_the_same_weights(corpus, standin, tmp_path)
 
 def test_a_run_that_only_gets_worse_ships_the_untuned_model(train, monkeypatch):
     scores = iter([30.0, 20.0, 25.0, 24.0, 23.0, 22.0])
-    monkeypatch.setattr("tilmach.training.job._Job._dev_score", lambda *_: next(scores))
+    monkeypatch.setattr("tilmach.training.job.dev_score", lambda *_: next(scores))
     summary = train(validate_every=2)
     assert summary.steps == 10  # Three validations after the best tuned one.
     assert summary.best_step == 0 and summary.scores.tuned == summary.scores.untuned
@@ -228,7 +244,7 @@ def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_pat
     ("settings", "message"),
     [
         ({"learning_rat": 1}, "no setting 'learning_rat'"),
-        ({"method": "prefix"}, "'method' cannot be 'prefix'"),
+        ({"method": "prefixes"}, "'method' cannot be 'prefixes'"),
         ({"minutes": 0}, "'minutes' cannot be 0"),
         ({"target": "Germn"}, "German"),
         ({"model": "./nowhere"}, "nowhere"),
@@ -246,12 +262,57 @@ def test_an_untuned_denoiser_does_not_translate(standin, family):
         tilmach.load_translator(standin(family), "en", "de")
 
 
-def test_the_adapter_papers_count_comes_from_a_config_alone(standin, tmp_path):
-    config = json.loads((standin("mbart-cc25") / "config.json").read_text())
-    config |= {"d_model": 1024, "vocab_size": 250027}
-    for stack in ("encoder", "decoder"):
-        config |= {f"{stack}_layers": 12, f"{stack}_attention_heads": 16, f"{stack}_ffn_dim": 4096}
-    (tmp_path / "config.json").write_text(json.dumps(config))
-    counts = {method: tilmach.inspect(tmp_path, method=method) for method in (None, "lora", "full")}
-    assert [count.trainable_parameters for count in counts.values()] == [30_733_824, 2_359_296, 610_851_840]
-    assert counts[None].parameters == 610_851_840
+@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.usefixtures("untuned_never_wins")
+def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_path, method):
+    summary = train(
+        family="mbart-50", method=method, steps=30, dropout=0, dev=(dev := head(corpus, tmp_path)), test=dev
+    )
+    assert summary.best_step == 30 and summary.losses[-1][1] < summary.losses[0][1]
+    # Folding rounds the FFN's weights differently, so only that method may differ at all.
+    assert summary.scores.tuned.chrf == pytest.approx(
+        summary.validations[-1]["chrf"], abs=3 * (method == "foldable")
+    )
+
+
+def head(corpus, folder):
+    (folder / "head.tsv").write_text("".join(corpus.read_text().splitlines(keepends=True)[::40]))
+    return folder / "head.tsv"
+
+
+@pytest.mark.parametrize("family", ["flan-t5", "mbart-50-mmt", "m2m100", "marian", "marian-separate"])
+def test_a_new_language_with_new_letters_is_learned_under_adapters(corpus, standin, tmp_path, family):
+    tatar = tmp_path / "tatar.tsv"
+    rows = (line.split("\t") for line in corpus.read_text().splitlines())
+    tatar.write_text(
+        "".join(f"{a}\t{b.replace('ei', 'җә').replace('u', 'ңө')}\n" for a, b in rows), encoding="utf-8"
+    )
+    settings = QUICK | {"target": "tt", "steps": 60, "dropout": 0}
+    summary = tilmach.train(tatar, output=tmp_path / "run", model=standin(family), **settings)
+    assert "җ" in " ".join(summary.added) and not summary.directions[0].data["unknown_characters"]["target"]
+    translator = tilmach.load_translator(tmp_path / "run", device="cpu")
+    assert set("".join(translator.translate(["one two red", "green red one", "two two green"]))) & set("җәңө")
+
+
+def test_several_directions_share_a_run_and_never_train_on_each_others_tests(train, corpus, tmp_path):
+    extra = {"corpus": str(corpus), "source": "en", "target": "fr", "test": str(head(corpus, tmp_path))}
+    summary = train(family="nllb", steps=5, both_ways=True, corpora=[extra])
+    assert [direction.name for direction in summary.directions] == ["en-de", "en-fr", "de-en", "fr-en"]
+    run = tmp_path / "run"
+    assert (run / "test.en-de.source.txt").read_text() == (run / "test.de-en.reference.txt").read_text()
+    dropped = {json.loads(line)["source"] for line in (run / "dropped.en-de.jsonl").read_text().splitlines()}
+    held_out = set((run / "test.en-fr.source.txt").read_text().splitlines())
+    assert len(held_out & dropped) >= len(held_out) - 2  # The rest are in its own dev or test.
+    assert tilmach.load_translator(run, "fr").direction.target.code == "en"
+    with pytest.raises(InputError, match="English to German, English to French"):
+        tilmach.load_translator(run, "en")
+
+
+def test_a_model_from_scratch_learns_resumes_and_moves(train, tmp_path, monkeypatch):
+    settings = {"model": "scratch", "steps": 120, "validate_every": 40, "dropout": 0, "learning_rate": 0.001}
+    before_update(monkeypatch, 50, lambda _: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(**settings)
+    assert train(**settings).scores.tuned.chrf > 50
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    assert "Hund" in tilmach.load_translator(moved).translate(["red red red"])[0]

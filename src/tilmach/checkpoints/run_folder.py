@@ -11,14 +11,18 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from tilmach.adapters.methods import adapt
+from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tilmach.checkpoints.extension import Extension
+from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
 
 FORMAT_VERSION = 1
+SCRATCH = "scratch"
+"""In place of a base model's name: random weights, which the run folder itself holds."""
 _KEPT_TOKENS = "kept_tokens"
 
 
@@ -31,13 +35,14 @@ class Base(BaseModel):
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
     base: Base
-    source: str
-    target: str
+    extension: Extension
+    directions: list[tuple[str, str]]
     method: Method
     adapters: AdapterSettings
+    """The whole design, so that a run never depends on what a method's name means later."""
     recipe: dict[str, Any]
     """The settings as given, which with the data's fingerprint identify the run."""
-    data_fingerprint: str
+    data_fingerprints: list[str]
     chosen: dict[str, Any]
     """The values that were chosen for settings left open, so that a resumed run keeps them."""
     versions: dict[str, str]
@@ -45,6 +50,7 @@ class Manifest(BaseModel):
 
 class Tuned(NamedTuple):
     model: Seq2Seq
+    tokenizer: Tokenizer
     kept: Tensor | None
     """The output vocabulary, if it was trimmed."""
 
@@ -76,6 +82,7 @@ class RunFolder:
         self.manifest_file = self.path / "run.json"
         self.weights_file = self.path / "weights.safetensors"
         self.checkpoint_file = self.path / "checkpoint.safetensors"
+        self.scratch_base = self.path / "base"
         self.summary_file = self.path / "summary.json"
 
     def exists(self) -> bool:
@@ -95,12 +102,12 @@ class RunFolder:
 
     def open_base(self) -> Checkpoint:
         base = self.read_manifest().base
-        if base.revision is None and not Path(base.name).is_dir():
+        if base.name != SCRATCH and base.revision is None and not Path(base.name).is_dir():
             raise ModelError(
                 f"{self.path} was tuned from {base.name}, which is gone; "
                 f"put its new path under base.name in {self.manifest_file}."
             )
-        checkpoint = open_checkpoint(base.name, base.revision)
+        checkpoint = open_checkpoint(self.scratch_base if base.name == SCRATCH else base.name, base.revision)
         if checkpoint.fingerprint != base.fingerprint:
             raise ModelError(
                 f"The weights of {base.name} have changed since {self.path} was tuned from them; "
@@ -121,13 +128,18 @@ class RunFolder:
 
     def load_model(self, base: Checkpoint, dtype: torch.dtype) -> Tuned:
         manifest, (weights, _) = self.read_manifest(), self.read_weights()
+        base = base.extended(manifest.extension if weights else manifest.extension.codes_only())
         kept, model = weights.pop(_KEPT_TOKENS, None), base.load_model(dtype)
         if weights:
-            learned = adapt(model, manifest.method, manifest.adapters)
+            learned = adapt(model, manifest.adapters, base.added_rows)
             if {n: p.shape for n, p in learned.items()} != {n: w.shape for n, w in weights.items()}:
                 raise ModelError(
                     f"{self.weights_file} does not fit {self.manifest_file}; restore both from a copy."
                 )
             for name, parameter in learned.items():
                 parameter.data = weights[name].to(parameter.dtype, copy=True)
-        return Tuned(model.requires_grad_(False), None if kept is None else kept.clone())
+            model.settle_new_rows()
+            fold_into_ffn(model)
+        return Tuned(
+            model.eval().requires_grad_(False), base.tokenizer(), None if kept is None else kept.clone()
+        )

@@ -10,8 +10,21 @@ Source = Annotated[
     str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")
 ]
 Target = Annotated[str, typer.Option("--to", metavar="L", help="Target language: a code or an English name.")]
+OptionalSource = Annotated[
+    str | None, typer.Option("--from", metavar="L", help="The corpus's source language.")
+]
+OptionalTarget = Annotated[
+    str | None, typer.Option("--to", metavar="L", help="The corpus's target language.")
+]
 Encoding = Annotated[str, typer.Option(help="Encoding of the input text files.")]
-Method = Annotated[str | None, typer.Option(metavar="M", help="lora+bottleneck (the default), lora or full.")]
+Method = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M",
+        help="lora+bottleneck (the default), lora, full, foldable, bottleneck, serial, parallel, prefix, "
+        "mam, unipelt or adamix.",
+    ),
+]
 Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; options override them.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tilmach.cli.options import Config, Json, Method, print_json, print_table
+from tilmach.cli.options import Config, Json, Method, OptionalSource, OptionalTarget, print_json, print_table
 
 
 def train(
@@ -13,11 +13,11 @@ def train(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")
     ],
-    source: Annotated[str | None, typer.Option("--from", metavar="L", help="Source language.")] = None,
-    target: Annotated[str | None, typer.Option("--to", metavar="L", help="Target language.")] = None,
+    source: OptionalSource = None,
+    target: OptionalTarget = None,
     model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Hugging Face name or checkpoint folder. Default: NLLB-600M."),
+        typer.Option(metavar="NAME", help="Hugging Face name, folder or scratch. Default: NLLB-600M."),
     ] = None,
     method: Method = None,
     dev: Annotated[
@@ -33,6 +33,18 @@ def train(
     steps: Annotated[int | None, typer.Option(help="Fit the schedule into this many updates.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Default: chosen by method and model.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the adapters, the data order and dropout.")] = None,
+    both_ways: Annotated[
+        bool | None, typer.Option("--both-ways", help="Also train the opposite direction.")
+    ] = None,
+    like: Annotated[
+        str | None, typer.Option(metavar="L", help="Start a new language's code from this one.")
+    ] = None,
+    add_letters: Annotated[
+        bool | None, typer.Option(help="Add letters that the tokenizer lacks, as by default.")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(help="From scratch: tiny (the default), small, medium or base.")
+    ] = None,
     trim: Annotated[
         bool | None, typer.Option(help="Cut the output vocabulary to the target language.")
     ] = None,
@@ -53,19 +65,18 @@ def train(
     if as_json:
         print_json(summary.to_json())
         return
-    untuned, tuned, chances = (
-        scores.model_dump().values()
-        for scores in (summary.scores.untuned, summary.scores.tuned, summary.p_values)
-    )
-    print_table(
-        [f"{summary.test_pairs:,} test pairs", "BLEU", "chrF++", "TER"],
-        [
-            ["untuned", *(f"{value:.1f}" for value in untuned)],
-            ["tuned", *(f"{value:.1f}" for value in tuned)],
-            ["change", *(f"{after - before:+.1f}" for before, after in zip(untuned, tuned, strict=True))],
-            ["p-value", *(f"{value:.3f}" for value in chances)],
-        ],
-    )
+    for direction in summary.directions:
+        rows = direction.scores.untuned, direction.scores.tuned, direction.p_values
+        untuned, tuned, chances = (row.model_dump().values() for row in rows)
+        print_table(
+            [f"{direction.name}, {direction.test_pairs:,} test pairs", "BLEU", "chrF++", "TER"],
+            [
+                ["untuned", *(f"{value:.1f}" for value in untuned)],
+                ["tuned", *(f"{value:.1f}" for value in tuned)],
+                ["change", *(f"{after - before:+.1f}" for before, after in zip(untuned, tuned, strict=True))],
+                ["p-value", *(f"{value:.3f}" for value in chances)],
+            ],
+        )
     if not summary.best_step:
         print("No tuned model beat the untuned one on the dev set, so the run keeps the untuned model.")
     print(f"Saved in {output}.")

@@ -1,11 +1,11 @@
 """What cleaning drops and changes. Each filter measures a pair, and a threshold here judges it."""
 
-import tomllib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from tilmach.errors import InputError
+from tilmach.settings_file import read_toml, validate
 
 
 class CleaningSettings(BaseModel):
@@ -60,14 +60,7 @@ def read_cleaning_settings(path: Path | None) -> CleaningSettings:
     """The `[cleaning]` table of a TOML file, such as a training recipe; with no file, the defaults."""
     if path is None:
         return CleaningSettings()
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))["cleaning"]
-        return CleaningSettings.model_validate(table)
-    except KeyError:
-        raise InputError(f"{path} has no [cleaning] table; put the settings under that heading.") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(["cleaning", *map(str, first["loc"])])
-        raise InputError(f"{path} has a wrong setting, {key}: {first['msg']}.") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as TOML: {error}.") from None
+    tables = read_toml(path)
+    if "cleaning" not in tables:
+        raise InputError(f"{path} has no [cleaning] table; put the settings under that heading.")
+    return validate(CleaningSettings, tables["cleaning"], path)

@@ -106,7 +106,7 @@ def _pair_products(
 @Kernel
 def attend(
     part: int, parts: int, sentences: int, queries: Address, q_stride: int, keys_values: Address, kv_stride: int,
-    q_offsets: Address, k_offsets: Address, longest: int, heads: int, size: int, scale: int, causal: int,
+    q_offsets: Address, k_offsets: Address, longest: int, heads: int, size: int, scale: int, causal: int, prefix: int,
     bias: Address, bias_stride: int, rate: int, seed: int, out: Address, out_stride: int,
     d_queries: Address, d_keys_values: Address, d_bias: Address,
 ) -> None:  # fmt: skip
@@ -138,8 +138,8 @@ def attend(
         _copy(keys_values, k_start * kv_stride + inner + column, kv_stride, v, 0, size, ks, size)
         _pair_products(q, k, turned, p, qs, padded, size)
         for i in range(qs):
-            row_bias = bias + 4 * (centre - i) if bias else 0
-            softmax(p + 4 * i * padded, i + 1 if causal else ks, padded, as_real(scale), row_bias)
+            row_bias = bias + 4 * (centre - i - prefix) if bias else 0
+            softmax(p + 4 * i * padded, prefix + i + 1 if causal else ks, padded, as_real(scale), row_bias)
 
         if not d_queries:
             for at in range(0, qs * padded if rate else 0, LANES):
@@ -162,7 +162,7 @@ def attend(
                 put(dp, at, d_score * as_real(scale))
                 put(p, at, get(p, at) * kept)
                 if d_bias:
-                    offset = part * heads * bias_stride + centre - i + j
+                    offset = part * heads * bias_stride + centre - i - prefix + j
                     put(d_bias, offset, get(d_bias, offset) + d_score)
         _product(dp, padded, 1, k, result, qs, ks, size)
         _copy(result, 0, size, d_queries, q_start * inner + column, inner, qs, size)

@@ -9,7 +9,7 @@ import struct
 import threading
 import zlib
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numba
@@ -37,7 +37,7 @@ from tilmach.kernels.simd import (
 Address = int
 Argument = Tensor | int | float | None
 
-_MOST_ARGUMENTS = 24
+_MOST_ARGUMENTS = 26
 _FUNCTION, _PARTS, _ROWS = range(3)
 _LINE_LENGTH = _ROWS + _MOST_ARGUMENTS
 _PATIENT_SPINS = 2000
@@ -73,7 +73,16 @@ def share(part: int, parts: int, count: int) -> tuple[int, int]:
     return count * part // parts, count * (part + 1) // parts
 
 
+@cache
+def _start_pool() -> None:
+    # Numba shares PyTorch's OpenMP pool where it can, and resizes it on starting.
+    chosen = torch.get_num_threads()
+    numba.get_num_threads()
+    torch.set_num_threads(chosen)
+
+
 def threads() -> int:
+    _start_pool()
     return int(min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
 
 

@@ -14,6 +14,7 @@ from tilmach.kernels.simd import (
     helper,
     if_positive,
     load,
+    load_one,
     maximum,
     put,
     splat,
@@ -143,3 +144,19 @@ def add_dropped(
             if rate:
                 y *= dropout_mask(seed, row * width + i, as_real(rate))
             store(out, row * out_stride + i, y + load(x, row * x_stride + i) if x else y)
+
+
+@Kernel
+def add_scaled(
+    part: int, parts: int, rows: int, y: Address, y_stride: int, width: int, start: int, update: Address,
+    update_stride: int, count: int, scale: int, gate: Address, gate_stride: int, out: Address, out_stride: int,
+) -> None:  # fmt: skip
+    for row in range(*share(part, parts, rows)):
+        factor = splat(as_real(scale))
+        if gate:
+            factor *= _sigmoid(splat(load_one(gate, row * gate_stride)))
+        for i in range(0, width, LANES):
+            x = load(y, row * y_stride + i)
+            if start <= i < start + count:
+                x += load(update, row * update_stride + i - start) * factor
+            store(out, row * out_stride + i, x)

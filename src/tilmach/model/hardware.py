@@ -8,9 +8,7 @@ import torch
 from tilmach.errors import InputError
 from tilmach.kernels import processor
 from tilmach.kernels.simd import LANES
-from tilmach.model.seq2seq import Attention, Seq2Seq
 from tilmach.model.spec import ModelSpec
-from tilmach.model.weights import Linear
 
 Arithmetic = Literal["float32", "bfloat16", "float16", "int8"]
 _PRECISIONS: tuple[Arithmetic, ...] = ("float32", "bfloat16", "float16", "int8")
@@ -36,8 +34,8 @@ class Hardware:
         """For frozen matrices."""
         return torch.bfloat16 if self.precision == "int8" else self.dtype
 
-    def runs_kernels(self, model: Seq2Seq) -> bool:
-        """Whether the CPU kernels apply: they need every width to be a whole number of vectors."""
+    def runs_kernels(self, spec: ModelSpec) -> bool:
+        """Whether the CPU kernels apply: they need the model's widths to be whole numbers of vectors."""
         if (
             self.device.type != "cpu"
             or self.precision not in ("int8", "bfloat16")
@@ -45,10 +43,11 @@ class Hardware:
         ):
             return False
         widths = [
-            size for layer in model.modules() if isinstance(layer, Linear) for size in layer.weight.shape
+            size for stack in (spec.encoder, spec.decoder) for size in (stack.head_size, stack.ffn_width)
         ]
-        widths += [layer.inner // layer.heads for layer in model.modules() if isinstance(layer, Attention)]
-        return model.spec.width <= _WIDEST_KERNEL_MODEL and all(width % LANES == 0 for width in widths)
+        return spec.width <= _WIDEST_KERNEL_MODEL and all(
+            width % LANES == 0 for width in (spec.width, *widths)
+        )
 
 
 def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "auto") -> Hardware:

@@ -1,18 +1,16 @@
 """The network's operations on the CPU kernels."""
 
-import weakref
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from tilmach.kernels import attention, cache, rowwise
 from tilmach.kernels.matmul import PackedMatrix, weight_gradient
-from tilmach.kernels.memory import empty, zeroed_bytes
-from tilmach.kernels.program import Argument, Kernel, Program, run, threads
+from tilmach.kernels.memory import empty
+from tilmach.kernels.program import Argument, Kernel, run, threads
+from tilmach.kernels.simd import LANES
 from tilmach.model.ops import Ops
 from tilmach.model.scope import Cached, Heads, Sentences
 from tilmach.model.spec import Activation
@@ -69,7 +67,7 @@ class KernelOps(Ops):
         return out
 
     def project(self, x: Tensor, layer: Linear) -> Tensor:
-        if not self._int8:
+        if not self._int8 or any(size % LANES for size in layer.weight.shape):
             return super().project(x, layer)
         if layer not in self._forwards:
             self._forwards[layer] = PackedMatrix.of(layer.weight)
@@ -107,6 +105,8 @@ class KernelOps(Ops):
 
     def activate(self, x: Tensor, activation: Activation, gated: bool, dropout: float) -> Tensor:
         rows, width = x.shape[0], x.shape[1] // (1 + gated)
+        if width % LANES:
+            return super().activate(x, activation, gated, dropout)
         settings = width, rowwise.ACTIVATIONS.index(activation), gated, float(dropout), _seed(dropout)
         out = self._empty(rows, width, x.dtype)
         self._call(rowwise.activate, rows, x, *settings, out)
@@ -128,11 +128,11 @@ class KernelOps(Ops):
         (rows, width), dtype, has_x = update.shape, update.dtype, x is not None
         settings = width, float(rate), _seed(rate)
         out = self._empty(rows, width, dtype if x is None else x.dtype)
-        self._call(rowwise.add_dropped, rows, *_matrix(x), update, *settings, out)
+        self._call(rowwise.add_dropped, rows, *optional_matrix(x), update, *settings, out)
 
         def backward(dy: Tensor) -> _Gradients:
             d_update = empty(rows, width, dtype)
-            run(rowwise.add_dropped, rows, *_matrix(None), dy, *settings, d_update)
+            run(rowwise.add_dropped, rows, *optional_matrix(None), dy, *settings, d_update)
             return dy if has_x else None, d_update
 
         return _track(out, backward, x, update)
@@ -145,7 +145,8 @@ class KernelOps(Ops):
             *(
                 float(heads.scale),
                 scope.causal,
-                *_matrix(scope.bias),
+                scope.prefix,
+                *optional_matrix(scope.bias),
                 float(heads.dropout),
                 _seed(heads.dropout),
             ),
@@ -180,53 +181,11 @@ class KernelOps(Ops):
         out = self._empty(queries.shape[0], queries.shape[1], self.dtype)
         assert queries.dtype == self.dtype == torch.float32
         where = cells, scope.table, scope.line, scope.length
-        settings = heads.count, float(heads.scale), *_matrix(scope.bias)
+        settings = heads.count, float(heads.scale), *optional_matrix(scope.bias)
         self._call(cache.attend_cached, queries.shape[0], queries, *where, *settings, out)
         return out
 
 
-def _matrix(matrix: Tensor | None) -> tuple[Argument, ...]:
+def optional_matrix(matrix: Tensor | None) -> tuple[Argument, ...]:
     """An optional matrix as arguments: an absent one is a null address and a stride."""
     return (0, 0) if matrix is None else (matrix,)
-
-
-class MergedKernelOps(KernelOps):
-    """For weights that no longer change: every matrix is merged with its LoRA and multiplied in 8 bits."""
-
-    def __init__(self, matrices: dict[Linear, PackedMatrix]) -> None:
-        super().__init__(torch.float32, int8=True)
-        self.matrices = matrices
-
-    def linear(self, x: Tensor, layer: Linear) -> Tensor:
-        return self._multiply(x, self.matrices[layer], layer.bias)
-
-
-class Recorder(MergedKernelOps):
-    """Computes nothing: it writes the calls down in `program`, to be run many times on the same tensors."""
-
-    def __init__(self, matrices: dict[Linear, PackedMatrix]) -> None:
-        super().__init__(matrices)
-        self.program = Program()
-        self._blocks: list[Tensor] = []
-        self._unused: defaultdict[int, list[Tensor]] = defaultdict(list)
-
-    def _empty(self, rows: int, width: int, dtype: torch.dtype) -> Tensor:
-        """Memory goes to the next call as soon as the network lets go of it, so a step stays in the cache."""
-        size = rows * width * dtype.itemsize
-        if not self._unused[size]:
-            self._blocks.append(zeroed_bytes(size))
-            self._unused[size].append(self._blocks[-1])
-        block = self._unused[size].pop()
-        lease = np.asarray(block)
-        weakref.finalize(lease, self._unused[size].append, block)
-        return torch.from_numpy(lease).view(dtype).view(rows, width)
-
-    def _call(self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0) -> None:
-        self.program.add(kernel, rows, *arguments, parts=parts)
-        self.program.tensors.clear()
-
-    def _multiply(self, x: Tensor, matrix: PackedMatrix, bias: Tensor | None) -> Tensor:
-        out = self._empty(x.shape[0], matrix.outputs, self.dtype)
-        matrix.record(self.program, x, bias, out, self._empty)
-        self.program.tensors.clear()
-        return out

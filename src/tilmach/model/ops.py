@@ -5,6 +5,7 @@ These run on every device, and are the twins against which the CPU kernels are t
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -22,6 +23,23 @@ _ACTIVATIONS: dict[Activation, Callable[[Tensor], Tensor]] = {
 }
 
 
+class _AddToColumns(torch.autograd.Function):
+    """y[:, columns] += narrow @ up.T, without the copies of all of y that autograd would make."""
+
+    @staticmethod
+    def forward(ctx: Any, y: Tensor, columns: slice, narrow: Tensor, up: Tensor) -> Tensor:
+        ctx.columns = columns
+        ctx.save_for_backward(narrow, up)
+        ctx.mark_dirty(y)
+        y[:, columns] += narrow @ up.T
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        (narrow, up), part = ctx.saved_tensors, gradients[0][:, ctx.columns]
+        return gradients[0], None, part @ up, part.T @ narrow
+
+
 class Ops:
     """Products are in `dtype`; the residual stream and the norms stay in float32. Tensors are (rows, n)."""
 
@@ -32,16 +50,19 @@ class Ops:
         """Forget whatever was derived from weights that learn, since they have changed."""
 
     def linear(self, x: Tensor, layer: Linear) -> Tensor:
-        x = x.to(self.dtype)
+        y = self.project_with_lora(x := x.to(self.dtype), layer)
+        for branch in layer.branches.values():
+            y = branch(self, x, y)
+        return y
+
+    def project_with_lora(self, x: Tensor, layer: Linear) -> Tensor:
         y = self.project(x, layer)
         if not (updates := layer.updates()):
             return y
-        # One block-diagonal pair of products serves all of the layer's updates.
-        down = torch.cat([update.down for update in updates])
-        up = torch.cat(
-            [F.pad(u.up * u.scale, (0, 0, u.columns.start, y.shape[1] - u.columns.stop)) for u in updates], 1
-        )
-        return y.addmm_(F.linear(x, down.to(self.dtype)), up.to(self.dtype).T)
+        narrow = F.linear(x, torch.cat([update.down for update in updates]).to(self.dtype))
+        for update, part in zip(updates, narrow.chunk(len(updates), 1), strict=True):
+            y = _AddToColumns.apply(y, update.columns, part, (update.up * update.scale).to(self.dtype))
+        return y
 
     def project(self, x: Tensor, layer: Linear) -> Tensor:
         """The layer without its LoRA."""
@@ -70,6 +91,11 @@ class Ops:
     def add(self, x: Tensor, update: Tensor, dropout: float) -> Tensor:
         return x + self.dropout(update, dropout)
 
+    def add_scaled(self, y: Tensor, start: int, update: Tensor, scale: float, gate: Tensor | None) -> Tensor:
+        """Add to the columns from `start` on. The sigmoid of `gate`'s first column scales each row."""
+        update = update * (scale if gate is None else scale * gate[:, :1].sigmoid())
+        return y + F.pad(update, (start, y.shape[1] - start - update.shape[1]))
+
     def attend(self, queries: Tensor, keys_values: Tensor, scope: Sentences, heads: Heads) -> Tensor:
         grid = _attend_padded(scope.queries.pad(queries), scope.keys.pad(keys_values), scope.mask, heads)
         return scope.queries.unpad(grid)
@@ -89,11 +115,11 @@ class MergedOps(Ops):
         super().__init__(dtype)
         self._ready: dict[Linear, tuple[Tensor, Tensor | None]] = {}
 
-    def linear(self, x: Tensor, layer: Linear) -> Tensor:
+    def project_with_lora(self, x: Tensor, layer: Linear) -> Tensor:
         if layer not in self._ready:
             bias = None if layer.bias is None else layer.bias.detach().to(self.dtype)
             self._ready[layer] = layer.merged_weight().to(self.dtype), bias
-        return F.linear(x.to(self.dtype), *self._ready[layer])
+        return F.linear(x, *self._ready[layer])
 
 
 def _attend_padded(queries: Tensor, keys_values: Tensor, mask: Tensor, heads: Heads) -> Tensor:

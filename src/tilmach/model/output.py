@@ -28,6 +28,12 @@ class Candidates(NamedTuple):
     """(rows,): a logit minus this is a log-probability."""
 
 
+def _gradient_of(weight: Tensor) -> Tensor:
+    if weight.grad is None:
+        weight.grad = torch.zeros_like(weight)
+    return weight.grad
+
+
 class OutputLayer:
     """The plain twin. With `kept`, column n stands for token `kept[n]` and other tokens have none."""
 
@@ -84,33 +90,44 @@ class OutputLayer:
         )
         return torch.cat([self._loss_gradient(self.logits(x), columns, 0.0)[0] for x, columns in chunks])
 
-    def backward(self, states: Tensor, labels: Tensor, smoothing: float, weight: Tensor | float) -> Tensor:
-        """Back-propagate `weight` times the summed, smoothed loss, and return the plain summed loss."""
-        matrix, losses, gradients = self.model.output_matrix, [], []
-        chunks = zip(
+    @torch.no_grad()
+    def gradient(
+        self, states: Tensor, labels: Tensor, smoothing: float, weight: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        """The summed plain loss, and the gradient for `states` of `weight` times the summed smoothed loss.
+
+        Whatever learns of the output matrix gets its gradient here.
+        """
+        model, losses, gradients = self.model, [], []
+        new_rows: Tensor | None = model.new_rows.get(model.output_table)
+        new = slice(self.size - (0 if new_rows is None else len(new_rows)), self.size)
+        for x, columns in zip(
             states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
-        )
-        with torch.no_grad():
-            for x, columns in chunks:
-                loss, d_logits = self._loss_gradient(self.logits(x), columns, smoothing)
-                losses.append(loss)
-                gradients.append(self._states_gradient(d_logits))
-                if matrix.requires_grad:
-                    self._add_matrix_gradient(d_logits[:, : self.size], self._scaled(x) * weight)
-        torch.autograd.backward(
-            states, torch.cat(gradients).float() * (weight * self.model.spec.output_scale)
-        )
-        return torch.cat(losses).sum()
+        ):
+            logits, scaled = self.logits(x), self._scaled(x)
+            if (
+                new_rows is not None
+            ):  # They are taken apart so that the large frozen rest is prepared only once.
+                logits[:, new] = F.linear(scaled.float(), new_rows, self.bias[new])
+            loss, d_logits = self._loss_gradient(logits, columns, smoothing)
+            from_new_rows: Tensor | float = 0.0
+            if new_rows is not None:
+                d_new = d_logits[:, new].to(torch.float32, copy=True)
+                _gradient_of(new_rows).addmm_(d_new.T, scaled.float() * weight)
+                from_new_rows, d_logits[:, new] = d_new @ new_rows, 0
+            if model.output_matrix.requires_grad:
+                self._add_matrix_gradient(d_logits[:, : self.size], scaled * weight)
+            losses.append(loss)
+            gradients.append(self._states_gradient(d_logits).float() + from_new_rows)
+        return torch.cat(losses).sum(), torch.cat(gradients) * (weight * model.spec.output_scale)
 
     def _add_matrix_gradient(self, d_logits: Tensor, x: Tensor) -> None:
-        matrix = self.model.output_matrix
-        if matrix.grad is None:
-            matrix.grad = torch.zeros_like(matrix)
+        gradient = _gradient_of(self.model.output_matrix)
         if self.kept is None:
-            self._add_product(d_logits, x, matrix.grad)
+            self._add_product(d_logits, x, gradient)
         else:
-            self._add_product(d_logits, x, rows := matrix.grad[self.kept])
-            matrix.grad[self.kept] = rows
+            self._add_product(d_logits, x, rows := gradient[self.kept])
+            gradient[self.kept] = rows
 
     def _add_product(self, d_logits: Tensor, x: Tensor, gradient: Tensor) -> None:
         gradient += d_logits.T @ x

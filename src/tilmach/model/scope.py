@@ -1,13 +1,14 @@
 """Which keys each query may see: in a packed batch, or in a decoder's cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from tilmach.model.packed import Packed
+from tilmach.model.packed import Packed, to_device
 
 
 class Heads(NamedTuple):
@@ -25,12 +26,31 @@ class Sentences:
     causal: bool = False
     bias: Tensor | None = None
     """(heads, 2 * reach): T5's bias, for key position minus query position plus `reach`."""
+    prefix: int = 0
+    """How many of each sentence's keys are an adapter's, and stand before position 0."""
+
+    @cached_property
+    def _with_prefix(self) -> dict[int, tuple["Sentences", Tensor]]:
+        return {}
+
+    def with_prefix(self, prefixes: Tensor, keys_values: Tensor) -> tuple["Sentences", Tensor]:
+        """Put each sentence's (length, n) prefix in front of its keys and values."""
+        length = prefixes.shape[1]
+        if length not in self._with_prefix:
+            lengths = self.keys.lengths + length
+            is_own = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths) >= length
+            order = to_device(is_own.argsort(kind="stable").argsort(), self.keys.tokens.device)
+            self._with_prefix[length] = replace(self, keys=Packed(order, lengths), prefix=length), order
+        scope, order = self._with_prefix[length]
+        return scope, torch.cat([prefixes.flatten(0, 1).to(keys_values.dtype), keys_values]).index_select(
+            0, order
+        )
 
     @cached_property
     def mask(self) -> Tensor:
         """(sentences, heads, queries, keys) or broadcastable to it: added to the padded scores."""
         steps = torch.arange(max(self.queries.longest, self.keys.longest), device=self.keys.tokens.device)
-        offsets = steps[: self.keys.longest] - steps[: self.queries.longest, None]
+        offsets = steps[: self.keys.longest] - steps[: self.queries.longest, None] - self.prefix
         visible = self.keys.present[:, None, None]
         return _mask(visible & (offsets <= 0) if self.causal else visible, self.bias, offsets)
 

@@ -4,7 +4,7 @@ Activations are (tokens, width), with sentences end to end. Projections of one i
 `qkv` is queries, keys, values; `kv` is keys, values; a gated `up` is the activated half, then the other.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +21,12 @@ from tilmach.model.weights import Linear, Norm
 Scope = Sentences | Cached
 
 
+class Source(NamedTuple):
+    states: Tensor
+    """(source tokens, width)"""
+    sentences: Packed
+
+
 def _norm(spec: ModelSpec) -> Norm:
     return Norm(spec.width, spec.rms_norm, spec.norm_epsilon)
 
@@ -32,19 +38,18 @@ class Block(nn.Module):
         super().__init__()
         self.spec = spec
         self.norm = _norm(spec)
-        # Called as adapter(ops, block input, block output), and returns the new output. A parallel adapter
-        # or a gate reads the input; a serial one reads the output.
+        # Called as adapter(ops, the block's input, that input after any norm, its output); returns the new output.
         self.adapters = nn.ModuleList()
 
     def enter(self, ops: Ops, x: Tensor) -> Tensor:
         return ops.norm(x, self.norm) if self.spec.pre_norm else x
 
-    def leave(self, ops: Ops, x: Tensor, output: Tensor) -> Tensor:
+    def leave(self, ops: Ops, x: Tensor, entered: Tensor, output: Tensor) -> Tensor:
         dropout = self.spec.dropout * self.training
         if self.adapters:
             output, dropout = ops.dropout(output, dropout), 0
         for adapter in self.adapters:
-            output = adapter(ops, x, output)
+            output = adapter(ops, x, entered, output)
         x = ops.add(x, output, dropout)
         return x if self.spec.pre_norm else ops.norm(x, self.norm, residual=True)
 
@@ -57,11 +62,17 @@ class Attention(Block):
         self.inner = stack.heads * stack.head_size
         self.scale = stack.head_size**-0.5 if spec.scale_attention else 1.0
         self.out = Linear(self.inner, spec.width, spec.bias)
+        # Called with a `Source`; returns (sentences, length, 2 * inner) keys and values to put first.
+        self.prefix: nn.Module | None = None
 
-    def attend(self, ops: Ops, queries: Tensor, keys_values: Tensor | None, scope: Scope) -> Tensor:
+    def attend(
+        self, ops: Ops, queries: Tensor, keys_values: Tensor | None, scope: Scope, source: Source | None
+    ) -> Tensor:
         heads = Heads(self.heads, self.scale, self.spec.attention_dropout * self.training)
         if isinstance(scope, Sentences):
-            assert keys_values is not None
+            assert keys_values is not None and source is not None
+            if self.prefix is not None:
+                scope, keys_values = scope.with_prefix(self.prefix(*source), keys_values)
             return ops.linear(ops.attend(queries, keys_values, scope, heads), self.out)
         cells = scope.cells[self.depth]
         if keys_values is not None and scope.newest is not None:
@@ -74,9 +85,12 @@ class SelfAttention(Attention):
         super().__init__(spec, stack, depth)
         self.qkv = Linear(spec.width, 3 * self.inner, spec.bias)
 
-    def forward(self, ops: Ops, x: Tensor, scope: Scope) -> Tensor:
-        queries, keys_values = ops.linear(self.enter(ops, x), self.qkv).split([self.inner, 2 * self.inner], 1)
-        return self.leave(ops, x, self.attend(ops, queries, keys_values, scope))
+    def forward(self, ops: Ops, x: Tensor, scope: Scope, source: Source | None) -> Tensor:
+        entered = self.enter(ops, x)
+        if source is None and isinstance(scope, Sentences):
+            source = Source(entered, scope.keys)  # This is the encoder.
+        queries, keys_values = ops.linear(entered, self.qkv).split([self.inner, 2 * self.inner], 1)
+        return self.leave(ops, x, entered, self.attend(ops, queries, keys_values, scope, source))
 
 
 class CrossAttention(Attention):
@@ -85,11 +99,14 @@ class CrossAttention(Attention):
         self.q = Linear(spec.width, self.inner, spec.bias)
         self.kv = Linear(spec.width, 2 * self.inner, spec.bias)
 
-    def forward(self, ops: Ops, x: Tensor, scope: Scope, memory: Tensor | None) -> Tensor:
-        """`memory` is the encoder's output, or None if its keys and values are already in the cache."""
-        keys_values = None if memory is None else ops.linear(memory, self.kv)
+    def forward(self, ops: Ops, x: Tensor, scope: Scope, source: Source | None) -> Tensor:
+        """`source` is None if its keys and values are already in the cache."""
+        entered, keys_values = (
+            self.enter(ops, x),
+            None if source is None else ops.linear(source.states, self.kv),
+        )
         return self.leave(
-            ops, x, self.attend(ops, ops.linear(self.enter(ops, x), self.q), keys_values, scope)
+            ops, x, entered, self.attend(ops, ops.linear(entered, self.q), keys_values, scope, source)
         )
 
 
@@ -100,10 +117,10 @@ class FeedForward(Block):
         self.down = Linear(stack.ffn_width, spec.width, spec.bias)
 
     def forward(self, ops: Ops, x: Tensor) -> Tensor:
-        spec = self.spec
-        inner = ops.linear(self.enter(ops, x), self.up)
+        spec, entered = self.spec, self.enter(ops, x)
+        inner = ops.linear(entered, self.up)
         inner = ops.activate(inner, spec.activation, spec.gated_ffn, spec.activation_dropout * self.training)
-        return self.leave(ops, x, ops.linear(inner, self.down))
+        return self.leave(ops, x, entered, ops.linear(inner, self.down))
 
 
 class Layer(nn.Module):
@@ -113,10 +130,10 @@ class Layer(nn.Module):
         self.cross_attention = CrossAttention(spec, stack, depth) if decoder else None
         self.ffn = FeedForward(spec, stack)
 
-    def forward(self, ops: Ops, x: Tensor, own: Scope, source: Scope | None, memory: Tensor | None) -> Tensor:
-        x = self.self_attention(ops, x, own)
+    def forward(self, ops: Ops, x: Tensor, own: Scope, cross: Scope | None, source: Source | None) -> Tensor:
+        x = self.self_attention(ops, x, own, source)
         if self.cross_attention is not None:
-            x = self.cross_attention(ops, x, source, memory)
+            x = self.cross_attention(ops, x, cross, source)
         x = self.ffn(ops, x)
         return x
 
@@ -129,6 +146,7 @@ class Stack(nn.Module):
         self.causal = decoder
         self.recompute = False
         """Keep only each layer's input for the backward pass: a third more work, far less memory."""
+        self.prefix_length = 0
         self.positions = self.relative_bias = None
         if spec.positions == "learned":
             self.positions = nn.Parameter(torch.empty(spec.max_positions + FAIRSEQ_OFFSET, spec.width))
@@ -138,10 +156,8 @@ class Stack(nn.Module):
         self.layers = nn.ModuleList(Layer(spec, stack, depth, decoder) for depth in range(stack.layers))
         self.final_norm = _norm(spec) if spec.final_norm else None
 
-    def embed(self, table: Tensor, tokens: Tensor, positions: Tensor) -> Tensor:
-        # Adding a few rows to a gradient that exists is far cheaper than making a table of zeros for them.
-        sparse = table.grad is not None and table.is_cpu
-        x = F.embedding(tokens, table, sparse=sparse).float() * self.spec.embedding_scale
+    def embed(self, vectors: Tensor, positions: Tensor) -> Tensor:
+        x = vectors * self.spec.embedding_scale
         if self.positions is not None:
             return x + F.embedding(positions + FAIRSEQ_OFFSET, self.positions)
         if self.relative_bias is None:
@@ -152,12 +168,12 @@ class Stack(nn.Module):
         """T5's bias in the layout of `Sentences.bias`."""
         if self.relative_bias is None:
             return None
-        reach = longest + 16  # The CPU kernels read whole vectors, so up to 15 past the last key.
+        reach = longest + self.prefix_length + 16  # The CPU kernels read up to 15 past the last key.
         buckets = relative_buckets(self.spec, reach, self.causal, self.relative_bias.device)
         return F.embedding(buckets, self.relative_bias).float().T.contiguous()
 
     def forward(
-        self, ops: Ops, x: Tensor, own: Scope, source: Scope | None = None, memory: Tensor | None = None
+        self, ops: Ops, x: Tensor, own: Scope, cross: Scope | None = None, source: Source | None = None
     ) -> Tensor:
         dropout = self.spec.dropout * self.training
         if self.embedding_norm is not None:
@@ -165,9 +181,9 @@ class Stack(nn.Module):
         x = ops.dropout(x, dropout)
         for layer in self.layers:
             if self.recompute and self.training:
-                x = checkpoint(layer, ops, x, own, source, memory, use_reentrant=False)
+                x = checkpoint(layer, ops, x, own, cross, source, use_reentrant=False)
             else:
-                x = layer(ops, x, own, source, memory)
+                x = layer(ops, x, own, cross, source)
         if self.final_norm is not None:
             x = ops.norm(x, self.final_norm)
         return ops.dropout(x, dropout * self.spec.final_dropout)
@@ -186,36 +202,46 @@ class Seq2Seq(nn.Module):
         if not spec.tied_output:
             self.output = nn.Parameter(torch.empty(spec.output_size, spec.width))
         self.register_buffer("logits_bias", torch.zeros(spec.output_size) if spec.logits_bias else None)
+        # Under an adapter method, the learning copy of the rows that were added at the end of each table.
+        self.new_rows = nn.ParameterDict()
         self.encoder = Stack(spec, decoder=False)
         self.decoder = Stack(spec, decoder=True)
+        self.decoder_table = "target_embedding" if spec.target_vocab_size else "embedding"
+        self.output_table = self.decoder_table if spec.tied_output else "output"
 
     @property
     def device(self) -> torch.device:
         return self.embedding.device
 
     @property
-    def decoder_embedding(self) -> Tensor:
-        return self.embedding if self.target_embedding is None else self.target_embedding
-
-    @property
     def output_matrix(self) -> Tensor:
-        return self.decoder_embedding if self.output is None else self.output
+        return self.get_parameter(self.output_table)
 
-    def cross_attentions(self) -> Iterator[CrossAttention]:
-        return (layer.get_submodule("cross_attention") for layer in self.decoder.layers)  # type: ignore[misc]
+    def settle_new_rows(self) -> None:
+        """Write the new rows into their tables. Call it whenever they have changed."""
+        for name, rows in self.new_rows.items():
+            self.get_parameter(name).detach()[-len(rows) :] = rows.detach()
 
-    def encode(self, ops: Ops, source: Packed) -> Tensor:
-        """(source tokens, width)"""
+    def look_up(self, name: str, tokens: Tensor) -> Tensor:
+        table = self.get_parameter(name)
+        # Adding a few rows to a gradient that exists is far cheaper than making a table of zeros for them.
+        vectors = F.embedding(tokens, table, sparse=table.grad is not None and table.is_cpu).float()
+        if name not in self.new_rows or not torch.is_grad_enabled():
+            return vectors
+        places = tokens - (len(table) - len(self.new_rows[name]))
+        return vectors.where(places[:, None] < 0, F.embedding(places.clamp(min=0), self.new_rows[name]))
+
+    def encode(self, ops: Ops, source: Packed) -> Source:
         own = Sentences(source, source, bias=self.encoder.attention_bias(source.longest))
-        x = self.encoder.embed(self.embedding, source.tokens, source.positions)
-        return self.encoder.forward(ops, x, own)
+        x = self.encoder.embed(self.look_up("embedding", source.tokens), source.positions)
+        return Source(self.encoder.forward(ops, x, own), source)
 
     def forward(self, ops: Ops, batch: Batch) -> Tensor:
         """(target tokens, width): the states from which each label is predicted."""
-        target, memory = batch.target, self.encode(ops, batch.source)
+        target, source = batch.target, self.encode(ops, batch.source)
         own = Sentences(target, target, causal=True, bias=self.decoder.attention_bias(target.longest))
-        x = self.decoder.embed(self.decoder_embedding, target.tokens, target.positions)
-        return self.decoder.forward(ops, x, own, Sentences(target, batch.source), memory)
+        x = self.decoder.embed(self.look_up(self.decoder_table, target.tokens), target.positions)
+        return self.decoder.forward(ops, x, own, Sentences(target, batch.source), source)
 
     def logits(self, batch: Batch) -> Tensor:
         """(target tokens, vocabulary), in float32 and all at once: the reference for the faster paths."""

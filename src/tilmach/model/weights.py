@@ -16,13 +16,15 @@ class LowRank(nn.Module):
 
 
 class Linear(nn.Module):
-    """A projection, or several of one input stacked into one matrix. `low_rank` is the slot for LoRA."""
+    """A projection, or several of one input stacked into one matrix."""
 
     def __init__(self, inputs: int, outputs: int, bias: bool) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.empty(outputs, inputs))
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
         self.low_rank = nn.ModuleDict()
+        # For updates that cannot be merged. Called as branch(ops, input, output), returning the new output.
+        self.branches = nn.ModuleDict()
 
     def updates(self) -> list[LowRank]:
         return [update for update in self.low_rank.values() if isinstance(update, LowRank)]

@@ -30,7 +30,7 @@ class Beams(NamedTuple):
     history: Ints
     """(lines, longest + 1): tokens, from the decoder's prefix on."""
     ancestry: Ints
-    """(lines, longest): the cache cell of each of those tokens."""
+    """(lines, longest): the cache cells of an adapter's prefix, then of each of those tokens."""
     final_scores: Floats
     final_history: Ints
     final_length: Ints
@@ -43,6 +43,7 @@ class Rows(NamedTuple):
     """One decoding step's input: a row for each live beam."""
 
     tokens: Ints
+    positions: Ints
     lengths: Ints
     lines: Ints
     slots: Ints
@@ -52,7 +53,9 @@ class Rows(NamedTuple):
 
 class Rules(NamedTuple):
     beam: int
-    prefix_length: int
+    forced: int
+    """How many tokens the decoder starts from."""
+    prefix_cells: int
     end: int
     length_penalty: float
     no_repeat_ngram: int
@@ -84,15 +87,16 @@ def take_cells(beams: Beams, slot: int, count: int) -> Ints:
 
 
 @njit(cache=True)
-def fill_rows(beams: Beams, beam: int, source_lengths: Ints, rows: Rows) -> int:
+def fill_rows(beams: Beams, rules: Rules, source_lengths: Ints, rows: Rows) -> int:
     """List the live beams in `rows`, give each a cell for this step, and return their number."""
     row = 0
     for slot in range(len(beams.alive)):
         step = beams.step[slot]
         for n, cell in enumerate(take_cells(beams, slot, beams.alive[slot])):
-            line = slot * beam + n
-            beams.ancestry[line, step] = rows.cells[row] = cell
-            rows.tokens[row], rows.lengths[row] = beams.history[line, step], step + 1
+            line = slot * rules.beam + n
+            beams.ancestry[line, rules.prefix_cells + step] = rows.cells[row] = cell
+            rows.tokens[row], rows.positions[row] = beams.history[line, step], step
+            rows.lengths[row] = rules.prefix_cells + step + 1
             rows.lines[row], rows.slots[row], rows.source_lengths[row] = line, slot, source_lengths[slot]
             row += 1
     return row
@@ -144,7 +148,7 @@ def _extend(beams: Beams, rules: Rules, slot: int, scores: Floats, tokens: Ints,
     for n in range(parents):
         before[n] = beams.scores[first + n]
         _copy(beams.history[first + n], scratch[0, n], step + 1)
-        _copy(beams.ancestry[first + n], scratch[1, n], step + 1)
+        _copy(beams.ancestry[first + n], scratch[1, n], rules.prefix_cells + step + 1)
     floor = -np.inf
     for line in range(first, first + beams.finished[slot]):
         floor = max(floor, beams.final_scores[line] * (step + 1.0) ** rules.length_penalty - rules.margin / 2)
@@ -177,7 +181,7 @@ def _extend(beams: Beams, rules: Rules, slot: int, scores: Floats, tokens: Ints,
         _finish(beams, rules, slot, first, rules.end, before[0])  # Every candidate was forbidden.
     for n in range(children):
         _copy(scratch[0, next_lines[n, 0]], beams.history[first + n], step + 1)
-        _copy(scratch[1, next_lines[n, 0]], beams.ancestry[first + n], step + 1)
+        _copy(scratch[1, next_lines[n, 0]], beams.ancestry[first + n], rules.prefix_cells + step + 1)
         beams.history[first + n, step + 1] = next_lines[n, 1]
     beams.alive[slot] = 0 if beams.finished[slot] == rules.beam else children
 
@@ -191,7 +195,7 @@ def advance(beams: Beams, rules: Rules, scores: Floats, tokens: Ints) -> Ints:
         rows = beams.alive[slot]
         if rows == 0:
             continue
-        if beams.step[slot] + 1 >= rules.prefix_length:
+        if beams.step[slot] + 1 >= rules.forced:
             _extend(beams, rules, slot, scores[row : row + rows], tokens[row : row + rows], scratch)
         row += rows
         beams.step[slot] += 1

@@ -1,7 +1,6 @@
 """A model made ready to decode: keeps the batch full, and turns finished beams into hypotheses."""
 
 import math
-import threading
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -10,11 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tilmach.model.hardware import Hardware
 from tilmach.model.output import Candidates
-from tilmach.model.packed import Batch, Packed, to_device
-from tilmach.model.seq2seq import Seq2Seq
-from tilmach.search.beams import Floats, Ints, Rules, advance, fill_rows, take_cells
+from tilmach.model.packed import Batch, to_device
+from tilmach.search.beams import Floats, Ints, Rules, advance, fill_rows
 from tilmach.search.copying import SourceTokens
 from tilmach.search.runtime import Runtime
 from tilmach.search.sampling import draws_for, sample
@@ -40,21 +37,12 @@ class Conventions(Protocol):
 
 
 class Engine:
-    """A `Searcher`. It reads the weights once, so make a new one after they change."""
+    """A `Searcher` for one direction. Several can share a runtime."""
 
-    def __init__(
-        self,
-        model: Seq2Seq,
-        conventions: Conventions,
-        hardware: Hardware,
-        kept: Tensor | None = None,
-        *,
-        owns_model: bool = False,
-    ) -> None:
-        """With `owns_model`, weights are freed as they are packed, and nothing else can use the model."""
-        self.model, self.conventions = model, conventions
-        self.margin = math.inf if hardware.precision == "float32" else MARGIN
-        self.runtime = Runtime(model, hardware, kept, conventions.max_tokens, owns_model)
+    def __init__(self, runtime: Runtime, conventions: Conventions) -> None:
+        self.runtime, self.conventions, self.model = runtime, conventions, runtime.model
+        self.margin = math.inf if runtime.hardware.precision == "float32" else MARGIN
+        model, kept = runtime.model, runtime.output.kept
         output = self.runtime.output
         tokens = torch.arange(output.size) if kept is None else kept.cpu()
         banned = torch.isin(tokens, torch.tensor(conventions.banned, dtype=torch.int64))
@@ -62,13 +50,12 @@ class Engine:
         self.bans = bans.to(model.device)
         self.tokens = F.pad(tokens, (0, output.width - output.size)).to(model.device)
         """The token of each column of logits."""
-        self._busy = threading.Lock()
 
     @torch.inference_mode()
     def search(self, requests: Sequence[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
         if not requests:
             return []
-        with self._busy:
+        with self.runtime.busy:
             try:
                 return _Search(self, requests, settings).run()
             except BaseException:
@@ -81,7 +68,7 @@ class Engine:
         sizes = np.array([max(len(s), len(t)) for s, t in zip(sources, targets, strict=True)], np.int64)
         order = sizes.argsort(kind="stable")
         cuts = np.flatnonzero(np.diff(sizes[order].cumsum() // self.runtime.encoder_tokens)) + 1
-        with self._busy:
+        with self.runtime.busy:
             for chosen in np.split(order, cuts) if len(order) else []:
                 batch = Batch.of(
                     [sources[n] for n in chosen], [targets[n] for n in chosen], self.model.device
@@ -113,13 +100,16 @@ class _Search:
         self.rules = Rules(
             beam,
             len(self.prefix),
+            engine.model.decoder.prefix_length,
             conventions.eos,
             float(settings.length_penalty),
             settings.no_repeat_ngram,
             margin,
         )
         self.spares = _SPARES_FOR_REPEATS if settings.no_repeat_ngram else 2 * forbids_end
-        self.stepper: Stepper = engine.runtime.stepper(beam, max(map(self._cells_needed, self.requests)))
+        self.stepper: Stepper = engine.runtime.stepper(
+            beam, conventions.max_tokens, max(map(self._cells_needed, self.requests))
+        )
         slots, _, longest, self.unreserved_cells = self.stepper.capacity
 
         # Popped from the end: the longest go first, so that the last few to finish are short.
@@ -134,14 +124,19 @@ class _Search:
             self.copies = SourceTokens(engine.model, [*kept.tolist(), *conventions.banned], slots, longest)
 
     def _cells_needed(self, request: Request) -> int:
-        return len(request.source) + len(self.prefix) + self.rules.beam * request.max_tokens
+        return (
+            len(request.source)
+            + len(self.prefix)
+            + 2 * self.rules.prefix_cells
+            + self.rules.beam * request.max_tokens
+        )
 
     def run(self) -> list[list[Hypothesis]]:
         stepper = self.stepper
         while self.waiting or self.occupants:
             while self._admit():
                 pass
-            count = fill_rows(stepper.beams, self.rules.beam, stepper.source_lengths, stepper.rows)
+            count = fill_rows(stepper.beams, self.rules, stepper.source_lengths, stepper.rows)
             for slot in advance(stepper.beams, self.rules, *self._candidates(stepper.step(count))):
                 self._collect(int(slot))
         best_first = (sorted(found, key=lambda hypothesis: -hypothesis.score) for found in self.results)
@@ -152,7 +147,7 @@ class _Search:
         stepper, beams = self.stepper, self.stepper.beams
         if len(self.free_slots) < min(len(self.waiting), stepper.capacity.slots // 8):
             return False
-        sources, cells, tokens = [], [], 0
+        slots, sources, tokens = [], [], 0
         while self.waiting and self.free_slots and tokens < self.engine.runtime.encoder_tokens:
             number, draw = self.waiting[-1]
             request = self.requests[number]
@@ -167,17 +162,15 @@ class _Search:
             beams.earliest_end[slot] = first_step + request.min_tokens
             beams.last_step[slot] = first_step + request.max_tokens - 1
             beams.history[line, : len(self.prefix)] = self.prefix
-            stepper.source_cells[slot, :length] = take_cells(beams, slot, length)
-            stepper.source_lengths[slot] = length
             if self.settings.sample:
                 self.draws[slot] = draws_for(request.seed, draw, self.draws.shape[1])
             if self.copies:
                 self.copies.admit(slot, request.source)
             sources.append(request.source)
-            cells.append(stepper.source_cells[slot, :length])
+            slots.append(slot)
             tokens += length
         if sources:
-            stepper.encode(Packed.of(sources, self.engine.model.device), np.concatenate(cells))
+            stepper.admit(slots, sources)
         return bool(sources)
 
     def _candidates(self, states: Tensor) -> tuple[Floats, Ints]:
@@ -200,7 +193,7 @@ class _Search:
 
     def _sampled(self, states: Tensor) -> Candidates:
         engine, rows = self.engine, self.stepper.rows
-        slots, steps = rows.slots[: len(states)], rows.lengths[: len(states)] - 1
+        slots, steps = rows.slots[: len(states)], rows.positions[: len(states)]
         logits, bans, tokens = (
             engine.runtime.output.logits(states),
             engine.bans,

@@ -1,14 +1,14 @@
 """Which code decodes on which hardware, and how much of it at once."""
 
 import math
+import threading
 from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from tilmach.kernels.matmul import PackedMatrix
 from tilmach.model.hardware import Hardware
-from tilmach.model.kernel_ops import MergedKernelOps
+from tilmach.model.merged_kernel_ops import MergedKernelOps
 from tilmach.model.ops import MergedOps, Ops
 from tilmach.model.output import Int8OutputLayer, OutputLayer
 from tilmach.model.seq2seq import Seq2Seq
@@ -20,17 +20,21 @@ _HOST_CACHE_BYTES = 4 << 30
 
 
 class Runtime:
+    """A model's weights, read once and laid out for decoding. Make a new one after they change."""
+
     def __init__(
-        self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None, longest: int, owns_model: bool
+        self, model: Seq2Seq, hardware: Hardware, kept: Tensor | None = None, *, owns_model: bool = False
     ) -> None:
-        self._model, self._longest = model, longest
+        """With `owns_model`, weights are freed as they are packed, and nothing else can use the model."""
+        self.model, self.hardware = model, hardware
+        self.busy = threading.Lock()
         self._stepper: Stepper | None = None
         self.ops: Ops
-        if hardware.precision == "int8" and hardware.runs_kernels(model):
+        if hardware.precision == "int8" and hardware.runs_kernels(model.spec):
             self.ops = MergedKernelOps({})
             for layer in model.modules():
                 if isinstance(layer, Linear):
-                    self.ops.matrices[layer] = PackedMatrix.of(layer.merged_weight())
+                    self.ops.pack(layer)
                     if owns_model:
                         layer.weight.data = torch.empty(0)
             self.output: OutputLayer = Int8OutputLayer(model, self.ops.dtype, kept)
@@ -42,28 +46,28 @@ class Runtime:
     @cached_property
     def whole_output(self) -> OutputLayer:
         """For scoring given translations, whose tokens a trimmed vocabulary may lack."""
-        return self.output if self.output.kept is None else type(self.output)(self._model, self.output.dtype)
+        return self.output if self.output.kept is None else type(self.output)(self.model, self.output.dtype)
 
     def forget_stepper(self) -> None:
         self._stepper = None
 
-    def stepper(self, beam: int, least_cells: int) -> Stepper:
+    def stepper(self, beam: int, longest: int, least_cells: int) -> Stepper:
         if (
             self._stepper is None
             or self._stepper.capacity.beam != beam
             or self._stepper.capacity.cells < least_cells
         ):
             self._stepper = None
-            capacity = self._capacity(beam, least_cells)
+            capacity = self._capacity(beam, longest, least_cells)
             if isinstance(self.ops, MergedKernelOps):
-                self._stepper = RecordedStepper(self._model, self.ops, capacity)
+                self._stepper = RecordedStepper(self.model, self.ops, capacity)
             else:
-                kind = GraphStepper if self._model.device.type == "cuda" else PlainStepper
-                self._stepper = kind(self._model, self.ops, capacity)
+                kind = GraphStepper if self.model.device.type == "cuda" else PlainStepper
+                self._stepper = kind(self.model, self.ops, capacity)
         return self._stepper
 
-    def _capacity(self, beam: int, least_cells: int) -> Capacity:
-        device, rows, cache_bytes = self._model.device, 96 if beam == 1 else 192, _HOST_CACHE_BYTES
+    def _capacity(self, beam: int, longest: int, least_cells: int) -> Capacity:
+        device, rows, cache_bytes = self.model.device, 96 if beam == 1 else 192, _HOST_CACHE_BYTES
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + spare
@@ -73,6 +77,6 @@ class Runtime:
             cache_bytes //= 4
         slots = max(1, rows // beam)
         element = 2 if isinstance(self.ops, MergedKernelOps) else self.ops.dtype.itemsize
-        affordable = cache_bytes // (math.prod(cell_shape(self._model)) * element)
-        cells = max(least_cells, min(affordable, slots * (beam + 1) * self._longest))
-        return Capacity(slots, beam, self._longest, cells)
+        affordable = cache_bytes // (math.prod(cell_shape(self.model)) * element)
+        cells = max(least_cells, min(affordable, slots * (beam + 1) * longest))
+        return Capacity(slots, beam, longest, cells)

@@ -1,6 +1,7 @@
 """Running the decoder for one step over a cache that is allocated once."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ from torch import Tensor
 
 from tilmach.kernels.matmul import round_up
 from tilmach.kernels.memory import zeroed_bytes
-from tilmach.model.kernel_ops import MergedKernelOps, Recorder
+from tilmach.model.merged_kernel_ops import MergedKernelOps, Recorder
 from tilmach.model.ops import Ops
 from tilmach.model.packed import Packed, to_device
 from tilmach.model.scope import Cached
-from tilmach.model.seq2seq import Seq2Seq
-from tilmach.search.beams import Ints, Rows, make_beams
+from tilmach.model.seq2seq import Attention, CrossAttention, Seq2Seq
+from tilmach.search.beams import Ints, Rows, make_beams, take_cells
 
 
 class Capacity(NamedTuple):
@@ -37,29 +38,50 @@ class Stepper(ABC):
 
     def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
         self.model, self.ops, self.capacity = model, ops, capacity
-        self.beams = make_beams(*capacity)
-        self.source_cells = np.zeros((capacity.slots, capacity.longest), np.int64)
-        self.source_lengths = np.zeros(capacity.slots, np.int64)
-        self._row_table = np.zeros((len(Rows._fields), capacity.slots * capacity.beam), np.int64)
+        slots, beam, longest, cells = capacity
+        self.prefix_length = model.decoder.prefix_length
+        self.beams = make_beams(slots, beam, longest + self.prefix_length, cells)
+        self.source_cells = np.zeros((slots, longest + self.prefix_length), np.int64)
+        self.source_lengths = np.zeros(slots, np.int64)
+        self._row_table = np.zeros((len(Rows._fields), slots * beam), np.int64)
         self.rows = Rows(*self._row_table)
-        self._bias = model.decoder.attention_bias(capacity.longest)
+        self._attentions = [module for module in model.decoder.modules() if isinstance(module, Attention)]
+        self._bias = model.decoder.attention_bias(longest)
 
-    def encode(self, source: Packed, cells: Ints) -> None:
-        """Put the sources' keys and values in `cells`. All of a sentence's beams read that one copy."""
-        memory, where = self.model.encode(self.ops, source), to_device(cells, self.model.device)
-        for attention in self.model.cross_attentions():
-            self.ops.store(self.ops.linear(memory, attention.kv), self.cells[attention.depth], where)
+    def admit(self, slots: list[int], sources: list[Sequence[int]]) -> None:
+        """Put the sources' keys and values, and any prefixes, in the cache, where all beams read one copy."""
+        model, length, lines = self.model, self.prefix_length, np.array(slots) * self.capacity.beam
+        cells = []
+        for slot, line, tokens in zip(slots, lines, sources, strict=True):
+            self.source_lengths[slot] = count = length + len(tokens)
+            self.source_cells[slot, :count] = take_cells(self.beams, slot, count)
+            self.beams.ancestry[line, :length] = take_cells(self.beams, slot, length)
+            cells.append(self.source_cells[slot, length:count])
+        source, where = (
+            model.encode(self.ops, Packed.of(sources, model.device)),
+            to_device(np.concatenate(cells), model.device),
+        )
+        for attention in self._attentions:
+            cells_here, is_cross = self.cells[attention.depth], isinstance(attention, CrossAttention)
+            if isinstance(attention, CrossAttention):
+                self.ops.store(self.ops.linear(source.states, attention.kv), cells_here, where)
+            if attention.prefix is not None:
+                listed = (
+                    self.source_cells[slots, :length] if is_cross else self.beams.ancestry[lines, :length]
+                )
+                prefixes = attention.prefix(*source).flatten(0, 1)
+                self.ops.store(prefixes, cells_here, to_device(listed.ravel(), model.device))
 
     @abstractmethod
     def step(self, count: int) -> Tensor:
         """(count, width): the decoder's states for the first `count` of `rows`."""
 
     def _embed(self, rows: Tensor) -> Tensor:
-        tokens, lengths, *_ = rows
-        return self.model.decoder.embed(self.model.decoder_embedding, tokens, lengths - 1)
+        tokens, positions, *_ = rows
+        return self.model.decoder.embed(self.model.look_up(self.model.decoder_table, tokens), positions)
 
     def _decode(self, ops: Ops, x: Tensor, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
-        _, lengths, lines, slots, newest, source_lengths = rows
+        _, _, lengths, lines, slots, newest, source_lengths = rows
         own = Cached(self.cells, ancestry, lines, lengths, newest, self._bias)
         return self.model.decoder.forward(
             ops, x, own, Cached(self.cells, source_cells, slots, source_lengths)

@@ -1,6 +1,7 @@
-"""Cutting a corpus into updates by token budget, and updates into passes that fit in memory."""
+"""Drawing updates by token budget, and cutting them into passes that fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,41 +13,69 @@ from tilmach.training.token_cache import TokenStore
 Indices = NDArray[np.int64]
 
 
+class Update(NamedTuple):
+    sources: TokenStore
+    targets: TokenStore
+
+    @property
+    def target_tokens(self) -> int:
+        return len(self.targets.tokens) - len(self.targets)
+
+    @property
+    def sizes(self) -> Indices:
+        return self.sources.lengths + self.targets.lengths
+
+    def passes(self, budget: int, device: torch.device) -> Iterator[Batch]:
+        """Sorted by length, which keeps the grid small wherever attention pads."""
+
+        def packed(store: TokenStore) -> Packed:
+            return Packed(to_device(store.tokens.astype(np.int64), device), store.lengths)
+
+        order = self.sizes.argsort(kind="stable")
+        cuts = _even_cuts(self.sizes[order], min(len(order), -(-int(self.sizes.sum()) // budget)))
+        for part in np.split(order, cuts[1:-1]):
+            inputs, labels = (packed(_gather(self.targets, part, skip, shorter=1)) for skip in (0, 1))
+            yield Batch(packed(_gather(self.sources, part)), inputs, labels.tokens)
+
+
+class _Epochs:
+    """One direction's pairs, reshuffled for each epoch and cut into equal draws."""
+
+    def __init__(self, corpus: Update, budget: float, seed: list[int]) -> None:
+        self._corpus, self._seed = corpus, seed
+        self.draws = int(min(len(corpus.targets), -(-corpus.target_tokens // budget)))
+        self._epoch: tuple[int, Indices, Indices] | None = None
+
+    def draw(self, step: int) -> list[TokenStore]:
+        (epoch, number), lengths = divmod(step, self.draws), self._corpus.targets.lengths
+        if self._epoch is None or self._epoch[0] != epoch:
+            order = np.random.default_rng([*self._seed, epoch]).permutation(len(lengths))
+            self._epoch = epoch, order, _even_cuts(lengths[order] - 1, self.draws)
+        _, order, cuts = self._epoch
+        return [_gather(store, order[cuts[number] : cuts[number + 1]]) for store in self._corpus]
+
+
 class Batches:
     """Update number n is a function of the seed alone, so a step count is all that resuming needs.
 
-    Nothing is padded, so updates are drawn at random and need not hold sentences of one length.
+    Nothing is padded, so pairs are drawn at random and need not be of one length. Each direction's share of
+    every update is its size to the power of 1 / `temperature`.
     """
 
-    def __init__(self, sources: TokenStore, targets: TokenStore, budget: int, seed: int) -> None:
-        self._sources, self._targets, self._seed = sources, targets, seed
-        self.epoch_tokens = len(targets.tokens) - len(targets)
-        self.per_epoch = min(len(targets), -(-self.epoch_tokens // budget))
-        self._epoch: tuple[int, Indices, Indices] | None = None
+    def __init__(
+        self, corpora: Sequence[tuple[TokenStore, TokenStore]], budget: int, seed: int, temperature: float = 1
+    ) -> None:
+        wholes = [Update(*corpus) for corpus in corpora]
+        sizes = np.array([whole.target_tokens for whole in wholes])
+        shares = (sizes / sizes.max()) ** (1 / temperature)
+        budgets = np.maximum(1, budget * shares / shares.sum())
+        self._directions = [_Epochs(whole, budgets[n], [seed, n]) for n, whole in enumerate(wholes)]
+        self.per_epoch = max(direction.draws for direction in self._directions)
 
-    def update(self, step: int) -> Indices:
-        """The pairs of one update."""
-        epoch, number = divmod(step, self.per_epoch)
-        if self._epoch is None or self._epoch[0] != epoch:
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(self._targets))
-            self._epoch = epoch, order, _even_cuts(self._targets.lengths[order] - 1, self.per_epoch)
-        _, order, cuts = self._epoch
-        return order[cuts[number] : cuts[number + 1]]
-
-    def target_tokens(self, pairs: Indices) -> int:
-        return int(self._targets.lengths[pairs].sum()) - len(pairs)
-
-    def sizes(self, pairs: Indices) -> Indices:
-        return self._sources.lengths[pairs] + self._targets.lengths[pairs]
-
-    def passes(self, pairs: Indices, budget: int, device: torch.device) -> Iterator[Batch]:
-        """Sorted by length, which keeps the grid small wherever attention pads."""
-        pairs = pairs[self.sizes(pairs).argsort(kind="stable")]
-        sizes = self.sizes(pairs)
-        for part in np.split(pairs, _even_cuts(sizes, min(len(pairs), -(-int(sizes.sum()) // budget)))[1:-1]):
-            source = _gather(self._sources, part, 0, 0, device)
-            inputs, labels = (_gather(self._targets, part, skip, 1, device) for skip in (0, 1))
-            yield Batch(source, inputs, labels.tokens)
+    def update(self, step: int) -> Update:
+        return Update(
+            *map(_join, zip(*(direction.draw(step) for direction in self._directions), strict=True))
+        )
 
 
 def _even_cuts(sizes: Indices, parts: int) -> Indices:
@@ -57,8 +86,15 @@ def _even_cuts(sizes: Indices, parts: int) -> Indices:
     return np.asarray(spare + numbers)
 
 
-def _gather(store: TokenStore, pairs: Indices, skip: int, shorter: int, device: torch.device) -> Packed:
+def _store(tokens: NDArray[np.int32], lengths: Indices) -> TokenStore:
+    return TokenStore(tokens, np.concatenate([[0], lengths.cumsum()]))
+
+
+def _gather(store: TokenStore, pairs: Indices, skip: int = 0, shorter: int = 0) -> TokenStore:
     lengths = store.lengths[pairs] - shorter
     shifts = store.offsets[pairs] + skip - (lengths.cumsum() - lengths)
-    tokens = store.tokens[np.arange(lengths.sum()) + shifts.repeat(lengths)]
-    return Packed(to_device(np.asarray(tokens, np.int64), device), lengths)
+    return _store(np.asarray(store.tokens[np.arange(lengths.sum()) + shifts.repeat(lengths)]), lengths)
+
+
+def _join(stores: Sequence[TokenStore]) -> TokenStore:
+    return _store(np.concatenate([s.tokens for s in stores]), np.concatenate([s.lengths for s in stores]))

@@ -1,5 +1,6 @@
 """Making sure that a folder is free for a run, or already holds that very run."""
 
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -41,18 +42,22 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
             raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
         for file in run.path.iterdir():
             if file.name.startswith(_SCRATCH):
-                file.unlink()  # Left by a kill in the middle of a write.
+                shutil.rmtree(file) if file.is_dir() else file.unlink()  # Left by a kill during a write.
         yield manifest
 
 
 def _difference(stored: Manifest, wanted: Manifest) -> str | None:
     if stored.base.fingerprint != wanted.base.fingerprint:
         return f"it started from other weights, those of {stored.base.name}"
-    before, now = _flatten(stored.recipe), _flatten(wanted.recipe)
-    for key in sorted(before.keys() & now.keys() - {"model", "source", "target"}):
+    before, now = (
+        _flatten(each.recipe | {"adapters": each.adapters.model_dump()}) for each in (stored, wanted)
+    )
+    for key in sorted(before.keys() & now.keys()):
         if before[key] != now[key]:
             return f"its {key} is {before[key]}, not {now[key]}"
-    return "its data or languages differ" if stored.data_fingerprint != wanted.data_fingerprint else None
+    if stored.adapters != wanted.adapters:
+        return "its adapters differ"
+    return "its data or languages differ" if stored.data_fingerprints != wanted.data_fingerprints else None
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

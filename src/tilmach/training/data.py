@@ -1,6 +1,7 @@
 """Training data: read, cleaned, split and tokenised once, then taken from the cache."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -36,20 +37,31 @@ class PreparedData:
 
 
 def prepare_data(
-    train: Corpus, dev: Corpus | None, test: Corpus | None, direction: Direction, settings: DataSettings
+    train: Corpus,
+    dev: Corpus | None,
+    test: Corpus | None,
+    direction: Direction,
+    settings: DataSettings,
+    *,
+    backwards: bool = False,
+    avoid: Sequence[Pair] = (),
 ) -> PreparedData:
-    """Clean and tokenise `train`, holding out whichever of `dev` and `test` is None."""
+    """Clean and tokenise `train`, holding out whichever of `dev` and `test` is None.
+
+    With `backwards`, the result runs from the corpus's target to its source. Pairs that share a sentence
+    with `avoid` are not trained on.
+    """
     settings = settings.model_copy(update={"max_tokens": min(settings.max_tokens, direction.max_tokens)})
 
     def build(folder: Path) -> None:
         # Imported here so that a start from the cache does not wait for the filters.
         from tilmach.training.data_building import build_data
 
-        build_data(folder, train, {"dev": dev, "test": test}, direction, settings)
+        build_data(folder, train, {"dev": dev, "test": test}, direction, settings, backwards, avoid)
 
     # Names are in the key because the reports cite files by name.
     corpora = [c and (c.fingerprint, c.name, c.source.tag, c.target.tag) for c in (train, dev, test)]
-    key = repr((corpora, direction.fingerprint, settings.model_dump(), _code_fingerprint()))
+    key = repr((corpora, direction.fingerprint, settings.model_dump(), backwards, avoid, _code_fingerprint()))
     with cache_entry(xxhash.xxh3_128_hexdigest(key.encode()), build) as folder:
         saved = json.loads((folder / "data.json").read_text(encoding="utf-8"))
         data = PreparedData(

@@ -1,8 +1,9 @@
 """Filling one entry of the token cache. Clean pairs wait on disk until the held-out sets are known."""
 
+import io
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -18,7 +19,7 @@ from tilmach.corpus.chunks import map_in_order, rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import Ledger, Verdict
-from tilmach.corpus.overlap import overlap_verdicts
+from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.splits import Split, Splitter
 from tilmach.errors import CorpusError
 from tilmach.files import write_json
@@ -30,30 +31,55 @@ from tilmach.translation.pairs import encode_pairs
 _SIDES = "source", "target"
 
 
+def _clean_and_split(
+    train: Corpus, given: dict[str, Corpus | None], settings: DataSettings, ledger: Ledger, spool: "_Spool"
+) -> tuple[dict[str, list[Pair]], Split, int]:
+    """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
+    sets, overlaps = read_held_out(given, ledger)
+    sizes = {name: size for name, size in settings.held_out if name not in sets}
+    splitter = Splitter(sizes, (train.source, train.target))
+    semantic = semantic_filter(settings.cleaning, ledger) if settings.filters else None
+    for pairs in clean_chunks(
+        train, settings.cleaning, ledger, filters=settings.filters, held_out=overlaps, second_opinion=semantic
+    ):
+        splitter.offer(pairs)
+        spool.append(pairs)
+    return sets, splitter.split(spool.chunks, train.name), splitter.offered
+
+
+def training_pairs(train: Corpus, given: dict[str, Corpus | None], settings: DataSettings) -> list[Pair]:
+    """The clean pairs that are not held out, for a corpus that fits in memory."""
+    with rare_garbage_collection():
+        spool = _Spool(io.BytesIO())
+        _, split, _ = _clean_and_split(train, given, settings, Ledger(io.StringIO()), spool)
+        return [pair for pairs in _not_held_out(spool.chunks(), split) for pair in pairs]
+
+
+def _not_held_out(chunks: Iterable[list[Pair]], split: Split) -> Iterator[list[Pair]]:
+    start = 0
+    for pairs in chunks:
+        yield [pair for position, pair in enumerate(pairs, start) if position not in split.positions]
+        start += len(pairs)
+
+
 def build_data(
-    folder: Path, train: Corpus, given: dict[str, Corpus | None], direction: Direction, settings: DataSettings
+    folder: Path,
+    train: Corpus,
+    given: dict[str, Corpus | None],
+    direction: Direction,
+    settings: DataSettings,
+    backwards: bool,
+    avoid: Sequence[Pair],
 ) -> None:
     with rare_garbage_collection(), ExitStack() as files:
         ledger = Ledger(files.enter_context((folder / "dropped.jsonl").open("w", encoding="utf-8")))
         spool = _Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)))
-        sets, overlaps = read_held_out(given, ledger)
-        sizes = {name: size for name, size in settings.held_out if name not in sets}
-        splitter = Splitter(sizes, (train.source, train.target))
-        semantic = semantic_filter(settings.cleaning, ledger) if settings.filters else None
-        for pairs in clean_chunks(
-            train,
-            settings.cleaning,
-            ledger,
-            filters=settings.filters,
-            held_out=overlaps,
-            second_opinion=semantic,
-        ):
-            splitter.offer(pairs)
-            spool.append(pairs)
-        split = splitter.split(spool.chunks, train.name)
+        sets, split, total = _clean_and_split(train, given, settings, ledger, spool)
         ledger.notes += split.notes
-        tokeniser = _Tokeniser(folder, direction, settings.max_tokens, split)
-        tokeniser.write(spool.chunks(), splitter.offered, ledger)
+        if avoid:
+            split.guards.append(Overlap("another corpus's dev or test", avoid, (train.source, train.target)))
+        tokeniser = _Tokeniser(folder, direction, settings.max_tokens, split, backwards)
+        tokeniser.write(spool.chunks(), total, ledger)
     if not tokeniser.kept:
         raise CorpusError(
             f"No pair of {train.name} is left to train on ({ledger.reasons()}); "
@@ -61,6 +87,10 @@ def build_data(
         )
 
     sets |= split.sets
+    if backwards:
+        sets = {
+            name: [Pair(p.target, p.source, p.file, p.line) for p in pairs] for name, pairs in sets.items()
+        }
     texts = {name: [pair[:2] for pair in sets[name]] for name in given}
     identity = (
         [writer.fingerprint for writer in tokeniser.writers],
@@ -110,7 +140,10 @@ class _Encoded(NamedTuple):
 
 
 class _Tokeniser:
-    def __init__(self, folder: Path, direction: Direction, max_tokens: int, split: Split) -> None:
+    def __init__(
+        self, folder: Path, direction: Direction, max_tokens: int, split: Split, backwards: bool
+    ) -> None:
+        self._backwards = backwards
         self._direction, self._max_tokens, self._split = direction, max_tokens, split
         self._character_counts = np.zeros((2, 0x110000), np.int64)
         self.writers = [TokenWriter(folder / side) for side in _SIDES]
@@ -118,7 +151,9 @@ class _Tokeniser:
 
     def write(self, chunks: Iterable[list[Pair]], total: int, ledger: Ledger) -> None:
         with progress_bar("Tokenising") as update:
-            for pairs, verdicts, tokens, counts in map_in_order(self._encode, self._not_held_out(chunks)):
+            for pairs, verdicts, tokens, counts in map_in_order(
+                self._encode, _not_held_out(chunks, self._split)
+            ):
                 self.kept += len(ledger.keep(pairs, verdicts))
                 for side, writer in enumerate(self.writers):
                     writer.append(tokens[side])
@@ -138,14 +173,9 @@ class _Tokeniser:
             }
         return found
 
-    def _not_held_out(self, chunks: Iterable[list[Pair]]) -> Iterator[list[Pair]]:
-        start, held_out = 0, self._split.positions
-        for pairs in chunks:
-            yield [pair for position, pair in enumerate(pairs, start) if position not in held_out]
-            start += len(pairs)
-
     def _encode(self, pairs: list[Pair]) -> _Encoded:
         texts = [pair.source for pair in pairs], [pair.target for pair in pairs]
+        texts = (texts[1], texts[0]) if self._backwards else texts
         tokens = list(map(TokenChunk.of, encode_pairs(self._direction, *texts)))
         longest = np.maximum(tokens[0].lengths, tokens[1].lengths)
         verdicts = {

@@ -1,18 +1,28 @@
-"""`inspect`: a model's size under a method, from its config alone."""
+"""`inspect`: a model's size and cost under a method, from its config alone."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
 
 from tilmach.adapters.methods import adapt
 from tilmach.adapters.settings import Method
-from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.run_folder import RunFolder
+from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
+from tilmach.checkpoints.extension import Extension
+from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
+from tilmach.errors import InputError
+from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.settings_file import read_toml, validate
+from tilmach.training.feeds import Corpora, open_feeds, sample_texts
 from tilmach.training.recipe import Recipe
+from tilmach.training.starting_point import plan_for
+
+_USUAL_TOKENS = 32
+_PASS_TOKENS = 2048
+_MEASURED_PAIRS = 10_000
 
 
 @dataclass(frozen=True)
@@ -22,24 +32,101 @@ class Inspection:
     parameters: int
     """The base model's own."""
     trainable_parameters: int
+    tokens: tuple[int, int]
+    """The source and target lengths of the pair for which FLOPs are counted."""
+    forward_flops: dict[str, int]
+    backward_flops: dict[str, int]
+    training_bytes: dict[str, int]
+    """An estimate, for a pass of 2,048 tokens in bfloat16."""
+    exportable: bool
+    """Whether the tuned model equals a stock network."""
+    added: list[str]
+    """What `train` would add to the vocabulary for the corpus."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def inspect(model: str | Path, *, method: str | None = None, config: str | Path | None = None) -> Inspection:
-    """Count parameters. The method and its sizes come from `method`, then `config`, then a run's own."""
-    run, revision, settings = RunFolder(model), None, dict[str, Any](source="", target="")
+def inspect(
+    model: str | Path,
+    *,
+    method: str | None = None,
+    config: str | Path | None = None,
+    corpus: Corpora | None = None,
+    source: str | None = None,
+    target: str | None = None,
+) -> Inspection:
+    """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
+    if corpus and not (source and target):
+        raise InputError("Name the corpus's two languages with --from and --to.")
+    settings = {"source": source or "", "target": target or ""}
+    settings = (read_toml(config) if config else {}) | settings | ({"method": method} if method else {})
+    recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
+    chosen, design, added = recipe.method, recipe.design, []
     if run.exists():
         manifest = run.read_manifest()
-        model, revision = manifest.base.name, manifest.base.revision
-        settings |= {"method": manifest.method, "adapters": manifest.adapters}
-    settings |= (read_toml(config) if config else {}) | ({"method": method} if method else {})
-    recipe, base = validate(Recipe, settings, config), open_checkpoint(model, revision)
+        name = run.scratch_base if manifest.base.name == SCRATCH else manifest.base.name
+        base, added = (
+            open_checkpoint(name, manifest.base.revision).extended(manifest.extension),
+            manifest.extension.notes(),
+        )
+        if not (method or config):
+            chosen, design = manifest.method, manifest.adapters
+    else:
+        base = open_checkpoint(model)
+    if corpus:
+        base, tokens, added = _for_corpus(base, corpus, recipe, extend=not run.exists())
+
+    stock = base.extended(Extension()).spec
     with torch.device("meta"):
         network = Seq2Seq(base.spec)
         parameters = sum(weight.numel() for weight in network.parameters())
-        learned = adapt(network, recipe.method, recipe.adapters)
+        # Counted from the sizes, since `added_rows` would look at the weights.
+        added_rows = {"embedding": base.spec.vocab_size - stock.vocab_size}
+        added_rows |= dict.fromkeys(
+            (network.decoder_table, network.output_table), base.spec.output_size - stock.output_size
+        )
+        trainable = sum(weight.numel() for weight in adapt(network, design, added_rows).values())
+    costs = count_costs(network.train(), *tokens)
+    memory = {
+        "frozen weights": 0 if chosen == "full" else 2 * parameters,
+        # A float32 weight, its gradient, AdamW's two moments and a bfloat16 copy.
+        "learning weights": 18 * trainable,
+        "activations": costs.activation_bytes * _PASS_TOKENS // sum(tokens),
+        "output layer": 2 * network.output_matrix.numel() + 6 * (1 << 27),
+    }
     return Inspection(
-        base.name, recipe.method, parameters, sum(weight.numel() for weight in learned.values())
+        base.name,
+        chosen,
+        parameters,
+        trainable,
+        tokens,
+        costs.forward,
+        costs.backward,
+        memory,
+        design.folds,
+        added,
+    )
+
+
+def _for_corpus(
+    base: Checkpoint, corpus: Corpora, recipe: Recipe, extend: bool
+) -> tuple[Checkpoint, tuple[int, int], list[str]]:
+    samples, added = sample_texts(open_feeds(corpus, None, None, recipe), recipe.data), []
+    if extend:
+        extension = plan_for(base, samples, recipe)
+        base, added = base.extended(extension), extension.notes()
+    source, target, pairs = samples[0]
+    direction, (sources, targets) = (
+        base.tokenizer().direction(source, target),
+        zip(*pairs[:_MEASURED_PAIRS], strict=True),
+    )
+    lengths = (
+        fmean(map(len, direction.encode_sources(sources))),
+        fmean(map(len, direction.encode_targets(targets))) - 1,
+    )
+    return (
+        base,
+        (min(round(lengths[0]), direction.max_tokens), min(round(lengths[1]), direction.max_tokens)),
+        added,
     )

@@ -2,8 +2,8 @@
 
 import gc
 import shutil
+import tempfile
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -12,35 +12,28 @@ from typing import Any
 import torch
 
 from tilmach.adapters.methods import adapt
-from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.direction import Direction
-from tilmach.checkpoints.run_folder import Base, Manifest, RunFolder
-from tilmach.corpus.corpus import Pair
-from tilmach.corpus.reading import open_corpus
+from tilmach.checkpoints.checkpoint import Checkpoint
+from tilmach.checkpoints.extension import Extension
+from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, write_json
-from tilmach.metrics.scores import METRICS, Score, p_value, score_texts
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
-from tilmach.search.engine import Engine
-from tilmach.search.settings import SearchSettings
 from tilmach.settings_file import read_toml, validate
-from tilmach.text.languages import parse_language
-from tilmach.text.lines import tidy
 from tilmach.training.batches import Batches
 from tilmach.training.claim import check_free, claim
-from tilmach.training.data import PreparedData, prepare_data
-from tilmach.training.data_settings import DataSettings
+from tilmach.training.defaults import Chosen, choose_settings
+from tilmach.training.evaluation import compare, dev_score, translate_tests
+from tilmach.training.feeds import Corpora, Prepared, open_feeds, prepare_feeds
 from tilmach.training.learner import Learner
 from tilmach.training.loop import Loop
-from tilmach.training.recipe import EXECUTION_SETTINGS, Chosen, Recipe, choose_settings
-from tilmach.training.summary import TrainSummary
+from tilmach.training.recipe import NOT_IDENTITY, Recipe
+from tilmach.training.starting_point import keep_scratch_base, starting_point
+from tilmach.training.summary import DirectionSummary, TrainSummary
 from tilmach.training.trimming import needed_tokens
-from tilmach.translation.loading import base_translator, run_translator
-from tilmach.translation.translator import Translator
+from tilmach.translation.loading import Translators
 
-Corpora = str | Path | Sequence[str | Path]
 _LIBRARIES = ("tilmach", "torch", "numba", "sentencepiece", "sacrebleu")
 
 
@@ -64,31 +57,24 @@ def train(
     if not {"source", "target"} <= given.keys():
         raise InputError("Name the corpus's two languages with --from and --to.")
     recipe, run = validate(Recipe, given, config), RunFolder(output)
-    languages = parse_language(recipe.source), parse_language(recipe.target)
     check_free(run)
-    training = open_corpus(corpus, *languages, recipe.encoding)
-    held_out = [open_corpus(specs, *languages, recipe.encoding) if specs else None for specs in (dev, test)]
-
-    # A resumed run keeps its revision, even if the hub has a newer one by now.
-    before = run.read_manifest().base if run.exists() else None
-    base = open_checkpoint(recipe.model, before.revision if before and before.name == recipe.model else None)
-    direction = base.tokenizer().direction(*languages)
-    hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
-    data_settings = DataSettings(**{name: getattr(recipe, name) for name in DataSettings.model_fields})
-    data = prepare_data(training, held_out[0], held_out[1], direction, data_settings)
-
-    job = _Job(recipe, run, base, direction, hardware, data)
-    with claim(run, job.manifest()) as manifest:
-        if run.summary_file.exists():
-            log.info("%s already holds this run, finished.", run.path)
-            return TrainSummary.model_validate_json(run.summary_file.read_bytes())
-        with atomic_path(run.path / data.dropped_file.name) as scratch:
-            shutil.copyfile(data.dropped_file, scratch)
-        facts = job.tune(Chosen(**manifest.chosen), started)
-        gc.collect()  # The learner's memory must be free before the saved run is loaded.
-        summary = TrainSummary(**facts, **job.compare())
-        write_json(run.summary_file, summary.to_json())
-        run.checkpoint_file.unlink()
+    feeds = open_feeds(corpus, dev, test, recipe)
+    with tempfile.TemporaryDirectory() as spare:
+        base, extension = starting_point(recipe, feeds, run, Path(spare, "base"))
+        hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
+        extended = base.extended(extension)
+        prepared = prepare_feeds(feeds, extended.tokenizer(), recipe.data)
+        job = _Job(recipe, run, base, extension, extended, hardware, prepared)
+        with claim(run, job.manifest()) as manifest:
+            if run.summary_file.exists():
+                log.info("%s already holds this run, finished.", run.path)
+                return TrainSummary.model_validate_json(run.summary_file.read_bytes())
+            job.keep_inputs()
+            facts = job.tune(manifest, started)
+            gc.collect()  # The learner's memory must be free before the saved run is loaded.
+            summary = TrainSummary(**facts, directions=job.test())
+            write_json(run.summary_file, summary.to_json())
+            run.checkpoint_file.unlink()
     return summary
 
 
@@ -97,52 +83,76 @@ class _Job:
     recipe: Recipe
     run: RunFolder
     base: Checkpoint
-    direction: Direction
+    extension: Extension
+    extended: Checkpoint
     hardware: Hardware
-    data: PreparedData
+    feeds: list[Prepared]
 
     def manifest(self) -> Manifest:
-        recipe, base, targets = self.recipe, self.base, self.data.targets
-        on_cpu = self.hardware.device.type == "cpu"
+        recipe, base, targets = self.recipe, self.base, [feed.data.targets for feed in self.feeds]
+        sizes = sum(map(len, targets)), sum(len(store.tokens) for store in targets)
+        name = SCRATCH if recipe.model == SCRATCH else base.name
         return Manifest(
-            base=Base(name=base.name, revision=base.revision, fingerprint=base.fingerprint),
-            source=recipe.source,
-            target=recipe.target,
+            base=Base(name=name, revision=base.revision, fingerprint=base.fingerprint),
+            extension=self.extension,
+            directions=[(feed.direction.source.given, feed.direction.target.given) for feed in self.feeds],
             method=recipe.method,
-            adapters=recipe.adapters,
-            recipe=recipe.model_dump(mode="json", exclude=EXECUTION_SETTINGS),
-            data_fingerprint=self.data.fingerprint,
-            chosen=choose_settings(recipe, base.spec, on_cpu, len(targets), len(targets.tokens))._asdict(),
+            adapters=recipe.design,
+            recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
+            data_fingerprints=[feed.data.fingerprint for feed in self.feeds],
+            chosen=choose_settings(recipe, base.spec, self.hardware.device.type == "cpu", *sizes)._asdict(),
             versions={library: version(library) for library in _LIBRARIES},
         )
 
-    def tune(self, chosen: Chosen, started: float) -> dict[str, Any]:
+    def keep_inputs(self) -> None:
+        if self.recipe.model == SCRATCH:
+            keep_scratch_base(self.base, self.run)
+        for feed in self.feeds:
+            with atomic_path(self.run.path / f"dropped.{feed.name}.jsonl") as scratch:
+                shutil.copyfile(feed.data.dropped_file, scratch)
+
+    def _untuned(self) -> Translators:
+        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
+
+    def tune(self, manifest: Manifest, started: float) -> dict[str, Any]:
         """Leave the best weights in the run folder, and return the summary's facts about training."""
-        recipe, run, data, hardware = self.recipe, self.run, self.data, self.hardware
-        model = self.base.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
-        parameters = sum(weight.numel() for weight in model.parameters())
-        if recipe.dropout is not None:
-            _set_dropout(model, recipe.dropout)
+        recipe, run, feeds, hardware = self.recipe, self.run, self.feeds, self.hardware
         if not run.weights_file.exists():
-            untuned = self._dev_score(model.to(hardware.device), None)
+            untuned = dev_score(self._untuned(), feeds, recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
             run.write_weights({}, None, {"step": 0, "chrf": untuned})
 
+        model = self.extended.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
+        parameters = sum(weight.numel() for weight in model.parameters())
+        if recipe.dropout is not None:
+            _set_dropout(model, recipe.dropout)
         torch.manual_seed(recipe.seed)
-        trainable = sum(weight.numel() for weight in adapt(model, recipe.method, recipe.adapters).values())
-        kept = needed_tokens(self.direction, data.targets) if recipe.trim else None
-        learner = Learner(model, hardware, recipe, kept)
-        log.info(
-            "Tuning %s of %s parameters (%s) on %s in %s.",
-            *(f"{trainable:,}", f"{parameters:,}", recipe.method, hardware.device, hardware.precision),
+        trainable = sum(
+            weight.numel() for weight in adapt(model, recipe.design, self.extended.added_rows).values()
         )
-        batches = Batches(data.sources, data.targets, chosen.batch_tokens, recipe.seed)
-        loop = Loop(learner, batches, chosen, run, lambda: self._dev_score(model, kept))
+        kept = (
+            needed_tokens(feeds, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
+        )
+        learner, chosen = Learner(model, hardware, recipe, kept), Chosen(**manifest.chosen)
+        log.info(
+            "Tuning %s parameters (%s) of a model of %s, on %s in %s.",
+            *(f"{trainable:,}", recipe.method, f"{parameters:,}", hardware.device, hardware.precision),
+        )
+
+        def score_now() -> float:
+            current = Translators(model.eval(), self.extended.tokenizer(), hardware, kept)
+            return dev_score(current, feeds, recipe.validation_pairs)
+
+        corpora = [(feed.data.sources, feed.data.targets) for feed in feeds]
+        batches = Batches(corpora, chosen.batch_tokens, recipe.seed, recipe.sampling_temperature)
+        loop = Loop(learner, batches, chosen, run, score_now)
         loop.train()
         progress = loop.progress
         return {
+            "beam": recipe.beam,
             "parameters": parameters,
             "trainable_parameters": trainable,
+            "added": self.extension.notes(),
             "output_vocabulary": learner.output.size,
             "steps": progress.step,
             "best_step": run.read_weights()[1]["step"],
@@ -152,44 +162,19 @@ class _Job:
             "target_tokens_per_second": progress.tokens_per_second,
             "device": str(hardware.device),
             "precision": hardware.precision,
-            "data": data.report,
             "validations": progress.validations,
             "losses": progress.losses,
         }
 
-    def _dev_score(self, model: Seq2Seq, kept: torch.Tensor | None) -> float:
-        dev, count = self.data.dev, min(self.recipe.validation_pairs, len(self.data.dev))
-        pairs = [dev[n * len(dev) // count] for n in range(count)]
-        translator = Translator(Engine(model.eval(), self.direction, self.hardware, kept), self.direction)
-        outputs = translator.translate([pair.source for pair in pairs], SearchSettings(beam=1))
-        return self._score(outputs, pairs, ["chrf"])["chrf"].value
-
-    def _score(
-        self, outputs: list[str], pairs: list[Pair], metrics: Sequence[str] = METRICS
-    ) -> dict[str, Score]:
-        return score_texts(outputs, [[pair.target for pair in pairs]], self.direction.target, metrics)
-
-    def compare(self) -> dict[str, Any]:
-        """Score the base model and the run on the test set, each loaded just as `translate` loads it."""
-        test, settings = self.data.test, SearchSettings(beam=self.recipe.beam)
-        log.info("Translating %s test pairs, untuned and tuned.", f"{len(test):,}")
-        texts = {"source": [pair.source for pair in test], "reference": [pair.target for pair in test]}
-        loading = self.base, self.direction, self.hardware
-        texts["untuned"] = base_translator(*loading).translate(texts["source"], settings)
-        texts["tuned"] = run_translator(self.run, *loading).translate(texts["source"], settings)
-        for name, lines in texts.items():
-            with atomic_path(self.run.path / f"test.{name}.txt") as scratch:
-                scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")
-        scores = {arm: self._score(texts[arm], test) for arm in ("untuned", "tuned")}
-        return {
-            "scores": {
-                arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()
-            },
-            "p_values": {name: p_value(scores["untuned"][name], scores["tuned"][name]) for name in METRICS},
-            "signatures": {name: score.signature for name, score in scores["tuned"].items()},
-            "test_pairs": len(test),
-            "beam": settings.beam,
-        }
+    def test(self) -> list[DirectionSummary]:
+        """Score the base model and the run, each loaded just as `translate` loads it."""
+        feeds, beam = self.feeds, self.recipe.beam
+        log.info(
+            "Translating %s test pairs, untuned and tuned.", f"{sum(len(feed.data.test) for feed in feeds):,}"
+        )
+        untuned = translate_tests(self._untuned(), feeds, beam)
+        tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), feeds, beam)
+        return [compare(*each, self.run.path) for each in zip(feeds, untuned, tuned, strict=True)]
 
 
 def _set_dropout(model: Seq2Seq, rate: float) -> None:

@@ -11,9 +11,10 @@ from tilmach.model.hardware import Hardware
 from tilmach.model.kernel_ops import KernelOps
 from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
+from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
-from tilmach.training.batches import Batches, Indices
+from tilmach.training.batches import Indices, Update
 from tilmach.training.recipe import Recipe
 
 _SMALLEST_EFFICIENT_PASS = 1024
@@ -23,12 +24,15 @@ class Learner:
     def __init__(self, model: Seq2Seq, hardware: Hardware, recipe: Recipe, kept: Tensor | None) -> None:
         self.model, self.hardware, self.recipe = model.to(hardware.device), hardware, recipe
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
+        self.routes = 1 + any(
+            part and part.experts > 1 for part in (recipe.design.attention, recipe.design.ffn)
+        )
         on_cpu = hardware.device.type == "cpu"
         self.pass_tokens = recipe.micro_batch_tokens or (2560 if on_cpu else 18432)
         model.encoder.recompute = model.decoder.recompute = recipe.recompute
 
         self.ops, output_layer = Ops(hardware.dtype), OutputLayer
-        if hardware.runs_kernels(model):
+        if hardware.runs_kernels(model.spec):
             int8 = hardware.precision == "int8"
             self.ops = KernelOps(hardware.dtype, int8)
             output_layer = Int8OutputLayer if int8 else KernelOutputLayer
@@ -48,17 +52,17 @@ class Learner:
             hardware.device.type, 2.0**12, enabled=hardware.precision == "float16"
         )
 
-    def update(self, batches: Batches, pairs: Indices, rate: float, seed: int) -> Tensor:
+    def update(self, update: Update, rate: float, seed: int) -> Tensor:
         """Return the mean loss per target token, without smoothing and without waiting for the device."""
         while True:
             torch.manual_seed(seed)
             try:
-                loss = self._accumulate(batches, pairs)
+                loss = self._accumulate(update)
                 break
             except (RuntimeError, MemoryError) as error:
                 if not _is_out_of_memory(error):
                     raise
-            self._use_less_memory(batches.sizes(pairs))
+            self._use_less_memory(update.sizes)
 
         self.scaler.unscale_(self.optimizer)
         length = nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm, foreach=True)
@@ -70,23 +74,30 @@ class Learner:
         # A gradient that is not finite has just spoiled the weights, unless the scaler skipped the step.
         return loss if self.scaler.is_enabled() else loss + 0 * length
 
-    def _accumulate(self, batches: Batches, pairs: Indices) -> Tensor:
-        model, tokens = self.model.train(), batches.target_tokens(pairs)
-        for weight in self.weights.values():
-            if (
-                weight is model.embedding
-                or weight is model.decoder_embedding
-                or weight is model.output_matrix
-            ):
+    def _accumulate(self, update: Update) -> Tensor:
+        model = self.model.train()
+        for name, weight in self.weights.items():
+            if name in ("embedding", model.decoder_table, model.output_table):
                 weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.zero_()
             else:
                 weight.grad = None
-        share = self.scaler.scale(torch.full((), 1 / tokens, device=model.device))
-        losses = [
-            self.output.backward(model(self.ops, batch), batch.labels, self.recipe.label_smoothing, share)
-            for batch in batches.passes(pairs, self.pass_tokens, model.device)
-        ]
-        return torch.stack(losses).sum() / tokens
+        share = self.scaler.scale(torch.full((), 1 / update.target_tokens, device=model.device))
+        losses = [self._backward(batch, share) for batch in update.passes(self.pass_tokens, model.device)]
+        return torch.stack(losses).sum() / update.target_tokens
+
+    def _backward(self, batch: Batch, share: Tensor) -> Tensor:
+        """A mixture takes two random routes, which share the loss and are drawn towards each other."""
+        states = [self.model(self.ops, batch) for _ in range(self.routes)]
+        smoothing, weight = self.recipe.label_smoothing, share / self.routes
+        losses, gradients = zip(
+            *(self.output.gradient(x, batch.labels, smoothing, weight) for x in states), strict=True
+        )
+        if self.routes == 2:
+            # Each gradient is that of p - labels, so their difference is that of KL(other route || this one).
+            pull = gradients[0] - gradients[1]
+            gradients = gradients[0] + pull, gradients[1] - pull
+        torch.autograd.backward(states, gradients)
+        return torch.stack(losses).mean()
 
     def _use_less_memory(self, sizes: Indices) -> None:
         used, model = min(self.pass_tokens, int(sizes.sum())), self.model
@@ -121,6 +132,7 @@ class Learner:
 
     def _refresh(self) -> None:
         self.ops.refresh()
+        self.model.settle_new_rows()
         if self.model.output_matrix.requires_grad:
             self.output.refresh()
 

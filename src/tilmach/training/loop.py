@@ -15,8 +15,8 @@ from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensor
 from tilmach.errors import TilmachError
 from tilmach.progress import log, progress_bar
 from tilmach.training.batches import Batches
+from tilmach.training.defaults import Chosen
 from tilmach.training.learner import Learner
-from tilmach.training.recipe import Chosen
 from tilmach.training.schedule import Progress, is_done, rate_factor, share_done
 
 _STEPS_BETWEEN_READINGS = 10
@@ -36,6 +36,8 @@ class Loop:
     """On the `time.monotonic` clock."""
     _unread: list[Tensor] = field(default_factory=list)
     _checkpoint_due: float = 0
+    _snapshots: list[dict[str, Tensor]] = field(default_factory=list)
+    """The weights at the last few validations, for averaging."""
 
     def train(self) -> None:
         if self.run.checkpoint_file.exists():
@@ -45,11 +47,11 @@ class Loop:
         with _deferred_interrupts() as interrupted, progress_bar("Training") as show:
             while not is_done(recipe, progress):
                 started = time.monotonic()
-                pairs = self.batches.update(progress.step)
+                update = self.batches.update(progress.step)
                 rate = self.chosen.learning_rate * rate_factor(recipe, progress)
                 # Dropout is seeded by the step, so there is no random state to save.
                 seed = (recipe.seed * 1_000_003 + progress.step) % (1 << 32)
-                self._unread.append(self.learner.update(self.batches, pairs, rate, seed))
+                self._unread.append(self.learner.update(update, rate, seed))
                 progress.step += 1
                 validating = progress.step % self.chosen.validate_every == 0
                 if validating or progress.step % _STEPS_BETWEEN_READINGS == 0 or self.first_step_done is None:
@@ -57,7 +59,7 @@ class Loop:
                 if self.first_step_done is None:
                     self.first_step_done = started = time.monotonic()
                 else:
-                    progress.timed_tokens += self.batches.target_tokens(pairs)
+                    progress.timed_tokens += update.target_tokens
                     progress.timed_seconds += time.monotonic() - started
 
                 if validating:
@@ -71,6 +73,8 @@ class Loop:
                 show(share_done(recipe, progress), self._status())
         if not progress.validations or progress.validations[-1]["step"] < progress.step:
             self._validate()
+        if len(self._snapshots) > 1:
+            self._try_average()
         self._checkpoint(finished=True)
 
     def _read_losses(self) -> None:
@@ -86,20 +90,38 @@ class Loop:
 
     def _validate(self) -> None:
         self._read_losses()
-        progress, score = self.progress, self.dev_score()
-        progress.add_validation(score)
+        self.progress.add_validation(score := self.dev_score())
+        self._keep_if_best(score, f"Step {self.progress.step}")
+        if self.chosen.average > 1:
+            snapshot = {
+                name: weight.detach().to("cpu", copy=True) for name, weight in self.learner.weights.items()
+            }
+            self._snapshots = [*self._snapshots, snapshot][-self.chosen.average :]
+
+    def _try_average(self) -> None:
+        stacked = (
+            (name, torch.stack([weights[name] for weights in self._snapshots]))
+            for name in self.learner.weights
+        )
+        self.learner.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
+        self._keep_if_best(self.dev_score(), f"Average of the last {len(self._snapshots)}")
+
+    def _keep_if_best(self, score: float, label: str) -> None:
         # The bar is the file's own score, which after a kill can be newer than the checkpoint.
         best = self.run.read_weights()[1]["chrf"]
         if score > best:
-            notes = {"step": progress.step, "chrf": score}
+            notes = {"step": self.progress.step, "chrf": score}
             self.run.write_weights(self.learner.weights, self.learner.output.kept, notes)
-        log.info("Step %d: dev chrF++ %.1f%s", progress.step, score, " (best)" if score > best else "")
+        log.info("%s: dev chrF++ %.1f%s", label, score, " (best)" if score > best else "")
 
     def _checkpoint(self, finished: bool = False) -> None:
         self._read_losses()
         started, learner = time.monotonic(), self.learner
         notes = {"progress": asdict(self.progress), "scaler": learner.scaler.state_dict()}
-        write_tensors(self.run.checkpoint_file, {} if finished else learner.state(), notes)
+        snapshots = {
+            f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()
+        }
+        write_tensors(self.run.checkpoint_file, {} if finished else learner.state() | snapshots, notes)
         wait = learner.recipe.checkpoint_seconds
         if wait:
             wait = max(wait, _CHECKPOINT_COST_RATIO * (time.monotonic() - started))
@@ -108,6 +130,10 @@ class Loop:
     def _resume(self) -> None:
         tensors, notes = read_tensors(self.run.checkpoint_file, "delete it to train from the start")
         self.progress = Progress(**notes["progress"])
+        while f"{len(self._snapshots)}/{next(iter(self.learner.weights))}" in tensors:
+            self._snapshots.append(
+                {name: tensors.pop(f"{len(self._snapshots)}/{name}") for name in self.learner.weights}
+            )
         self.learner.restore(tensors)
         if notes["scaler"]:
             self.learner.scaler.load_state_dict(notes["scaler"])

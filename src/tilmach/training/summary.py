@@ -1,8 +1,9 @@
 """What a finished run reports, and keeps as summary.json."""
 
+from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 
 class Scores(BaseModel):
@@ -16,16 +17,25 @@ class Comparison(BaseModel):
     tuned: Scores
 
 
-class TrainSummary(BaseModel):
+class DirectionSummary(BaseModel):
+    name: str
     scores: Comparison
     """On the test set."""
     p_values: Scores
     """The chance of such a difference between equally good models, by paired bootstrap."""
     signatures: dict[str, str]
     test_pairs: int
+    data: dict[str, Any]
+    """What was read, dropped and held out."""
+
+
+class TrainSummary(BaseModel):
+    directions: list[DirectionSummary]
     beam: int
     parameters: int
     trainable_parameters: int
+    added: list[str]
+    """The language codes and letters that were added, in words."""
     output_vocabulary: int
     steps: int
     best_step: int
@@ -36,9 +46,18 @@ class TrainSummary(BaseModel):
     target_tokens_per_second: float
     device: str
     precision: str
-    data: dict[str, Any]
     validations: list[dict[str, Any]]
     losses: list[tuple[int, float]]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def scores(self) -> Comparison:
+        """On the test set; with several directions, their mean."""
+        each = [direction.scores.model_dump() for direction in self.directions]
+        means = {
+            arm: {name: fmean(one[arm][name] for one in each) for name in row} for arm, row in each[0].items()
+        }
+        return Comparison.model_validate(means)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -1,12 +1,14 @@
 """Choosing the output tokens that a target language needs."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from tilmach.checkpoints.direction import Direction
+from tilmach.training.feeds import Prepared
 from tilmach.training.token_cache import TokenStore
 
 _BLOCK = 1 << 24
@@ -14,8 +16,15 @@ _LETTER_COVERAGE = 0.999
 _FREQUENT_PIECES = 16_000
 
 
-def needed_tokens(direction: Direction, targets: TokenStore) -> Tensor:
-    """Sorted ids: the corpus's own, every number, and enough common pieces to spell any other word.
+def needed_tokens(feeds: Sequence[Prepared], added: int) -> Tensor:
+    """Sorted ids for all directions, which end with the `added` new rows."""
+    size = len(feeds[0].direction.target_pieces())
+    kept = {token for direction, data in feeds for token in _needed(direction, data.targets)}
+    return torch.tensor(sorted(kept | set(range(size - added, size))))
+
+
+def _needed(direction: Direction, targets: TokenStore) -> set[int]:
+    """The corpus's own, every number, and enough common pieces to spell any other word.
 
     The search adds each sentence's source tokens to these, so names stay copyable.
     """
@@ -43,5 +52,4 @@ def needed_tokens(direction: Direction, targets: TokenStore) -> Tensor:
     ]
     always = [token for token in spelt if len(pieces[token]) == 1 or any(map(str.isdigit, pieces[token]))]
     # Vocabularies list their pieces from the most frequent down.
-    kept = {*counts.nonzero()[0].tolist(), *always, *spelt[:_FREQUENT_PIECES], direction.eos}
-    return torch.tensor(sorted(kept))
+    return {*counts.nonzero()[0].tolist(), *always, *spelt[:_FREQUENT_PIECES], direction.eos}

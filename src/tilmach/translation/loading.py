@@ -1,18 +1,54 @@
 """From a model's name to a `Translator`."""
 
 from pathlib import Path
+from typing import Self
+
+from torch import Tensor
 
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.direction import Direction
-from tilmach.checkpoints.run_folder import RunFolder, Tuned
+from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.checkpoints.store import file_digest
+from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.errors import LanguageError, ModelError
 from tilmach.model.hardware import Hardware, choose_hardware
+from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
 from tilmach.search.engine import Engine
+from tilmach.search.runtime import Runtime
 from tilmach.search.settings import Precision
 from tilmach.text.languages import Language, parse_language
 from tilmach.translation.translator import Translator
+
+
+class Translators:
+    """One model, made ready once for any number of directions. It reads the weights as they are now."""
+
+    def __init__(
+        self,
+        model: Seq2Seq,
+        tokenizer: Tokenizer,
+        hardware: Hardware,
+        kept: Tensor | None,
+        weights: str | None = None,
+    ) -> None:
+        """`weights` identifies saved weights. A model loaded from them is given up to the decoder."""
+        self._runtime = Runtime(model.to(hardware.device), hardware, kept, owns_model=weights is not None)
+        self._tokenizer, self._identity = tokenizer, f"{weights} {hardware.device.type} {hardware.precision}"
+
+    @classmethod
+    def of_base(cls, base: Checkpoint, hardware: Hardware) -> Self:
+        return cls(
+            base.load_model(hardware.storage_dtype), base.tokenizer(), hardware, None, base.fingerprint
+        )
+
+    @classmethod
+    def of_run(cls, run: RunFolder, base: Checkpoint, hardware: Hardware) -> Self:
+        model, tokenizer, kept = run.load_model(base, hardware.storage_dtype)
+        return cls(model, tokenizer, hardware, kept, base.fingerprint + file_digest(run.weights_file))
+
+    def between(self, source: Language, target: Language) -> Translator:
+        direction = self._tokenizer.direction(source, target)
+        return Translator(Engine(self._runtime, direction), direction, self._identity)
 
 
 def load_translator(
@@ -27,17 +63,12 @@ def load_translator(
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = RunFolder(model)
     if run.exists():
-        manifest, base = run.read_manifest(), run.open_base()
-        tuned_for = parse_language(manifest.source), parse_language(manifest.target)
-        direction = _direction(base, asked, tuned_for)
-        if (direction.source.code, direction.target.code) != tuple(language.code for language in tuned_for):
-            raise LanguageError(
-                f"{model} was tuned for {tuned_for[0].name} to {tuned_for[1].name}; "
-                f"leave out --from and --to, or use {base.name} for other directions."
-            )
+        languages, base = _run_direction(run, asked), run.open_base()
         if not run.summary_file.exists():
             log.warning("%s is not finished, so these are its best weights so far.", model)
-        return run_translator(run, base, direction, choose_hardware(base.spec, device, precision))
+        return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(
+            *languages
+        )
 
     base = open_checkpoint(model)
     if not base.translates_untuned:
@@ -45,32 +76,30 @@ def load_translator(
             f"{model} was never trained to translate; tune it with `tilmach train --model {model}` "
             "and translate with the run folder."
         )
-    direction = _direction(base, asked, base.tokenizer().default_languages)
-    return base_translator(base, direction, choose_hardware(base.spec, device, precision))
-
-
-def base_translator(base: Checkpoint, direction: Direction, hardware: Hardware) -> Translator:
-    return _translator(
-        Tuned(base.load_model(hardware.storage_dtype), None), direction, hardware, base.fingerprint
-    )
-
-
-def run_translator(run: RunFolder, base: Checkpoint, direction: Direction, hardware: Hardware) -> Translator:
-    tuned = run.load_model(base, hardware.storage_dtype)
-    return _translator(tuned, direction, hardware, base.fingerprint + file_digest(run.weights_file))
-
-
-def _translator(tuned: Tuned, direction: Direction, hardware: Hardware, weights: str) -> Translator:
-    engine = Engine(tuned.model.to(hardware.device), direction, hardware, tuned.kept, owns_model=True)
-    return Translator(engine, direction, f"{weights} {hardware.device.type} {hardware.precision}")
-
-
-def _direction(
-    base: Checkpoint, asked: list[Language | None], usual: tuple[Language, Language] | None
-) -> Direction:
-    source, target = (given or default for given, default in zip(asked, usual or (None, None), strict=True))
-    if source is None or target is None:
+    usual = base.tokenizer().default_languages or (None, None)
+    start, end = (given or default for given, default in zip(asked, usual, strict=True))
+    if start is None or end is None:
         raise LanguageError(
             f"{base.name} translates between several languages; name two with --from and --to."
         )
-    return base.tokenizer().direction(source, target)
+    base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
+    return Translators.of_base(base, choose_hardware(base.spec, device, precision)).between(start, end)
+
+
+def _run_direction(run: RunFolder, asked: list[Language | None]) -> tuple[Language, Language]:
+    tuned = [
+        (parse_language(source), parse_language(target)) for source, target in run.read_manifest().directions
+    ]
+
+    def fitting(attribute: str) -> list[tuple[Language, Language]]:
+        wanted = [(side, getattr(language, attribute)) for side, language in enumerate(asked) if language]
+        return [
+            pair for pair in tuned if all(getattr(pair[side], attribute) == value for side, value in wanted)
+        ]
+
+    found = fitting("tag") or fitting("code")
+    if len(found) != 1:
+        listed = ", ".join(f"{source.name} to {target.name}" for source, target in tuned)
+        advice = "choose one with" if len(tuned) > 1 else "leave out"
+        raise LanguageError(f"{run.path} was tuned for {listed}; {advice} --from and --to.")
+    return found[0]

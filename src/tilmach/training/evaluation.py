@@ -1,0 +1,61 @@
+"""Dev scores during a run, and the closing comparison on the test sets."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+from tilmach.corpus.corpus import Pair
+from tilmach.files import atomic_path
+from tilmach.metrics.scores import METRICS, Score, p_value, score_texts
+from tilmach.search.settings import SearchSettings
+from tilmach.text.lines import tidy
+from tilmach.training.feeds import Prepared
+from tilmach.training.summary import DirectionSummary
+from tilmach.translation.loading import Translators
+
+
+def _score(
+    outputs: list[str], pairs: Sequence[Pair], feed: Prepared, metrics: Sequence[str]
+) -> dict[str, Score]:
+    return score_texts(outputs, [[pair.target for pair in pairs]], feed.direction.target, metrics)
+
+
+def _translate(model: Translators, feed: Prepared, pairs: Sequence[Pair], beam: int) -> list[str]:
+    translator = model.between(feed.direction.source, feed.direction.target)
+    return translator.translate([pair.source for pair in pairs], SearchSettings(beam=beam))
+
+
+def dev_score(model: Translators, feeds: Sequence[Prepared], most_pairs: int) -> float:
+    """Greedy chrF++ on evenly spaced dev pairs, averaged over the directions."""
+    scores = []
+    for feed in feeds:
+        dev, count = feed.data.dev, min(-(-most_pairs // len(feeds)), len(feed.data.dev))
+        pairs = [dev[n * len(dev) // count] for n in range(count)]
+        scores.append(_score(_translate(model, feed, pairs, 1), pairs, feed, ["chrf"])["chrf"].value)
+    return fmean(scores)
+
+
+def translate_tests(model: Translators, feeds: Sequence[Prepared], beam: int) -> list[list[str]]:
+    return [_translate(model, feed, feed.data.test, beam) for feed in feeds]
+
+
+def compare(feed: Prepared, untuned: list[str], tuned: list[str], folder: Path) -> DirectionSummary:
+    """Score both, and keep the four texts in `folder` for reading side by side."""
+    test, outputs = feed.data.test, {"untuned": untuned, "tuned": tuned}
+    texts = {"source": [pair.source for pair in test], "reference": [pair.target for pair in test], **outputs}
+    for name, lines in texts.items():
+        with atomic_path(folder / f"test.{feed.name}.{name}.txt") as scratch:
+            scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")
+    scores = {arm: _score(lines, test, feed, METRICS) for arm, lines in outputs.items()}
+    return DirectionSummary.model_validate(
+        {
+            "name": feed.name,
+            "scores": {
+                arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()
+            },
+            "p_values": {name: p_value(scores["untuned"][name], scores["tuned"][name]) for name in METRICS},
+            "signatures": {name: score.signature for name, score in scores["tuned"].items()},
+            "test_pairs": len(test),
+            "data": feed.data.report,
+        }
+    )
