@@ -52,7 +52,7 @@ def assert_same_function(folder, direction, gradients=True):
         wanted = torch.cat(
             [reference.get_parameter(part).grad for part in stored_names(kind, model.spec, name)]
         )
-        if kind == "marian" and parameter is model.decoder_embedding:
+        if kind == "marian" and name == model.decoder_table:
             # transformers stops the gradient that the start token, which is pad, gets as an input.
             wanted[-1] = parameter.grad[-1]
         assert (parameter.grad - wanted).norm() <= 1e-3 * wanted.norm() + 1e-6, name

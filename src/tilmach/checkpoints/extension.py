@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from tilmach.text.languages import parse_language
 
 SideName = Literal["source", "target", "both"]
+PieceKind = Literal["character", "joiner", "subword"]
 Start = tuple[tuple[int, float], ...]
 """Old rows and their shares, which sum to 1. So a new token's logit never exceeds every old token's."""
 
@@ -30,7 +31,7 @@ class AddedCode(_Record):
 
 class AddedPiece(_Record):
     text: str
-    kind: Literal["character", "joiner", "subword"]
+    kind: PieceKind
     side: SideName
     """Which subword model gets it. Only OPUS-MT has two."""
     score: float

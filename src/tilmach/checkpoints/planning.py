@@ -5,13 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from typing import Any, Literal
 
 import regex
 
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.direction import Direction
-from tilmach.checkpoints.extension import AddedCode, AddedPiece, Extension, SideName, Start
+from tilmach.checkpoints.extension import AddedCode, AddedPiece, Extension, PieceKind, SideName, Start
 from tilmach.checkpoints.first_rows import FirstRows
 from tilmach.checkpoints.merges import learn_merges
 from tilmach.checkpoints.relatives import closest_code
@@ -138,7 +137,7 @@ class _Vocabulary:
         self.normalise: Callable[[str], str] = subwords.processor.normalize
         self.words: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
-        self._characters: dict[str, Literal["character", "joiner"]] = {}
+        self._characters: dict[str, PieceKind] = {}
         self._learned: dict[str, tuple[float, int]] = {}
 
     def lacking(self, normalised: str) -> set[str]:
@@ -175,7 +174,7 @@ class _Vocabulary:
         scores = [piece.score for piece in proto.pieces if piece.type == piece.NORMAL]
         return proto.trainer_spec.model_type == proto.trainer_spec.UNIGRAM, min(scores), max(scores)
 
-    def _piece(self, text: str, kind: Any, score: float, count: int) -> AddedPiece:
+    def _piece(self, text: str, kind: PieceKind, score: float, count: int) -> AddedPiece:
         row, start = self.table.place(text)
         return AddedPiece(
             text=text, kind=kind, side=self.side, score=score, count=count, row=row, start=start

@@ -93,7 +93,7 @@ def _learn_pieces(texts: Iterable[str], vocabulary: int | None) -> tuple[list[st
     characters = sorted(set().union(*words))
     length = sum(len(word) * count for word, count in words.items())
     if vocabulary is None:
-        # About 1,000 for a thousand pairs, 8,000 for 30,000 and 32,000 for half a million.
+        # About 7,000 for the 29,000 pairs of Multi30k.
         vocabulary = len(characters) + min(32_000, round(4 * math.sqrt(length)))
     elif vocabulary <= len(characters):
         raise InputError(
@@ -145,7 +145,8 @@ def _write_weights(path: Path, config: Config, seed: int) -> None:
     spec = model_spec(with_defaults(config, "scratch"))
     with torch.device("meta"):
         shapes = {name: tensor.shape for name, tensor in Seq2Seq(spec).state_dict().items()}
-    generator, weights = torch.Generator().manual_seed(seed), {}
+    generator = torch.Generator().manual_seed(seed)
+    weights: dict[str, torch.Tensor] = {}
     for name, shape in shapes.items():
         tensor = torch.zeros(shape)
         if name == "embedding":  # Scaled by the root of the width, it is as loud as the positions.

@@ -99,7 +99,7 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
     else:
         source = _side(table, layout, rows, store)
     target = source
-    fixed: list[Language | None] = []
+    fixed: list[Language | None] = [None, None]
     if kind == "marian":
         tokens = table.tokens
         if settings.get("separate_vocabs"):
@@ -115,7 +115,7 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
         raise ModelError(
             f"{store.name} has no row {start}; correct decoder_start_token_id in its config.json."
         )
-    return Tokenizer(store.name, layout, source, target, start, spec.max_positions, *fixed)
+    return Tokenizer(store.name, layout, source, target, start, spec.max_positions, fixed[0], fixed[1])
 
 
 def _layout_name(config: Config, settings: Mapping[str, Any], table: _Table, has_vocab_file: bool) -> str:
