@@ -81,9 +81,7 @@ OPUSFILTER_SETUPS = {
 def cleaned(corpus: str | Path, source: str, target: str, folder: Path, semantic: bool = False):
     """The summary, and each dropped row by line."""
     settings = CleaningSettings(semantic=semantic)
-    summary = tilmach.clean(
-        corpus, source=source, target=target, output=folder / "out.jsonl", settings=settings
-    )
+    summary = tilmach.clean(corpus, source=source, target=target, output=folder / "out.jsonl", settings=settings)
     with summary.dropped_file.open(encoding="utf-8") as side_file:
         return summary, {row["line"]: row for row in map(json.loads, side_file)}
 
@@ -139,9 +137,7 @@ def damages(
 
 def noise(options: argparse.Namespace, folder: Path) -> None:
     """Damage up to 2.5% of each set in each way, and see what cleaning finds."""
-    foreign = [
-        french for _, french in read_pairs(options.data, "wmt-newstest/fr-en/newstest2014", "en", "fr")
-    ]
+    foreign = [french for _, french in read_pairs(options.data, "wmt-newstest/fr-en/newstest2014", "en", "fr")]
     injected, found, wrongly_dropped, intact = Counter[str](), Counter[str](), 0, 0
     for stem, source, target in map(str.split, NOISE_SETS):
         draw, pairs = random.Random(0), read_pairs(options.data, stem, source, target)
@@ -159,9 +155,7 @@ def noise(options: argparse.Namespace, folder: Path) -> None:
         found.update(kinds[line] for line in lines & kinds.keys())
         wrongly_dropped, intact = wrongly_dropped + len(lines - kinds.keys()), intact + len(rows) - len(kinds)
         print(f"{stem}: {len(lines - kinds.keys())} of {len(rows) - len(kinds):,} intact pairs dropped")
-    print_table(
-        ["noise", "pairs", "recall"], [[k, str(n), f"{found[k] / n:.1%}"] for k, n in injected.items()]
-    )
+    print_table(["noise", "pairs", "recall"], [[k, str(n), f"{found[k] / n:.1%}"] for k, n in injected.items()])
     recall = found.total() / injected.total()
     precision = found.total() / (found.total() + wrongly_dropped)
     print(f"Precision {precision:.1%}, recall {recall:.1%}, among {intact:,} intact pairs")

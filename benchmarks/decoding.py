@@ -31,9 +31,7 @@ def converted(model, device):
     folder = WORK / f"ctranslate2-{Path(model).name}-{kind}"
     if not folder.exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
-        subprocess.run(
-            [converter, "--model", model, "--output_dir", folder, "--quantization", kind], check=True
-        )
+        subprocess.run([converter, "--model", model, "--output_dir", folder, "--quantization", kind], check=True)
     return str(folder)
 
 
@@ -68,22 +66,13 @@ def compare(row, options, folder):
     sources = direction.encode_sources(texts)
     if shape == "opus":  # The stand-in's own tokenizer would cut news into letters.
         real = open_checkpoint(T5_SMALL).tokenizer().direction(ENGLISH, GERMAN)
-        sources = [
-            [*source[len(real.source_frame.head) : -1], direction.eos]
-            for source in real.encode_sources(texts)
-        ]
+        sources = [[*source[len(real.source_frame.head) : -1], direction.eos] for source in real.encode_sources(texts)]
     limits = [len(source) if forced else 2 * len(source) + 10 for source in sources]
     work = folder / "work.json"
-    work.write_text(
-        json.dumps({"texts": texts, "sources": sources, "limits": limits, "prefix": direction.prefix})
-    )
+    work.write_text(json.dumps({"texts": texts, "sources": sources, "limits": limits, "prefix": direction.prefix}))
 
     def report(name, seconds, outputs, load, gib):
-        quality = (
-            ""
-            if forced
-            else f", chrF++ {score_texts(outputs, [references], GERMAN, ['chrf'])['chrf'].value:.2f}"
-        )
+        quality = "" if forced else f", chrF++ {score_texts(outputs, [references], GERMAN, ['chrf'])['chrf'].value:.2f}"
         print(f"  {name}: {count / seconds:.1f}/s{quality}, load {load:.1f} s, {gib:.2f} GiB", flush=True)
 
     print(f"{row}, {count} sentences")
@@ -116,24 +105,16 @@ def compare(row, options, folder):
         return
 
     sizes = (128, 256, 512) if device == "cuda" else (8, 16, 32) if forced else (16, 32, 64)
-    layouts = (
-        [(1, 2, 1)] if single else [(1, 2, sizes[1]), (1, 2, sizes[2]), *((2, 1, size) for size in sizes)]
-    )
+    layouts = [(1, 2, 1)] if single else [(1, 2, sizes[1]), (1, 2, sizes[2]), *((2, 1, size) for size in sizes)]
     job = {"model": model} if mode == "generate" else {"converted": converted(model, device)}
-    layouts = (
-        layouts[:2]
-        if mode == "generate"
-        else [layout for layout in layouts if layout[0] * layout[2] <= count]
-    )
+    layouts = layouts[:2] if mode == "generate" else [layout for layout in layouts if layout[0] * layout[2] <= count]
     found = peer("decode.py", **job, work=str(work), beam=beam, forced=forced, device=device, layouts=layouts)
     for result in found["results"]:
         name = "{} {}x{} threads, batch {}".format(
             "generate" if mode == "generate" else "CTranslate2", *result["layout"]
         )
         report(name, result["seconds"], direction.decode(result["outputs"]), result["load"], found["gib"])
-    print(
-        f"  ratio to the best: {min(result['seconds'] for result in found['results']) / ours['seconds']:.2f}"
-    )
+    print(f"  ratio to the best: {min(result['seconds'] for result in found['results']) / ours['seconds']:.2f}")
 
 
 if __name__ == "__main__":

@@ -38,9 +38,7 @@ def main():
     parser.add_argument("--beam", type=int, default=1)
     parser.add_argument("--lines", type=int, default=1000)
     args = parser.parse_args()
-    sources, references = (
-        list(islice(read_lines(path), args.lines)) for path in (args.sources, args.references)
-    )
+    sources, references = (list(islice(read_lines(path), args.lines)) for path in (args.sources, args.references))
     settings = SearchSettings(beam=args.beam)
     translator = load_translator(args.model, args.source, args.target)
     direction = translator.direction

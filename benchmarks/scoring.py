@@ -13,9 +13,7 @@ import time
 
 def timed(*arguments: str) -> tuple[float, str]:
     start = time.perf_counter()
-    output = subprocess.run(
-        [sys.executable, "-m", *arguments], check=True, capture_output=True, text=True
-    ).stdout
+    output = subprocess.run([sys.executable, "-m", *arguments], check=True, capture_output=True, text=True).stdout
     return time.perf_counter() - start, output
 
 

@@ -36,9 +36,7 @@ def main():
     parser.add_argument("--to", dest="target", default="de")
     parser.add_argument("--lines", type=int, default=300)
     args = parser.parse_args()
-    sources, references, names = zip(
-        *islice(examples(args.sources, args.references), args.lines), strict=True
-    )
+    sources, references, names = zip(*islice(examples(args.sources, args.references), args.lines), strict=True)
     translator = load_translator(args.model, args.source, args.target)
 
     print(f"{len(sources)} sentences\nform  intact  chrF++")

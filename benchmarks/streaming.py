@@ -24,24 +24,18 @@ class Copier:
 
 
 def main():
-    direction = (
-        open_checkpoint("google-t5/t5-small").tokenizer().direction(*map(parse_language, ("en", "de")))
-    )
+    direction = open_checkpoint("google-t5/t5-small").tokenizer().direction(*map(parse_language, ("en", "de")))
     translator = Translator(Copier(direction), direction, "copier")
     with TemporaryDirectory() as folder:
         file = Path(folder, "in.txt")
         for lines in 1_000, 10_000, 100_000, 1_000_000:
             with file.open("w") as text:
-                text.writelines(
-                    f"The river at gauge {n} rose slowly during the night.\n" for n in range(lines)
-                )
+                text.writelines(f"The river at gauge {n} rose slowly during the night.\n" for n in range(lines))
             start = time.process_time()
             translate(translator, file, output=Path(folder, "out.txt"))
             each = 1e6 * (time.process_time() - start) / lines
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024  # Linux counts in KiB
-            print(
-                f"{lines:>9,} lines: peak {peak:.0f} MiB, {each:.0f} µs of processor time a line", flush=True
-            )
+            print(f"{lines:>9,} lines: peak {peak:.0f} MiB, {each:.0f} µs of processor time a line", flush=True)
 
 
 if __name__ == "__main__":

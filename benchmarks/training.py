@@ -28,9 +28,7 @@ def compare(shape, method, options, folder):
     (folder / "pairs.json").write_text(json.dumps(list(encoded)))
     for language, texts in (("en", sources), ("de", targets)):
         (folder / f"corpus.{language}").write_text("\n".join(texts) + "\n", encoding="utf-8")
-    (folder / "settings.toml").write_text(
-        "validate_every = 100000\nbeam = 1\n[held_out]\ndev = 2\ntest = 2\n"
-    )
+    (folder / "settings.toml").write_text("validate_every = 100000\nbeam = 1\n[held_out]\ndev = 2\ntest = 2\n")
 
     ours = measure(
         [
@@ -49,14 +47,10 @@ def compare(shape, method, options, folder):
 
     def attempt(batch, keep_memory):
         environment = KEEP_MEMORY if keep_memory else {}
-        found = peer(
-            "train.py", python, environment, **job, pairs=str(folder / "pairs.json"), batch_tokens=batch
-        )
+        found = peer("train.py", python, environment, **job, pairs=str(folder / "pairs.json"), batch_tokens=batch)
         tried[batch, keep_memory] = found["target_tokens_per_second"]
         label = f"batch {batch}{', allocator tuned' * keep_memory}"
-        print(
-            f"  peer, {label}: {tried[batch, keep_memory]:,.0f} tokens/s, {found['gib']:.1f} GiB", flush=True
-        )
+        print(f"  peer, {label}: {tried[batch, keep_memory]:,.0f} tokens/s, {found['gib']:.1f} GiB", flush=True)
 
     for batch in options.peer_batch or PEER_BATCHES[options.device]:
         attempt(batch, True)

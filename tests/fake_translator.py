@@ -53,16 +53,12 @@ class FunctionSearcher:
         outputs = self.model(text, request, settings)
         outputs = [outputs] if isinstance(outputs, str) else outputs[: settings.n_best]
         return [
-            Hypothesis(
-                list(map(ord, output[: request.max_tokens])), -1.0 - rank, len(output) >= request.max_tokens
-            )
+            Hypothesis(list(map(ord, output[: request.max_tokens])), -1.0 - rank, len(output) >= request.max_tokens)
             for rank, output in enumerate(outputs)
         ]
 
     def score(self, sources, targets):
-        return [
-            -abs(len(source) + 1 - len(target)) - 0.5 for source, target in zip(sources, targets, strict=True)
-        ]
+        return [-abs(len(source) + 1 - len(target)) - 0.5 for source, target in zip(sources, targets, strict=True)]
 
 
 def fake_translator(model=shout, identity="fake", **direction):

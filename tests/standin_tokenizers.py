@@ -107,9 +107,7 @@ def _m2m(family, folder, full_size):
     merges = generate_merges(vocab, {token: -row for token, row in vocab.items()})
     tokenizer = Tokenizer(models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=True))
     proto = ModelProto.FromString((folder / "sentencepiece.bpe.model").read_bytes())
-    tokenizer.normalizer = normalizers.Sequence(
-        [normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap)]
-    )
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Precompiled(proto.normalizer_spec.precompiled_charsmap)])
     tokenizer.add_special_tokens(["<s>", "<pad>", "</s>", "<unk>", *NLLB_CODES, "<mask>"])
     tokenizer.save(str(folder / "tokenizer.json"))
     write_json(folder / "tokenizer_config.json", {"tokenizer_class": "NllbTokenizer"})

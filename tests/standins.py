@@ -97,9 +97,7 @@ def _write_weights(family, folder, config):
     with torch.device("meta"):
         model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder))
     shapes = {name: tensor.shape for name, tensor in model.state_dict().items()}
-    tables = [
-        name for name in shapes if name.endswith(("shared.weight", "embed_tokens.weight", "lm_head.weight"))
-    ]
+    tables = [name for name in shapes if name.endswith(("shared.weight", "embed_tokens.weight", "lm_head.weight"))]
     own_tables = {
         "marian-separate": ["model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight"],
         "madlad": ["decoder.embed_tokens.weight", "lm_head.weight"],
@@ -110,8 +108,7 @@ def _write_weights(family, folder, config):
     weights = {
         name: _random_weight(name, shape, config, generator)
         for name, shape in shapes.items()
-        if (name in own_tables or name not in tables)
-        and not ("marian" in family and "embed_positions" in name)
+        if (name in own_tables or name not in tables) and not ("marian" in family and "embed_positions" in name)
     }
     _make_output_varied(weights, own_tables, folder, config)
     if family == "t5":  # a leftover that t5-small carries too
@@ -143,16 +140,8 @@ def _random_weight(name, shape, config, generator):
     if name.endswith(("shared.weight", "embed_tokens.weight", "lm_head.weight")):
         return noise.mul_(2 * width**-0.5)
     # Sharp attention makes the output depend on the input. T5 leaves the usual scaling to its weights.
-    gain = (
-        2
-        if name.endswith("q_proj.weight")
-        else 2 * config["d_kv"] ** -0.5
-        if name.endswith(".q.weight")
-        else 1
-    )
-    if name.endswith(
-        ("out_proj.weight", ".o.weight")
-    ):  # After a post-norm, a loud one would drown the token.
+    gain = 2 if name.endswith("q_proj.weight") else 2 * config["d_kv"] ** -0.5 if name.endswith(".q.weight") else 1
+    if name.endswith(("out_proj.weight", ".o.weight")):  # After a post-norm, a loud one would drown the token.
         gain = 0.7 if config["model_type"] in ("marian", "bart") else 2
     return noise.mul_(gain * shape[1] ** -0.5)
 

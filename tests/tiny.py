@@ -16,9 +16,7 @@ from tilmach.text.languages import parse_language
 
 needs_kernels = pytest.mark.skipif(not processor.HAS_KERNELS, reason="the CPU kernels need AVX2")
 EXACT, INT8 = (Hardware(torch.device("cpu"), precision) for precision in ("float32", "int8"))
-WORDS = (
-    "A man in a blue shirt is on the old ladder, and two young children play with their small dog.".split()
-)
+WORDS = "A man in a blue shirt is on the old ladder, and two young children play with their small dog.".split()
 
 
 def design(method, **changes):
@@ -52,6 +50,4 @@ def pairs(direction, count, seed=0):
 
 
 def distance(found, expected):
-    return float(
-        (found.detach().float() - expected.detach().float()).norm() / expected.detach().float().norm()
-    )
+    return float((found.detach().float() - expected.detach().float()).norm() / expected.detach().float().norm())

@@ -29,9 +29,7 @@ def validate(kind: type[Settings], values: Mapping[str, Any], origin: Path | str
         error = errors.errors()[0]
         key, place = ".".join(map(str, error["loc"])), f" (in {origin})" if origin else ""
         if error["type"] == "extra_forbidden":
-            raise InputError(
-                f"There is no setting {key!r}{place}; docs/settings.md lists them all."
-            ) from None
+            raise InputError(f"There is no setting {key!r}{place}; docs/settings.md lists them all.") from None
         if error["type"] == "missing":
             raise InputError(f"The setting {key!r} is missing{place}; give it a value.") from None
         raise InputError(f"The setting {key!r} cannot be {error['input']!r}: {error['msg']}.") from None

@@ -31,9 +31,7 @@ def test_prefix_overhead_and_limit_describe_the_encoded_ids(family, standin, dir
         ("madlad", "en", "gu", "ca, de, en, ro, ru, tr, zh, zh_Hant.$"),
     ],
 )
-def test_a_missing_code_is_an_error_that_lists_the_models_own(
-    family, source, target, listed, standin, direction_of
-):
+def test_a_missing_code_is_an_error_that_lists_the_models_own(family, source, target, listed, standin, direction_of):
     with pytest.raises(LanguageError, match=f"has no code for .*{listed}"):
         direction_of(standin(family), source, target)
 

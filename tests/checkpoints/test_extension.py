@@ -42,9 +42,7 @@ def test_a_new_language_is_spelt_whole_and_old_text_as_before(family, standin):
     base = open_checkpoint(standin(family))
     extension = plan(base, CHUVASH)
     assert extension == plan(base, CHUVASH) == Extension.model_validate_json(extension.model_dump_json())
-    assert (
-        bool(extension) == bool(extension.notes()) == bool(added(extension, "subword")) == (family != "bart")
-    )
+    assert bool(extension) == bool(extension.notes()) == bool(added(extension, "subword")) == (family != "bart")
     grown = base.extended(extension)
     assert (grown.name, grown.fingerprint) == (base.name, base.fingerprint)
 
@@ -104,9 +102,7 @@ def test_what_stand_ins_carry_is_not_added(standin):
 
 @pytest.mark.parametrize("family", ["t5", "m2m100", "marian"])
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(
-    pairs=st.lists(st.tuples(*[st.text("aü ӗҖ東🙂€«²｛ŉ%s\u200c\u200d\u0301", max_size=6)] * 2), max_size=5)
-)
+@given(pairs=st.lists(st.tuples(*[st.text("aü ӗҖ東🙂€«²｛ŉ%s\u200c\u200d\u0301", max_size=6)] * 2), max_size=5))
 def test_no_planned_pair_has_an_unknown_token(family, standin, pairs):
     pairs = [tuple(unicodedata.normalize("NFC", text) for text in pair) for pair in pairs]
     pairs += [(source, source) for source, _ in pairs]

@@ -120,9 +120,7 @@ def test_real_mbart_ids_equal_transformers_on_news_in_15_languages(real_mbart, d
     texts = [unicodedata.normalize("NFC", line.decode()).strip() for line in lines]
     assert len(texts) == 15 * 1997
     folder = real_mbart("mbart-50")
-    assert (
-        direction_of(folder).encode_sources(texts) == reference_tokenizer(folder, "mbart-50")(texts).input_ids
-    )
+    assert direction_of(folder).encode_sources(texts) == reference_tokenizer(folder, "mbart-50")(texts).input_ids
 
 
 def test_nllb_codes_are_at_the_published_rows(standin):

@@ -49,9 +49,7 @@ def assert_same_function(folder, direction, gradients=True):
     F.cross_entropy(expected, batch.labels).backward()
     kind = checkpoint.config["model_type"]
     for name, parameter in model.named_parameters():
-        wanted = torch.cat(
-            [reference.get_parameter(part).grad for part in stored_names(kind, model.spec, name)]
-        )
+        wanted = torch.cat([reference.get_parameter(part).grad for part in stored_names(kind, model.spec, name)])
         if kind == "marian" and name == model.decoder_table:
             # transformers stops the gradient that the start token, which is pad, gets as an input.
             wanted[-1] = parameter.grad[-1]
@@ -152,9 +150,7 @@ def test_the_dtype_is_the_one_asked_for_and_never_the_files(family, dtype, stand
 
 
 @pytest.mark.parametrize("family", ["t5", "nllb"])
-def test_changing_mapped_weights_alters_neither_the_file_nor_another_load(
-    family, standin, altered, monkeypatch
-):
+def test_changing_mapped_weights_alters_neither_the_file_nor_another_load(family, standin, altered, monkeypatch):
     folder = altered(family)
     for parameter in open_checkpoint(folder).load_model().parameters():
         parameter.data.zero_()
@@ -222,9 +218,7 @@ FC1 = "model.encoder.layers.1.fc1.weight"
         (lambda tensors: tensors.update({FC1: torch.ones(64, 128)}), r"\(64, 128\) and not \(128, 64\)"),
         (lambda tensors: tensors.update({FC1: tensors[FC1].char()}), "quantised"),
         (
-            lambda tensors: tensors.update(
-                {"model.decoder.embed_tokens.weight": -tensors["model.shared.weight"]}
-            ),
+            lambda tensors: tensors.update({"model.decoder.embed_tokens.weight": -tensors["model.shared.weight"]}),
             "embed_tokens.weight differs from",
         ),
     ],

@@ -223,9 +223,7 @@ def test_the_command_prints_a_table_and_never_loads_pytorch(tmp_path):
         "--config=c.toml",
     ]
     program = "import sys; sys.modules['torch'] = None; from tilmach.cli.app import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, "-c", program, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert ["duplicate", "2", "40.0%"] in map(str.split, done.stdout.splitlines())
 

@@ -50,11 +50,7 @@ def test_the_identifier_agrees_with_py3langid():
 
 
 @seeded
-@given(
-    st.lists(
-        texts_of("a ", "b ", "a b ", "B", "a", "ж", "中", "7", "૭", " ", ",", "\u200c", "ી", "🥲"), max_size=4
-    )
-)
+@given(st.lists(texts_of("a ", "b ", "a b ", "B", "a", "ж", "中", "7", "૭", " ", ",", "\u200c", "ી", "🥲"), max_size=4))
 def test_measures_agree_with_regular_expressions(texts):
     ours = measure(texts)
     for i, text in enumerate(texts):

@@ -52,9 +52,7 @@ def opus(tmp_path, monkeypatch):
             super().__init__(*arguments, **options)
             self.url = f"{address}/{self.parameters['corpus']}.json?{self.url.partition('?')[2]}"
 
-    counts = dict.fromkeys(
-        ["id", "size", "documents", "alignment_pairs", "source_tokens", "target_tokens"], 1
-    )
+    counts = dict.fromkeys(["id", "size", "documents", "alignment_pairs", "source_tokens", "target_tokens"], 1)
     entry = {"url": f"{address}/en-tr.txt.zip", "version": "v1", **counts}
     files(tmp_path, {"Books.json": json.dumps({"corpora": [entry]}), "None.json": '{"corpora": []}'})
     with zipfile.ZipFile(tmp_path / "en-tr.txt.zip", "w") as archive:

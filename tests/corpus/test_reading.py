@@ -52,12 +52,8 @@ def test_ways_to_name_aligned_files(tmp_path, source, target, spec):
 
 def test_aligned_files_stay_aligned_across_blocks(tmp_path):
     numbers = range(30_000)
-    files(
-        tmp_path, {"a.en": "".join(f"{n}\n" for n in numbers), "a.tr": "".join(f"{n:<40}\n" for n in numbers)}
-    )
-    assert [(p.source, p.target, p.line) for p in corpus(tmp_path / "a")] == [
-        (str(n), str(n), n + 1) for n in numbers
-    ]
+    files(tmp_path, {"a.en": "".join(f"{n}\n" for n in numbers), "a.tr": "".join(f"{n:<40}\n" for n in numbers)})
+    assert [(p.source, p.target, p.line) for p in corpus(tmp_path / "a")] == [(str(n), str(n), n + 1) for n in numbers]
 
 
 def test_a_folder_gives_the_wanted_languages_and_names_what_it_leaves_out(tmp_path, caplog):

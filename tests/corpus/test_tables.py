@@ -89,9 +89,7 @@ def test_odd_records_are_accounted_for(tmp_path):
         '{"en": "\\ud83d", "tr": "b"}',
         "7",
     ]
-    path = file(
-        tmp_path, "a.jsonl", "\n".join([*records, '{"en": "a", "tr": ["b"]}', '{"en": NaN, "tr": "b"}'])
-    )
+    path = file(tmp_path, "a.jsonl", "\n".join([*records, '{"en": "a", "tr": ["b"]}', '{"en": NaN, "tr": "b"}']))
     assert pairs(path) == [("1.50", "true")]
     assert list(skipped(path)) == [2, 3, 4, 5, 6]
 
@@ -113,9 +111,7 @@ def test_the_fast_tsv_path_agrees_with_the_plain_one(tmp_path_factory, body, blo
     text = "\n".join(["Title", "tr\tnote\ten", *["b\t\ta"] * 10, *body])
     path = file(tmp_path_factory.getbasetemp(), "twin.tsv", text)
     table = list(read_cells(path, TSV))
-    plain = find_layout(table, str(path), rows.Request(parse_language("en"), parse_language("tr"))).rows(
-        table
-    )
+    plain = find_layout(table, str(path), rows.Request(parse_language("en"), parse_language("tr"))).rows(table)
     with patch.object(lines, "_BLOCK_BYTES", block):
         assert list(corpus(path).rows()) == list(plain)
 
@@ -127,9 +123,7 @@ def test_json_streams_as_it_would_load(tmp_path_factory, sides, block):
     path = file(tmp_path_factory.getbasetemp(), "twin.json", text)
     texts = [(en, "" if tr is None else str(tr)) for en, tr in sides]
     with patch.object(lines, "_BLOCK_BYTES", block):
-        assert list(corpus(path).rows()) == [
-            rows.make_row(*pair, str(path), 2 + 4 * n) for n, pair in enumerate(texts)
-        ]
+        assert list(corpus(path).rows()) == [rows.make_row(*pair, str(path), 2 + 4 * n) for n, pair in enumerate(texts)]
 
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path, caplog):

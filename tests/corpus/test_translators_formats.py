@@ -21,9 +21,7 @@ def po(language, *entries):
 
 
 def srt(*cues):
-    return "\n".join(
-        f"{n}\n0:00:{a:06.3f} --> 0:00:{b:06.3f}\n{text}\n" for n, (a, b, text) in enumerate(cues, 1)
-    )
+    return "\n".join(f"{n}\n0:00:{a:06.3f} --> 0:00:{b:06.3f}\n{text}\n" for n, (a, b, text) in enumerate(cues, 1))
 
 
 def test_tmx_gives_back_inline_markup_and_its_own_entities(tmp_path):
@@ -126,9 +124,7 @@ def test_po_and_mo_give_contexts_and_the_right_plural_forms(tmp_path):
         pairs(tmp_path / "a.mo", "en", "ar")
 
 
-@pytest.mark.parametrize(
-    ("ending", "line"), [('msgid "a"\nmsgstr "cut', 5), ('msgid "a"', 4), ('msgid "a "b" c"', 4)]
-)
+@pytest.mark.parametrize(("ending", "line"), [('msgid "a"\nmsgstr "cut', 5), ('msgid "a"', 4), ('msgid "a "b" c"', 4)])
 def test_a_damaged_po_names_the_line(tmp_path, ending, line):
     with pytest.raises(CorpusError, match=f"line {line}, is not valid PO"):
         pairs(file(tmp_path, "a.po", po("tr") + ending))
@@ -137,9 +133,7 @@ def test_a_damaged_po_names_the_line(tmp_path, ending, line):
 def test_a_locale_tree_gives_the_wanted_language_in_any_direction(tmp_path):
     english = "Would you like another cup of tea with your breakfast?"
     tree = {"en": "", "pt": "chá", "pt_BR": "chá!", "sr": "чај", "sr_Latn": "čaj", "tr": "çay"}
-    files(
-        tmp_path, {f"app/{tag}/LC_MESSAGES/django.po": po("", (english, text)) for tag, text in tree.items()}
-    )
+    files(tmp_path, {f"app/{tag}/LC_MESSAGES/django.po": po("", (english, text)) for tag, text in tree.items()})
     files(tmp_path, {"other/sr.po": po("", ("Salt", "со")), "messages.po": po("", ("Salt", "unknown"))})
     assert pairs(tmp_path, "en", "pt") == [(english, "chá")]
     assert pairs(tmp_path, "sr@latin", "English") == [("čaj", english)]

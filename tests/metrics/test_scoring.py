@@ -40,9 +40,7 @@ def test_the_command_scores_files_and_standard_input(tmp_path):
     targets = [line.split("\t")[1] for line in (CASES / "chinese.tsv").read_text("utf-8").splitlines()]
     reference = tmp_path / "reference.zh"
     reference.write_text("\n".join(targets), "utf-8")
-    result = run(
-        reference, "-", "--ref", reference, "--to", "Chinese", "--json", text="\n".join(targets[::-1])
-    )
+    result = run(reference, "-", "--ref", reference, "--to", "Chinese", "--json", text="\n".join(targets[::-1]))
     first, second = json.loads(result.stdout)["systems"]
     assert (first["name"], round(first["bleu"]), first["chrf"], first["ter"]) == (str(reference), 100, 100, 0)
     assert "p_value" not in first

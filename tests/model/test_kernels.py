@@ -143,9 +143,7 @@ def test_the_backward_pass_redraws_the_same_dropout(operation):
     torch.manual_seed(0)
     x, step = random(23, 96), torch.randn(23, 96) * 1e-3
     (gradient,) = torch.autograd.grad(value(x), x)
-    assert (value(x + step) - value(x - step)).item() / 2 == pytest.approx(
-        (gradient * step).sum().item(), rel=0.01
-    )
+    assert (value(x + step) - value(x - step)).item() / 2 == pytest.approx((gradient * step).sum().item(), rel=0.01)
 
 
 def gradients(model, ops, output, batch):
@@ -162,9 +160,7 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
     model, direction = load(standin(family), method)
     batch = Batch.of(*pairs(direction, 8))
     logits = model.logits(batch)
-    (
-        0.5 * torch.nn.functional.cross_entropy(logits, batch.labels, label_smoothing=0.1, reduction="sum")
-    ).backward()
+    (0.5 * torch.nn.functional.cross_entropy(logits, batch.labels, label_smoothing=0.1, reduction="sum")).backward()
     expected = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad])
     expected_loss = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="sum")
 

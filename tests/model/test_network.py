@@ -17,9 +17,7 @@ from tilmach.model.packed import Batch, Packed
 def test_packing_keeps_every_token_in_its_place(sentences):
     packed = Packed.of(sentences)
     grid = packed.pad(packed.tokens[:, None])
-    assert [
-        row[: len(sentence), 0].tolist() for row, sentence in zip(grid, sentences, strict=True)
-    ] == sentences
+    assert [row[: len(sentence), 0].tolist() for row, sentence in zip(grid, sentences, strict=True)] == sentences
     assert packed.positions.tolist() == [place for sentence in sentences for place in range(len(sentence))]
     assert torch.equal(packed.unpad(grid)[:, 0], packed.tokens)
 
@@ -27,9 +25,7 @@ def test_packing_keeps_every_token_in_its_place(sentences):
 def test_merged_lora_computes_the_same_as_unmerged(standin):
     (model, direction), (base, _) = load(standin("mbart-50"), "lora"), load(standin("mbart-50"))
     batch = Batch.of(*pairs(direction, 3))
-    torch.testing.assert_close(
-        model(MergedOps(torch.float32), batch), model(Ops(), batch), atol=1e-4, rtol=1e-4
-    )
+    torch.testing.assert_close(model(MergedOps(torch.float32), batch), model(Ops(), batch), atol=1e-4, rtol=1e-4)
     assert not torch.allclose(model(Ops(), batch), base(Ops(), batch), atol=0.01)
 
 

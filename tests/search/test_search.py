@@ -16,9 +16,7 @@ from tilmach.search.sampling import sample
 from tilmach.search.settings import Request, SearchSettings
 from tilmach.search.steppers import Capacity, GraphStepper, PlainStepper
 
-BOTH = pytest.mark.parametrize(
-    "hardware", [EXACT, pytest.param(INT8, marks=needs_kernels)], ids=["exact", "int8"]
-)
+BOTH = pytest.mark.parametrize("hardware", [EXACT, pytest.param(INT8, marks=needs_kernels)], ids=["exact", "int8"])
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +25,7 @@ def tuned(standin):
 
 
 def requests_for(direction, count, seed=0, limit=10):
-    return [
-        Request(source, limit, seed=n)
-        for n, source in enumerate(direction.encode_sources(sentences(count, seed)))
-    ]
+    return [Request(source, limit, seed=n) for n, source in enumerate(direction.encode_sources(sentences(count, seed)))]
 
 
 def tokens_of(results):
@@ -43,15 +38,11 @@ def tokens_of(results):
 def test_cached_scores_equal_an_uncached_pass(standin, family, method, hardware):
     model, direction = load(standin(family), method)
     requests = requests_for(direction, 3, limit=18)
-    found = engine(model, direction, hardware).search(
-        requests, SearchSettings(beam=3, n_best=3, length_penalty=0)
-    )
+    found = engine(model, direction, hardware).search(requests, SearchSettings(beam=3, n_best=3, length_penalty=0))
     ours, expected = [], []
     for request, hypotheses in zip(requests, found, strict=True):
         for tokens, score, hit_limit in hypotheses:
-            batch = Batch.of(
-                [request.source], [[*direction.prefix, *tokens, *[direction.eos] * (not hit_limit)]]
-            )
+            batch = Batch.of([request.source], [[*direction.prefix, *tokens, *[direction.eos] * (not hit_limit)]])
             each = model.logits(batch).log_softmax(1).gather(1, batch.labels[:, None])
             ours.append(score)
             expected.append(each[len(direction.prefix) - 1 :].sum().item())
@@ -109,9 +100,7 @@ def test_scoring_a_found_translation_gives_its_search_score(tuned):
     model, direction = tuned
     searcher, requests = engine(model, direction, EXACT), requests_for(direction, 30, limit=40)
     found = searcher.search(requests, SearchSettings())
-    ended = [
-        (request.source, best) for request, [best] in zip(requests, found, strict=True) if not best.hit_limit
-    ]
+    ended = [(request.source, best) for request, [best] in zip(requests, found, strict=True) if not best.hit_limit]
     assert ended
     targets = [[*direction.prefix, *best.tokens, direction.eos] for _, best in ended]
     scores = searcher.score([source for source, _ in ended], targets)
@@ -132,9 +121,7 @@ def test_samples_follow_the_asked_distribution(options, weights):
     bans, draws = torch.tensor([-math.inf, 0, 0, 0, 0]), torch.arange(1000) / 1000
     found: Candidates = sample(logits, bans, draws, SearchSettings(sample=True, **options), spares=0)
     counts = Counter(found.columns[:, 0].tolist())
-    assert [counts[n] / 1000 for n in range(5)] == pytest.approx(
-        [0, *(w / sum(weights) for w in weights)], abs=0.002
-    )
+    assert [counts[n] / 1000 for n in range(5)] == pytest.approx([0, *(w / sum(weights) for w in weights)], abs=0.002)
 
 
 def test_seeds_and_sample_numbers_give_different_samples(tuned):

@@ -22,17 +22,13 @@ def test_streaming_agrees_with_splitting_the_whole_text(text, block, encoding):
     expected = re.split("\r?\n" if "\n" in text else "\r", text)
     expected = expected if expected[-1] else expected[:-1]
     with patch.object(lines, "_BLOCK_BYTES", block):
-        assert (
-            list(lines_of(io.BytesIO(text.encode(encoding)), "x", encoding.removesuffix("-sig"))) == expected
-        )
+        assert list(lines_of(io.BytesIO(text.encode(encoding)), "x", encoding.removesuffix("-sig"))) == expected
 
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(awkward, max_size=3))
 def test_tidying_agrees_with_the_plain_rule(texts):
-    plain = [
-        unicodedata.normalize("NFC", re.sub("\r\n|[\r\n\f\x85\u2028]", " ", text).strip()) for text in texts
-    ]
+    plain = [unicodedata.normalize("NFC", re.sub("\r\n|[\r\n\f\x85\u2028]", " ", text).strip()) for text in texts]
     assert tidy_all(texts) == list(map(tidy, texts)) == plain
 
 

@@ -38,17 +38,13 @@ def test_an_epoch_holds_every_pair_once_and_aligned(lengths, budget, pass_budget
                 (batch.labels, batch.target),
             ]
             seen += zip(*(sentences_of(tokens, packed.lengths) for tokens, packed in sides), strict=True)
-    assert sorted(seen) == [
-        (source, target[:-1], target[1:]) for source, target in zip(sources, targets, strict=True)
-    ]
+    assert sorted(seen) == [(source, target[:-1], target[1:]) for source, target in zip(sources, targets, strict=True)]
 
 
 @pytest.mark.parametrize(("temperature", "share"), [(1, 0.1), (2, 0.25), (1000, 0.5)])
 def test_the_temperature_sets_each_directions_share(temperature, share):
     corpora = [(store([[token] * 5] * size),) * 2 for token, size in ((0, 9000), (1, 1000))]
-    assert Batches(corpora, 800, 0, temperature).update(7).targets.tokens.mean() == pytest.approx(
-        share, abs=0.03
-    )
+    assert Batches(corpora, 800, 0, temperature).update(7).targets.tokens.mean() == pytest.approx(share, abs=0.03)
 
 
 def test_the_rate_rises_then_falls_by_steps_or_by_the_clock():

@@ -44,18 +44,14 @@ def prepare(tmp_path, direction, monkeypatch):
     def corpus(name, pairs):
         if pairs is None or isinstance(pairs, Path):
             return pairs and open_corpus(pairs, *LANGUAGES)
-        (path := tmp_path / f"{name}.tsv").write_text(
-            "".join(f"{s}\t{t}\n" for s, t in pairs), encoding="utf-8"
-        )
+        (path := tmp_path / f"{name}.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in pairs), encoding="utf-8")
         return open_corpus(path, *LANGUAGES)
 
     def run(train, dev=None, test=None, **settings):
         corpora = map(corpus, ("train", "dev", "test"), (train, dev, test))
         data = prepare_data(*corpora, direction, DataSettings(**{"filters": False, **settings}))
         report = data.report
-        assert report["read"] == report["kept"] + sum(report["dropped"].values()) + sum(
-            report["held_out"].values()
-        )
+        assert report["read"] == report["kept"] + sum(report["dropped"].values()) + sum(report["held_out"].values())
         assert len(data.sources) == len(data.targets) == report["kept"]
         return data
 
@@ -95,9 +91,7 @@ def test_the_split_does_not_depend_on_the_order_of_rows(prepare):
 
 @pytest.mark.parametrize("share_with_twins", [0.5, 1])
 @pytest.mark.parametrize("side", [0, 1])
-@pytest.mark.parametrize(
-    "vary", [lambda text: text.upper() + "!", lambda text: f"{text[:10]}other{text[14:]}"]
-)
+@pytest.mark.parametrize("vary", [lambda text: text.upper() + "!", lambda text: f"{text[:10]}other{text[14:]}"])
 def test_near_duplicates_never_straddle_a_split(prepare, vary, side, share_with_twins):
     pairs, others = made_up(100), made_up(int(100 * share_with_twins), seed=1)
     twins = [

@@ -38,9 +38,7 @@ QUICK |= {"held_out": {"dev": 8, "test": 8}, "device": "cpu"}
 def corpus(tmp_path_factory):
     chance, path = random.Random(0), tmp_path_factory.mktemp("corpus") / "toy.tsv"
     rows = {tuple(chance.choices(list(NUMBERS), k=chance.randint(3, 5))) for _ in range(400)}
-    path.write_text(
-        "".join(f"{' '.join(row)}\t{' '.join(NUMBERS[w] for w in row)}\n" for row in sorted(rows))
-    )
+    path.write_text("".join(f"{' '.join(row)}\t{' '.join(NUMBERS[w] for w in row)}\n" for row in sorted(rows)))
     return path
 
 
@@ -98,9 +96,7 @@ def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, fa
 
     run = (tmp_path / "run").rename(tmp_path / "moved")
     tilmach.translate(run, run / "test.en-de.source.txt", output=tmp_path / "out.txt", beam=1, device="cpu")
-    [system] = tilmach.score(tmp_path / "out.txt", ref=run / "test.en-de.reference.txt", to="de").to_json()[
-        "systems"
-    ]
+    [system] = tilmach.score(tmp_path / "out.txt", ref=run / "test.en-de.reference.txt", to="de").to_json()["systems"]
     assert system["chrf"] == pytest.approx(summary.scores.tuned.chrf, abs=1e-3)
     assert tilmach.inspect(run).trainable_parameters == summary.trainable_parameters
 
@@ -114,9 +110,7 @@ def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, fa
         {"precision": "float16"},
         {"precision": "float32", "micro_batch_tokens": 150, "recompute": True},
         pytest.param({"precision": "float32", "compile": True}, marks=pytest.mark.slow),
-        pytest.param(
-            {"device": "cuda"}, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-        ),
+        pytest.param({"device": "cuda"}, marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
@@ -125,9 +119,7 @@ def test_each_fast_path_follows_the_plain_loss_curve(train, method, fast):
     plain, found = train("plain", precision="float32", **common), train("fast", **common, **fast)
     assert plain.losses[-1][1] < 0.9 * plain.losses[0][1]
     tolerance = 1e-3 if fast.get("precision") == "float32" else 0.03
-    assert [loss for _, loss in found.losses] == pytest.approx(
-        [loss for _, loss in plain.losses], rel=tolerance
-    )
+    assert [loss for _, loss in found.losses] == pytest.approx([loss for _, loss in plain.losses], rel=tolerance)
 
 
 @pytest.mark.usefixtures("untuned_never_wins")
@@ -151,9 +143,7 @@ def test_ctrl_c_loses_nothing(train, tmp_path, monkeypatch, method):
 
 def test_a_killed_command_resumes_to_the_same_weights(corpus, standin, tmp_path):
     config = tmp_path / "settings.toml"
-    config.write_text(
-        'source = "en"\ntarget = "de"\nbatch_tokens = 200\ncheckpoint_seconds = 0\nfilters = false\n'
-    )
+    config.write_text('source = "en"\ntarget = "de"\nbatch_tokens = 200\ncheckpoint_seconds = 0\nfilters = false\n')
     command = [sys.executable, "-m", "tilmach", "train", corpus, "--model", standin("t5"), "--config", config]
     command += ["--steps", "60", "--device", "cpu", "-o"]
     victim = subprocess.Popen([*command, tmp_path / "cut"], stderr=subprocess.DEVNULL)
@@ -163,9 +153,7 @@ def test_a_killed_command_resumes_to_the_same_weights(corpus, standin, tmp_path)
     victim.wait()
     resumed = subprocess.run([*command, tmp_path / "cut"], capture_output=True, text=True, check=True)
     assert "Resuming from step" in resumed.stderr and "untuned" in resumed.stdout
-    tilmach.train(
-        corpus, output=tmp_path / "whole", model=standin("t5"), config=config, steps=60, device="cpu"
-    )
+    tilmach.train(corpus, output=tmp_path / "whole", model=standin("t5"), config=config, steps=60, device="cpu")
     assert_same_weights(tmp_path / "whole", tmp_path / "cut")
     assert not list((tmp_path / "cut").glob("*checkpoint*"))
 
@@ -201,15 +189,11 @@ def test_running_out_of_memory_shrinks_the_pass_and_goes_on(train, monkeypatch, 
 
 
 @pytest.mark.parametrize("precision", ["float32", "auto"])
-def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(
-    train, tmp_path, monkeypatch, precision
-):
+def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(train, tmp_path, monkeypatch, precision):
     before_update(monkeypatch, 5, lambda learner: next(iter(learner.weights.values())).data.fill_(torch.nan))
     with pytest.raises(TilmachError, match="finite by step 5"):
         train(steps=20, checkpoint_seconds=0, precision=precision, method="full", family="marian")
-    assert all(
-        tensor.isfinite().all() for tensor in load_file(tmp_path / "run" / "checkpoint.safetensors").values()
-    )
+    assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "run" / "checkpoint.safetensors").values())
 
 
 def test_a_folder_is_never_overwritten(train, tmp_path):
@@ -270,9 +254,7 @@ def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_
     )
     assert summary.best_step == 30 and summary.losses[-1][1] < summary.losses[0][1]
     # Folding rounds the FFN's weights differently, so only that method may differ at all.
-    assert summary.scores.tuned.chrf == pytest.approx(
-        summary.validations[-1]["chrf"], abs=3 * (method == "foldable")
-    )
+    assert summary.scores.tuned.chrf == pytest.approx(summary.validations[-1]["chrf"], abs=3 * (method == "foldable"))
 
 
 def head(corpus, folder):
@@ -284,9 +266,7 @@ def head(corpus, folder):
 def test_a_new_language_with_new_letters_is_learned_under_adapters(corpus, standin, tmp_path, family):
     tatar = tmp_path / "tatar.tsv"
     rows = (line.split("\t") for line in corpus.read_text().splitlines())
-    tatar.write_text(
-        "".join(f"{a}\t{b.replace('ei', 'җә').replace('u', 'ңө')}\n" for a, b in rows), encoding="utf-8"
-    )
+    tatar.write_text("".join(f"{a}\t{b.replace('ei', 'җә').replace('u', 'ңө')}\n" for a, b in rows), encoding="utf-8")
     settings = QUICK | {"target": "tt", "steps": 60, "dropout": 0}
     summary = tilmach.train(tatar, output=tmp_path / "run", model=standin(family), **settings)
     assert "җ" in " ".join(summary.added) and not summary.directions[0].data["unknown_characters"]["target"]

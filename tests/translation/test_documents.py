@@ -79,9 +79,7 @@ def test_a_template_gets_the_targets_plural_forms(tmp_path, target, forms):
 
 
 def test_a_per_cent_sign_from_the_model_is_escaped_in_a_format_string(tmp_path):
-    result = translated(
-        tmp_path / "a.po", '#, c-format\nmsgid "%d per cent"\nmsgstr ""', lambda *_: "X1 % frei"
-    )
+    result = translated(tmp_path / "a.po", '#, c-format\nmsgid "%d per cent"\nmsgstr ""', lambda *_: "X1 % frei")
     assert polib.pofile(result)[0].msgstr == "%d %% frei"
     check_with_msgfmt(tmp_path / "out.po")
 
@@ -140,9 +138,7 @@ def test_xliff_1_gets_targets_with_the_sources_tags(tmp_path):
 </file></xliff>
 """
     added = f'\n  <target state="needs-review-translation" state-qualifier="mt-suggestion">{target}</target>'
-    assert translated(tmp_path / "a.xlf", document.format("", "")) == document.format(
-        ' target-language="de"', added
-    )
+    assert translated(tmp_path / "a.xlf", document.format("", "")) == document.format(' target-language="de"', added)
 
 
 def test_xliff_2_honours_markers_that_span_segments(tmp_path):
@@ -161,13 +157,9 @@ def test_xliff_2_honours_markers_that_span_segments(tmp_path):
 
 def test_subtitles_keep_their_timing_speakers_and_tags(tmp_path):
     seen = []
-    cues = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 --> 00:00:04,000 X1:5\n{}".replace(
-        "\n", "\r\n"
-    )
+    cues = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 --> 00:00:04,000 X1:5\n{}".replace("\n", "\r\n")
     speeches = '<font color="red">we are\r\nhere</font> at long last now', "- yes\r\n- no"
-    result = translated(
-        tmp_path / "a.srt", cues.format(*speeches), lambda text, *_: seen.append(text) or text.upper()
-    )
+    result = translated(tmp_path / "a.srt", cues.format(*speeches), lambda text, *_: seen.append(text) or text.upper())
     assert seen == ["X1 we are here X2 at long last now", "yes", "no"]
     assert result == cues.format('<font color="red">WE ARE\r\nHERE</font> AT LONG LAST NOW', "- YES\r\n- NO")
 
@@ -176,9 +168,7 @@ def test_subtitles_keep_their_timing_speakers_and_tags(tmp_path):
 def test_real_catalogues_are_completed(file, tmp_path):
     translate(fake_translator(target=file.suffixes[0][1:]), file, output=(out := tmp_path / "out.po"))
     for old, new in zip(polib.pofile(file), polib.pofile(out), strict=True):
-        assert (
-            str(new) == str(old) if old.translated() else new.fuzzy and (new.msgstr or new.msgstr_plural[0])
-        )
+        assert str(new) == str(old) if old.translated() else new.fuzzy and (new.msgstr or new.msgstr_plural[0])
     check_with_msgfmt(out)
 
 
@@ -191,9 +181,7 @@ def test_real_xliff_files_get_every_tag_back(file, tmp_path):
     for target in etree.parse(out).iter("{*}target"):
         source = target.getprevious()
         assert "".join(target.itertext()).split() == "".join(source.itertext()).split()
-        assert [(e.tag, e.items()) for e in target.iter()][1:] == [(e.tag, e.items()) for e in source.iter()][
-            1:
-        ]
+        assert [(e.tag, e.items()) for e in target.iter()][1:] == [(e.tag, e.items()) for e in source.iter()][1:]
     (document := open_document(out)).aim_at(parse_language("de"))
     assert not list(document.units())
 
@@ -208,9 +196,7 @@ def test_real_subtitles_change_only_in_their_words(file, tmp_path):
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.randoms(use_true_random=True))
 def test_inline_tags_stay_sound_however_the_model_moves_them(tmp_path_factory, random):
-    source = (
-        'a <g id="1">b. C <g id="2">d</g> e</g> f <g id="3">g</g> <bx id="4"/>h <x id="5"/> i<ex id="6"/> j'
-    )
+    source = 'a <g id="1">b. C <g id="2">d</g> e</g> f <g id="3">g</g> <bx id="4"/>h <x id="5"/> i<ex id="6"/> j'
     document = f"<xliff><file><trans-unit><source>{source}</source></trans-unit></file></xliff>"
 
     def shuffle(text, *_):

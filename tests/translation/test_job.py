@@ -98,9 +98,7 @@ def test_another_job_does_not_resume(file, out, change):
     if change == "input":
         file.write_text(file.read_text().replace("number 99", "number 98"))
     options = {"model": {"identity": "other"}, "target": {"target": "fr"}}.get(change, {})
-    assert not translate(
-        fake_translator(**options), file, output=out, beam=4 + (change == "settings")
-    ).resumed
+    assert not translate(fake_translator(**options), file, output=out, beam=4 + (change == "settings")).resumed
     assert out.read_text() == file.read_text().upper()
 
 

@@ -46,15 +46,11 @@ def test_ids_and_labels_stay_as_typed(tmp_path):
     ],
 )
 def test_only_the_chosen_cells_change(tmp_path, name, columns, content):
-    assert translated(tmp_path, name, content.replace("@", "word"), columns=columns) == content.replace(
-        "@", "WORD"
-    )
+    assert translated(tmp_path, name, content.replace("@", "word"), columns=columns) == content.replace("@", "WORD")
 
 
 def test_a_translation_stays_one_cell_of_text(tmp_path):
-    assert (
-        translated(tmp_path, "a.csv", "id,text\n1,sum\n", lambda *_: '=a,"b"') == 'id,text\n1,"\'=a,""b"""\n'
-    )
+    assert translated(tmp_path, "a.csv", "id,text\n1,sum\n", lambda *_: '=a,"b"') == 'id,text\n1,"\'=a,""b"""\n'
 
 
 def test_another_encoding_comes_back_as_utf8_that_a_spreadsheet_recognises(tmp_path):
@@ -92,9 +88,7 @@ def test_a_workbook_keeps_everything_but_the_chosen_text(tmp_path):
     assert list(sheet.values)[2:] == [("id", "Text"), ("007", "gut"), (8, 12), (9, "=A4"), (10, "=Summe")]
     assert (sheet["B4"].font.bold, sheet["B6"].data_type, sheet["B7"].data_type) == (True, "f", "s")
     with zipfile.ZipFile(file) as old, zipfile.ZipFile(out) as new:
-        assert [name for name in old.namelist() if old.read(name) != new.read(name)] == [
-            "xl/worksheets/sheet1.xml"
-        ]
+        assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet1.xml"]
 
 
 def test_parquet_keeps_its_schema_and_other_columns(tmp_path):

@@ -109,9 +109,7 @@ def test_only_placeholders_that_may_move_do():
 
 
 def test_a_suffix_may_not_grow_onto_an_address():
-    assert (
-        one("See www.a.org now", lambda text, *_: text.replace("X1", "X1-Seite")).text == "See www.a.org now"
-    )
+    assert one("See www.a.org now", lambda text, *_: text.replace("X1", "X1-Seite")).text == "See www.a.org now"
 
 
 def test_spacing_between_sentences_follows_the_target():
@@ -119,9 +117,7 @@ def test_spacing_between_sentences_follows_the_target():
     assert one("你好。再见。", lambda *_: "Hello.", source="zh").text == "Hello. Hello."
 
 
-@pytest.mark.parametrize(
-    "text", [" ".join(f"word{n}" for n in range(900)), "".join(map(chr, range(0x4E00, 0x5300)))]
-)
+@pytest.mark.parametrize("text", [" ".join(f"word{n}" for n in range(900)), "".join(map(chr, range(0x4E00, 0x5300)))])
 def test_an_over_long_sentence_is_split_and_never_cut(text):
     translator = fake_translator(echo, max_tokens=64)
     assert translator.translate([text])[0].replace(" ", "") == text.replace(" ", "")
@@ -200,9 +196,7 @@ def test_training_pairs_get_a_stand_in_only_on_both_sides(pair, seen):
 
 
 PROTECTED = ["%s", "%(n)d", "{0}", "{{ n }}", "<b>", "</b>", "<br>", "</s>", "&amp;", "😀", "Ł", "~", "X1"]
-TEXTS = st.lists(
-    st.sampled_from([*PROTECTED, *" \n\t.,字", " ", "word", " Next", ". ", "e\u0301"]), max_size=40
-)
+TEXTS = st.lists(st.sampled_from([*PROTECTED, *" \n\t.,字", " ", "word", " Next", ". ", "e\u0301"]), max_size=40)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
@@ -221,6 +215,4 @@ def test_a_model_that_scrambles_loses_nothing_protected(text, seed):
 
     translation = one(text, scramble, lacks="Ł~", max_tokens=40).text
     text = normalize("NFC", text)
-    assert [translation.count(item) for item in PROTECTED[:-1]] == [
-        text.count(item) for item in PROTECTED[:-1]
-    ]
+    assert [translation.count(item) for item in PROTECTED[:-1]] == [text.count(item) for item in PROTECTED[:-1]]

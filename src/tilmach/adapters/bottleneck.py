@@ -39,16 +39,12 @@ class Bottleneck(nn.Module):
         self.up = _linear(inner, spec.width, bias, deviation=0)
         self.gate = make_gate(spec.width) if settings.gated else None
         # In a mixture the experts learn, and `down` holds their average.
-        self.experts = nn.ModuleList(
-            copy.deepcopy(self.down) for _ in range(settings.experts * (settings.experts > 1))
-        )
+        self.experts = nn.ModuleList(copy.deepcopy(self.down) for _ in range(settings.experts * (settings.experts > 1)))
         self.down.requires_grad_(not self.experts)
 
     def train(self, mode: bool = True) -> Self:
         for name, average in self.down.named_parameters() if self.experts and not mode else ():
-            average.data = torch.stack([expert.get_parameter(name).detach() for expert in self.experts]).mean(
-                0
-            )
+            average.data = torch.stack([expert.get_parameter(name).detach() for expert in self.experts]).mean(0)
         return super().train(mode)
 
     def forward(self, ops: Ops, block_input: Tensor, entered: Tensor, output: Tensor) -> Tensor:

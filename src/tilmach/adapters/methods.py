@@ -84,16 +84,9 @@ def fold_into_ffn(model: Seq2Seq) -> None:
     """Make each adapter that reads its FFN's input more columns of that FFN. The function stays the same."""
     for ffn in [module for module in model.eval().modules() if isinstance(module, FeedForward)]:
         for adapter in () if ffn.up.branches or ffn.down.branches else ffn.adapters:
-            if (
-                isinstance(adapter, Bottleneck)
-                and adapter.settings.reads == "ffn_input"
-                and adapter.gate is None
-            ):
+            if isinstance(adapter, Bottleneck) and adapter.settings.reads == "ffn_input" and adapter.gate is None:
                 scale, halves = adapter.settings.scale, 1 + adapter.halves
-                ups = [
-                    layer.merged_weight().float().unflatten(0, (halves, -1))
-                    for layer in (ffn.up, adapter.down)
-                ]
+                ups = [layer.merged_weight().float().unflatten(0, (halves, -1)) for layer in (ffn.up, adapter.down)]
                 downs = [ffn.down.merged_weight().float(), scale * adapter.up.weight]
                 for layer, weight in (
                     (ffn.up, torch.cat(ups, 1).flatten(0, 1)),
@@ -101,9 +94,7 @@ def fold_into_ffn(model: Seq2Seq) -> None:
                 ):
                     layer.weight.data, layer.low_rank = weight.to(layer.weight.dtype), nn.ModuleDict()
                 if ffn.up.bias is not None and ffn.down.bias is not None:
-                    biases = [
-                        bias.view(halves, -1) for bias in (ffn.up.bias, adapter.down.bias) if bias is not None
-                    ]
+                    biases = [bias.view(halves, -1) for bias in (ffn.up.bias, adapter.down.bias) if bias is not None]
                     ffn.up.bias.data = torch.cat(biases, 1).flatten()
                     ffn.down.bias.data = ffn.down.bias + scale * adapter.up.get_parameter("bias")
                 ffn.adapters = nn.ModuleList()

@@ -25,9 +25,7 @@ class Prefix(nn.Module):
     def __init__(self, width: int, inner: int, settings: PrefixSettings, trunk: PrefixTrunk | None) -> None:
         super().__init__()
         self.length = settings.length
-        self.network = (
-            None if trunk is None else nn.ModuleList([trunk, nn.Linear(settings.hidden, 2 * inner)])
-        )
+        self.network = None if trunk is None else nn.ModuleList([trunk, nn.Linear(settings.hidden, 2 * inner)])
         self.vectors = nn.Parameter(torch.randn(settings.length, 2 * inner)) if trunk is None else None
         self.gate = nn.Linear(width, 1) if settings.gated else None
         self._settled: Tensor | None = None
@@ -51,7 +49,5 @@ class Prefix(nn.Module):
         keys_values = self._keys_values().expand(len(source.lengths), -1, -1)
         if self.gate is None:
             return keys_values
-        openings = source.pad(self.gate(states.float()).sigmoid()).sum(1) / source.present.sum(
-            1, keepdim=True
-        )
+        openings = source.pad(self.gate(states.float()).sigmoid()).sum(1) / source.present.sum(1, keepdim=True)
         return keys_values * openings[..., None]

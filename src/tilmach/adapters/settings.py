@@ -8,7 +8,8 @@ from tilmach.errors import InputError
 from tilmach.model.spec import Activation
 
 Method = Literal[
-    "lora+bottleneck", "lora", "full", "foldable", "bottleneck", "serial", "parallel", "prefix", "mam", "unipelt", "adamix"
+    "lora+bottleneck", "lora", "full", "foldable", "bottleneck", "serial",
+    "parallel", "prefix", "mam", "unipelt", "adamix"
 ]  # fmt: skip
 DEFAULT_METHOD: Method = "lora+bottleneck"
 Target = Literal["q", "k", "v", "out", "ffn_up", "ffn_down"]
@@ -29,9 +30,7 @@ class LoraSettings(_Part):
 
 
 class BottleneckSettings(_Part):
-    reduction: float = Field(
-        default=16, ge=1 / 16, description="How many times narrower than the model it is."
-    )
+    reduction: float = Field(default=16, ge=1 / 16, description="How many times narrower than the model it is.")
     width: int | None = Field(default=None, ge=1, le=65536, description="Its width, in place of `reduction`.")
     reads: Literal["output", "sum", "input", "ffn_input"] = Field(
         default="output",
@@ -44,9 +43,7 @@ class BottleneckSettings(_Part):
 
 
 class PrefixSettings(_Part):
-    length: int = Field(
-        default=30, ge=1, le=512, description="Learned keys and values before each attention's own."
-    )
+    length: int = Field(default=30, ge=1, le=512, description="Learned keys and values before each attention's own.")
     hidden: int = Field(
         default=512,
         ge=0,

@@ -102,9 +102,7 @@ class Checkpoint:
     @property
     def licence_warning(self) -> str | None:
         """What to tell the user about a licence that limits use, or None."""
-        hints = (
-            f"{Path(self.name).name} {self.config.get('tokenizer_class')} {self.config.get('_name_or_path')}"
-        )
+        hints = f"{Path(self.name).name} {self.config.get('tokenizer_class')} {self.config.get('_name_or_path')}"
         is_nllb = "nllb" in hints.lower() or self.config["vocab_size"] == _NLLB_ROWS
         if self.config["model_type"] != "m2m_100" or not is_nllb or SCRATCH_MARK in self.config:
             return None

@@ -67,9 +67,7 @@ class Direction:
     @cached_property
     def banned(self) -> tuple[int, ...]:
         """Ids never to generate: every row with no text, but for the end token."""
-        return tuple(
-            row for row, name in enumerate(self.target_subwords.names) if not name and row != self.eos
-        )
+        return tuple(row for row, name in enumerate(self.target_subwords.names) if not name and row != self.eos)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -73,9 +73,7 @@ class Extension(_Record):
             for code in self.codes
         ]
         for verb, tags in (("read", self.sources), ("write", self.targets)):
-            notes += [
-                f"The model was not made to {verb} {parse_language(t).name}, and learns to." for t in tags
-            ]
+            notes += [f"The model was not made to {verb} {parse_language(t).name}, and learns to." for t in tags]
         for side, vocabulary in (("both", "the"), ("source", "the source"), ("target", "the target")):
             characters, joiners, subwords = (
                 [piece for piece in self.pieces if (piece.side, piece.kind) == (side, kind)]
@@ -84,9 +82,7 @@ class Extension(_Record):
             if characters:
                 notes.append(f"Added characters that {vocabulary} vocabulary lacks: {_listed(characters)}.")
             if joiners:
-                notes.append(
-                    f"Kept zero-width joiners that {vocabulary} tokenizer loses: {_listed(joiners)}."
-                )
+                notes.append(f"Kept zero-width joiners that {vocabulary} tokenizer loses: {_listed(joiners)}.")
             if subwords:
                 examples = " ".join(piece.text for piece in subwords[:5])
                 notes.append(f"Learned subwords for the added letters, {len(subwords):,} in all: {examples}")

@@ -140,9 +140,7 @@ def with_defaults(config: Config, model_name: str) -> Config:
     full = {**defaults, **{key: value for key, value in config.items() if value is not None}}
     for key, default in defaults.items():
         if full[key] is not None and not _is_like(full[key], default, key):
-            raise ModelError(
-                f"The config.json of {model_name} has {key} = {full[key]!r}; correct that value."
-            )
+            raise ModelError(f"The config.json of {model_name} has {key} = {full[key]!r}; correct that value.")
     if _activation_name(full) not in _ACTIVATIONS:
         raise ModelError(
             f"{model_name} uses the activation {_activation_name(full)}; "
@@ -172,17 +170,13 @@ def model_spec(config: Config) -> ModelSpec:
     family = FAMILIES[config["model_type"]]
     fields = _bart_fields(config) if family.names is _BART_NAMES else _t5_fields(config)
     activation = _ACTIVATIONS[_activation_name(config)]
-    return ModelSpec(
-        config["vocab_size"], config["d_model"], activation=activation, **fields, **family.traits
-    )
+    return ModelSpec(config["vocab_size"], config["d_model"], activation=activation, **fields, **family.traits)
 
 
 def _bart_fields(config: Config) -> Config:
     def stack(name: str) -> StackSpec:
         heads = config[f"{name}_attention_heads"]
-        return StackSpec(
-            config[f"{name}_layers"], heads, config["d_model"] // heads, config[f"{name}_ffn_dim"]
-        )
+        return StackSpec(config[f"{name}_layers"], heads, config["d_model"] // heads, config[f"{name}_ffn_dim"])
 
     shared = config["model_type"] != "marian" or config["share_encoder_decoder_embeddings"]
     return {
@@ -210,9 +204,7 @@ def _t5_fields(config: Config) -> Config:
         "output_scale": config["d_model"] ** -0.5 if tied else 1.0,
         "relative_buckets": config["relative_attention_num_buckets"],
         "relative_distance": config["relative_attention_max_distance"],
-        **dict.fromkeys(
-            ("dropout", "attention_dropout", "activation_dropout"), float(config["dropout_rate"])
-        ),
+        **dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), float(config["dropout_rate"])),
     }
 
 

@@ -76,9 +76,7 @@ def plan_extension(
     return so_far()
 
 
-def _plan_codes(
-    base: Checkpoint, directions: list[tuple[Language, Language]], like: Language | None
-) -> Extension:
+def _plan_codes(base: Checkpoint, directions: list[tuple[Language, Language]], like: Language | None) -> Extension:
     tokenizer = base.tokenizer()
     known = tokenizer.codes
     chosen = like and find_tag(like, known)
@@ -176,9 +174,7 @@ class _Vocabulary:
 
     def _piece(self, text: str, kind: PieceKind, score: float, count: int) -> AddedPiece:
         row, start = self.table.place(text)
-        return AddedPiece(
-            text=text, kind=kind, side=self.side, score=score, count=count, row=row, start=start
-        )
+        return AddedPiece(text=text, kind=kind, side=self.side, score=score, count=count, row=row, start=start)
 
     @property
     def pieces(self) -> list[AddedPiece]:
@@ -238,9 +234,7 @@ def _read(pairs: Pairs, sides: list[_Vocabulary], languages: Sequence[Language])
     return doubtful
 
 
-def _add_exposed(
-    direction: Direction, pairs: Pairs, sides: list[_Vocabulary], protect: Protect | None
-) -> None:
+def _add_exposed(direction: Direction, pairs: Pairs, sides: list[_Vocabulary], protect: Protect | None) -> None:
     for pair in pairs:
         for side, text in zip(sides, protect(direction, *pair) if protect else pair, strict=True):
             for character in sorted(side.lacking(side.normalise(text))):

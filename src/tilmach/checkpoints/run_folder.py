@@ -115,9 +115,7 @@ class RunFolder:
             )
         return checkpoint
 
-    def write_weights(
-        self, weights: Mapping[str, Tensor], kept: Tensor | None, notes: Mapping[str, Any]
-    ) -> None:
+    def write_weights(self, weights: Mapping[str, Tensor], kept: Tensor | None, notes: Mapping[str, Any]) -> None:
         """No weights at all stand for the untuned model."""
         write_tensors(self.weights_file, {**weights, **({} if kept is None else {_KEPT_TOKENS: kept})}, notes)
 
@@ -133,13 +131,9 @@ class RunFolder:
         if weights:
             learned = adapt(model, manifest.adapters, base.added_rows)
             if {n: p.shape for n, p in learned.items()} != {n: w.shape for n, w in weights.items()}:
-                raise ModelError(
-                    f"{self.weights_file} does not fit {self.manifest_file}; restore both from a copy."
-                )
+                raise ModelError(f"{self.weights_file} does not fit {self.manifest_file}; restore both from a copy.")
             for name, parameter in learned.items():
                 parameter.data = weights[name].to(parameter.dtype, copy=True)
             model.settle_new_rows()
             fold_into_ffn(model)
-        return Tuned(
-            model.eval().requires_grad_(False), base.tokenizer(), None if kept is None else kept.clone()
-        )
+        return Tuned(model.eval().requires_grad_(False), base.tokenizer(), None if kept is None else kept.clone())

@@ -78,9 +78,7 @@ def write_scratch_checkpoint(
 def _code(language: Language) -> str:
     """NLLB's spelling, and whatever more it takes to tell pt-BR from pt-PT."""
     territory, variant = language.territory, language.variant
-    return (
-        LAYOUTS["nllb"].code_for(language) + (territory and f"_{territory}") + (variant and f"-x-{variant}")
-    )
+    return LAYOUTS["nllb"].code_for(language) + (territory and f"_{territory}") + (variant and f"-x-{variant}")
 
 
 def _learn_pieces(texts: Iterable[str], vocabulary: int | None) -> tuple[list[str], bytes]:

@@ -98,9 +98,7 @@ class Store:
         try:
             yield
         except errors.RemoteEntryNotFoundError as error:
-            raise ModelError(
-                f"{self.name} has no {wanted}; choose a model in transformers' format."
-            ) from error
+            raise ModelError(f"{self.name} has no {wanted}; choose a model in transformers' format.") from error
         except errors.RevisionNotFoundError as error:
             raise ModelError(f"{self.name} has no revision {revision}; choose one that it has.") from error
         except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:

@@ -170,9 +170,7 @@ def proto_from_json(definition: Mapping[str, Any], names: Sequence[str]) -> Any:
     proto.trainer_spec.byte_fallback = "<0xFF>" in names
     kinds = proto.SentencePiece
     for row, name in enumerate(names):
-        kind = (
-            kinds.UNKNOWN if name == "<unk>" else kinds.BYTE if _BYTE_PIECE.fullmatch(name) else kinds.NORMAL
-        )
+        kind = kinds.UNKNOWN if name == "<unk>" else kinds.BYTE if _BYTE_PIECE.fullmatch(name) else kinds.NORMAL
         proto.pieces.add(piece=name, score=model["vocab"][row][1] if unigram else -row, type=kind)
     normalizer = definition.get("normalizer") or {}
     for step in normalizer.get("normalizers", [normalizer]):

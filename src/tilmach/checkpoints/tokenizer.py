@@ -44,9 +44,7 @@ class Layout(NamedTuple):
 
 _FAIRSEQ_CODE = r"([a-z]{2,3}_[A-Z][A-Za-z]{1,3}(?:_[A-Z]{2}|_\d{3})?(?:-x-\w+)?)"
 _MBART_CODE = "{short}{place}"
-_M2M100 = Layout(
-    "S X </s>", "START T X </s>", r"__([a-z]{2,3}(?:[-_]\w+)?)__", new_code="__{short}{odd_script}__"
-)
+_M2M100 = Layout("S X </s>", "START T X </s>", r"__([a-z]{2,3}(?:[-_]\w+)?)__", new_code="__{short}{odd_script}__")
 
 LAYOUTS = {
     "mbart-cc25": Layout("X </s> S", "T X </s> T", _FAIRSEQ_CODE, language_codes.MBART_25, _MBART_CODE),
@@ -146,9 +144,7 @@ class Tokenizer:
             return [codes[code]]
         if fixed and find_tag(language, [fixed.given]):
             return []  # An OPUS-MT model may have codes for a few dialects and none for its main target.
-        other_script = [
-            code for code in codes if (own := recognise_language(code)) and own.code == language.code
-        ]
+        other_script = [code for code in codes if (own := recognise_language(code)) and own.code == language.code]
         raise LanguageError(
             f"{self.model_name} has no code for {language.name} ({language.given}); "
             f"choose another model, or one of: {', '.join(other_script or sorted(codes))}."

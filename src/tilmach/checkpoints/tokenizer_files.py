@@ -104,17 +104,13 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
         tokens = table.tokens
         if settings.get("separate_vocabs"):
             tokens = _by_row(store.read_json(store.require(["target_vocab.json"])[0].name))
-        target = _side(
-            _Table(tokens, _processor(files[2]), added=table.added), layout, spec.output_size, store
-        )
+        target = _side(_Table(tokens, _processor(files[2]), added=table.added), layout, spec.output_size, store)
         fixed = [_one_language(settings.get(key)) for key in ("source_lang", "target_lang")]
 
     start = config["decoder_start_token_id"]
     start = config["pad_token_id"] if start is None else start
     if start >= spec.output_size:
-        raise ModelError(
-            f"{store.name} has no row {start}; correct decoder_start_token_id in its config.json."
-        )
+        raise ModelError(f"{store.name} has no row {start}; correct decoder_start_token_id in its config.json.")
     return Tokenizer(store.name, layout, source, target, start, spec.max_positions, fixed[0], fixed[1])
 
 
@@ -183,9 +179,7 @@ def _merges(definition: Mapping[str, Any], path: Path) -> list[tuple[str, str]]:
     return [(left, right) for left, right in pairs]
 
 
-def _set_specials_apart(
-    table: _Table, layout: Layout, rows: int, store: Store
-) -> tuple[list[str], dict[str, int]]:
+def _set_specials_apart(table: _Table, layout: Layout, rows: int, store: Store) -> tuple[list[str], dict[str, int]]:
     """Return the text tokens by row, with "" in every other row, and the rows of the special tokens."""
     is_special = re.compile(f"{_SPECIAL}|{layout.code_pattern}").fullmatch
     marked = {token for token, special in table.added.items() if special}
@@ -221,7 +215,5 @@ def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
 
 def _one_language(code: object) -> Language | None:
     """OPUS-MT also names groups here (`mul`, `ROMANCE`, `zle`, `de+fr`), which fix no language."""
-    language = (
-        recognise_language(code) if isinstance(code, str) and re.fullmatch("[a-z]{2,3}", code) else None
-    )
+    language = recognise_language(code) if isinstance(code, str) and re.fullmatch("[a-z]{2,3}", code) else None
     return None if language is None or re.search("languages|pidgins|family", language.name) else language

@@ -96,9 +96,7 @@ class _Stored:
         return tensor
 
 
-def load_model(
-    paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: torch.dtype, model_name: str
-) -> Seq2Seq:
+def load_model(paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: torch.dtype, model_name: str) -> Seq2Seq:
     kind = config["model_type"]
     stored, spec, tables = _open(paths, config, spec, model_name)
     with torch.device("meta"):
@@ -199,9 +197,7 @@ def _check(
     if missing := [part for part in wanted if part not in stored]:
         raise ModelError(f"{model_name} lacks the weight {_some(missing)}; {advice}.")
     if homeless := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
-        raise ModelError(
-            f"{model_name} holds {_some(homeless)}, which the network has no place for; {advice}."
-        )
+        raise ModelError(f"{model_name} holds {_some(homeless)}, which the network has no place for; {advice}.")
     for part, name in wanted.items():
         rows, *columns = shapes[name]
         expected = (1, rows) if name == "logits_bias" else (rows // len(sources[name]), *columns)

@@ -57,18 +57,12 @@ def clean(
     settings, output = settings or CleaningSettings(), Path(output)
     languages = parse_language(source), parse_language(target)
     train = open_corpus(corpus, *languages, encoding)
-    given = {
-        name: open_corpus(specs, *languages, encoding)
-        for name, specs in (("dev", dev), ("test", test))
-        if specs
-    }
+    given = {name: open_corpus(specs, *languages, encoding) for name, specs in (("dev", dev), ("test", test)) if specs}
     dropped_file = output.with_name(f"{output.name}.dropped.jsonl")
     inputs = {path.resolve() for opened in (train, *given.values()) for path in opened.files}
     for path in written_files(output, *languages):
         if path.resolve() in inputs:
-            raise InputError(
-                f"{path} is one of the input files and would be overwritten; choose another output."
-            )
+            raise InputError(f"{path} is one of the input files and would be overwritten; choose another output.")
     with (
         rare_garbage_collection(),
         atomic_path(dropped_file) as scratch,
@@ -78,9 +72,7 @@ def clean(
         ledger = Ledger(side_file)
         _, overlaps = read_held_out(given, ledger)
         semantic = semantic_filter(settings, ledger) if filters else None
-        for pairs in clean_chunks(
-            train, settings, ledger, filters=filters, held_out=overlaps, second_opinion=semantic
-        ):
+        for pairs in clean_chunks(train, settings, ledger, filters=filters, held_out=overlaps, second_opinion=semantic):
             for pair in pairs:
                 write(pair.source, pair.target)
     kept = ledger.read - ledger.dropped.total()

@@ -12,15 +12,9 @@ def clean(
     corpus: Annotated[list[str], typer.Argument(help="Files, folders, prefixes, or A,B for aligned files.")],
     source: Source,
     target: Target,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="Where to write; the suffix picks the format.")
-    ],
-    test: Annotated[
-        list[str] | None, typer.Option(metavar="CORPUS", help="Drop overlap with this test set.")
-    ] = None,
-    dev: Annotated[
-        list[str] | None, typer.Option(metavar="CORPUS", help="Drop overlap with this dev set.")
-    ] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", help="Where to write; the suffix picks the format.")],
+    test: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Drop overlap with this test set.")] = None,
+    dev: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Drop overlap with this dev set.")] = None,
     filters: Annotated[bool, typer.Option(help="With --no-filters, only convert.")] = True,
     semantic: Annotated[
         bool, typer.Option("--semantic", help="Also drop misaligned pairs, using a sentence encoder (slow).")
@@ -40,9 +34,7 @@ def clean(
     from tilmach.corpus.settings import read_cleaning_settings
 
     switches = {"semantic": semantic, "normalize_punctuation": normalize_punctuation, "lowercase": lowercase}
-    settings = read_cleaning_settings(config).model_copy(
-        update={name: on for name, on in switches.items() if on}
-    )
+    settings = read_cleaning_settings(config).model_copy(update={name: on for name, on in switches.items() if on})
     summary = job.clean(
         corpus,
         source=source,
@@ -58,7 +50,5 @@ def clean(
         print_json(summary.to_json())
         return
     counts = {"read": summary.read, **summary.dropped, "kept": summary.kept}
-    print_table(
-        ["", "rows", "share"], [[name, f"{n:,}", f"{n / summary.read:.1%}"] for name, n in counts.items()]
-    )
+    print_table(["", "rows", "share"], [[name, f"{n:,}", f"{n / summary.read:.1%}"] for name, n in counts.items()])
     print(f"Kept pairs: {summary.output}\nDropped rows: {summary.dropped_file}")

@@ -21,9 +21,7 @@ def inspect(
     """Show a model's parameters, arithmetic and memory under a method. No weights are downloaded."""
     from tilmach.training import inspection
 
-    found = inspection.inspect(
-        model, method=method, config=config, corpus=corpus, source=source, target=target
-    )
+    found = inspection.inspect(model, method=method, config=config, corpus=corpus, source=source, target=target)
     if as_json:
         print_json(found.to_json())
         return
@@ -40,10 +38,6 @@ def inspect(
     )
     print()
     memory = {**found.training_bytes, "total": sum(found.training_bytes.values())}
-    print_table(
-        ["Estimated GPU memory to train", "GiB"], [[name, f"{n / 2**30:.2f}"] for name, n in memory.items()]
-    )
+    print_table(["Estimated GPU memory to train", "GiB"], [[name, f"{n / 2**30:.2f}"] for name, n in memory.items()])
     print("", *found.added, sep="\n")
-    print(
-        f"The tuned model {'folds' if found.exportable else 'does not fold'} into a stock checkpoint's layout."
-    )
+    print(f"The tuned model {'folds' if found.exportable else 'does not fold'} into a stock checkpoint's layout.")

@@ -6,16 +6,10 @@ from typing import Annotated
 
 import typer
 
-Source = Annotated[
-    str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")
-]
+Source = Annotated[str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")]
 Target = Annotated[str, typer.Option("--to", metavar="L", help="Target language: a code or an English name.")]
-OptionalSource = Annotated[
-    str | None, typer.Option("--from", metavar="L", help="The corpus's source language.")
-]
-OptionalTarget = Annotated[
-    str | None, typer.Option("--to", metavar="L", help="The corpus's target language.")
-]
+OptionalSource = Annotated[str | None, typer.Option("--from", metavar="L", help="The corpus's source language.")]
+OptionalTarget = Annotated[str | None, typer.Option("--to", metavar="L", help="The corpus's target language.")]
 Encoding = Annotated[str, typer.Option(help="Encoding of the input text files.")]
 Method = Annotated[
     str | None,

@@ -10,9 +10,7 @@ from tilmach.cli.options import Config, Json, Method, OptionalSource, OptionalTa
 
 def train(
     corpus: Annotated[list[str], typer.Argument(help="Files, folders, prefixes, or A,B for aligned files.")],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")
-    ],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")],
     source: OptionalSource = None,
     target: OptionalTarget = None,
     model: Annotated[
@@ -20,12 +18,8 @@ def train(
         typer.Option(metavar="NAME", help="Hugging Face name, folder or scratch. Default: NLLB-600M."),
     ] = None,
     method: Method = None,
-    dev: Annotated[
-        list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")
-    ] = None,
-    test: Annotated[
-        list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")
-    ] = None,
+    dev: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")] = None,
+    test: Annotated[list[str] | None, typer.Option(metavar="CORPUS", help="Default: held out of the corpus.")] = None,
     minutes: Annotated[
         float | None,
         typer.Option(help="Fit the schedule into this time. Default: until dev stops improving."),
@@ -33,27 +27,17 @@ def train(
     steps: Annotated[int | None, typer.Option(help="Fit the schedule into this many updates.")] = None,
     learning_rate: Annotated[float | None, typer.Option(help="Default: chosen by method and model.")] = None,
     seed: Annotated[int | None, typer.Option(help="Seeds the adapters, the data order and dropout.")] = None,
-    both_ways: Annotated[
-        bool | None, typer.Option("--both-ways", help="Also train the opposite direction.")
-    ] = None,
-    like: Annotated[
-        str | None, typer.Option(metavar="L", help="Start a new language's code from this one.")
-    ] = None,
+    both_ways: Annotated[bool | None, typer.Option("--both-ways", help="Also train the opposite direction.")] = None,
+    like: Annotated[str | None, typer.Option(metavar="L", help="Start a new language's code from this one.")] = None,
     add_letters: Annotated[
         bool | None, typer.Option(help="Add letters that the tokenizer lacks, as by default.")
     ] = None,
-    size: Annotated[
-        str | None, typer.Option(help="From scratch: tiny (the default), small, medium or base.")
-    ] = None,
-    trim: Annotated[
-        bool | None, typer.Option(help="Cut the output vocabulary to the target language.")
-    ] = None,
+    size: Annotated[str | None, typer.Option(help="From scratch: tiny (the default), small, medium or base.")] = None,
+    trim: Annotated[bool | None, typer.Option(help="Cut the output vocabulary to the target language.")] = None,
     filters: Annotated[bool | None, typer.Option(help="Clean the corpus first, as by default.")] = None,
     precision: Annotated[str | None, typer.Option(help="auto, float32, bfloat16, float16 or int8.")] = None,
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="Encoding of the corpus files. Default: utf-8.")
-    ] = None,
+    encoding: Annotated[str | None, typer.Option(help="Encoding of the corpus files. Default: utf-8.")] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:

@@ -18,9 +18,7 @@ def translate(
     model: Annotated[str, typer.Argument(help="A run folder, a Hugging Face name or a checkpoint folder.")],
     file: Annotated[
         Path | None,
-        typer.Argument(
-            help="Lines, PO, XLIFF, SRT, a table, or a folder of PO files. Default: standard input."
-        ),
+        typer.Argument(help="Lines, PO, XLIFF, SRT, a table, or a folder of PO files. Default: standard input."),
     ] = None,
     source: Annotated[str | None, Option("--from", metavar="L", help=f"Source {_LANGUAGE}")] = None,
     target: Annotated[str | None, Option("--to", metavar="L", help=f"Target {_LANGUAGE}")] = None,
@@ -51,9 +49,7 @@ def translate(
 
     to_file = output not in (None, Path("-"))
     if as_json and not to_file:
-        raise InputError(
-            "--json prints a summary on standard output, so name a file for the results with -o."
-        )
+        raise InputError("--json prints a summary on standard output, so name a file for the results with -o.")
     summary = job.translate(
         model,
         file,

@@ -30,18 +30,14 @@ class _Examined(NamedTuple):
     hashes: Hashes
 
 
-def read_held_out(
-    given: Mapping[str, Corpus | None], ledger: Ledger
-) -> tuple[dict[str, list[Pair]], list[Overlap]]:
+def read_held_out(given: Mapping[str, Corpus | None], ledger: Ledger) -> tuple[dict[str, list[Pair]], list[Overlap]]:
     """Read the dev and test sets that the user gave, as they are."""
     sets, overlaps = {}, []
     for name, corpus in given.items():
         if corpus is not None:
             sets[name] = ledger.read_given(name, corpus.rows())
             if not sets[name]:
-                raise CorpusError(
-                    f"{corpus.name} holds no sentence pairs; give another --{name} set, or none."
-                )
+                raise CorpusError(f"{corpus.name} holds no sentence pairs; give another --{name} set, or none.")
             overlaps.append(Overlap(name, sets[name], (corpus.source, corpus.target)))
     return sets, overlaps
 
@@ -105,6 +101,4 @@ def _sort_rows(rows: list[Pair | Skipped]) -> tuple[list[Pair], list[Skipped]]:
 
 def _hash_pairs(pairs: list[Pair]) -> Hashes:
     digest = xxhash.xxh3_64_digest
-    return np.frombuffer(
-        b"".join([digest(f"{pair.source}\n{pair.target}".encode()) for pair in pairs]), np.int64
-    )
+    return np.frombuffer(b"".join([digest(f"{pair.source}\n{pair.target}".encode()) for pair in pairs]), np.int64)

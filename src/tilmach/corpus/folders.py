@@ -33,11 +33,7 @@ def sides_of_prefix(prefix: Path, request: Request) -> tuple[Path | None, Path |
     files = [file for file in files if file.name.startswith(prefix.name) and file.is_file()]
     source, target = (
         next(
-            (
-                file
-                for (_, stem, _), file in _sides(files, language).items()
-                if stem == prefix.name.rstrip("._-")
-            ),
+            (file for (_, stem, _), file in _sides(files, language).items() if stem == prefix.name.rstrip("._-")),
             None,
         )
         for language in (request.source, request.target)

@@ -26,9 +26,7 @@ def lower_case(text: str, language: Language) -> str:
     return text.replace("I", fold_case("I", language)).replace("İ", "i").lower()
 
 
-def normalise(
-    pairs: list[Pair], source: Language, target: Language, settings: CleaningSettings
-) -> list[Pair]:
+def normalise(pairs: list[Pair], source: Language, target: Language, settings: CleaningSettings) -> list[Pair]:
     """Apply what the settings ask for, to everything but placeholders, markup and addresses."""
     if not (settings.normalize_punctuation or settings.lowercase):
         return pairs
@@ -40,10 +38,7 @@ def normalise(
             text = _between_placeholders(text, lambda part: lower_case(part, language))
         return text
 
-    return [
-        pair._replace(source=rewrite(pair.source, source), target=rewrite(pair.target, target))
-        for pair in pairs
-    ]
+    return [pair._replace(source=rewrite(pair.source, source), target=rewrite(pair.target, target)) for pair in pairs]
 
 
 def _between_placeholders(text: str, change: Callable[[str], str]) -> str:

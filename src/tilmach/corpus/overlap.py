@@ -43,8 +43,7 @@ def signatures(pairs: Sequence[Pair], languages: Languages, *, close: bool) -> S
     sources = [fold_case(pair.source, languages[0]) for pair in pairs]
     targets = [fold_case(pair.target, languages[1]) for pair in pairs]
     sides = [
-        _sign(*code_points(texts), character_table(), side, close)
-        for side, texts in enumerate((sources, targets))
+        _sign(*code_points(texts), character_table(), side, close) for side, texts in enumerate((sources, targets))
     ]
     return Signatures(*map(np.concatenate, zip(*sides, strict=True)))
 
@@ -52,9 +51,7 @@ def signatures(pairs: Sequence[Pair], languages: Languages, *, close: bool) -> S
 class Overlap:
     """A dev or test set, ready to say which other pairs share a sentence with it."""
 
-    def __init__(
-        self, name: str, pairs: Sequence[Pair], languages: Languages, *, close: bool = False
-    ) -> None:
+    def __init__(self, name: str, pairs: Sequence[Pair], languages: Languages, *, close: bool = False) -> None:
         self.reason = f"overlap with {name}"
         self._languages, self._close = languages, close
         self._own = signatures(pairs, languages, close=close)

@@ -79,12 +79,8 @@ def _parts(spec: str, request: Request) -> list[Part]:
     if path.is_file():
         return [_file(path, request)]
     if path.exists():
-        raise CorpusError(
-            f"{path} is a pipe or device, and a corpus is read more than once; save it to a file."
-        )
-    halves = [
-        (_path(spec[:at]), _path(spec[at + 1 :].lstrip())) for at, mark in enumerate(spec) if mark == ","
-    ]
+        raise CorpusError(f"{path} is a pipe or device, and a corpus is read more than once; save it to a file.")
+    halves = [(_path(spec[:at]), _path(spec[at + 1 :].lstrip())) for at, mark in enumerate(spec) if mark == ","]
     for first, second in halves:
         if first.is_file() and second.is_file():
             return [_two_files(*_in_order(first, second, request), request)]
@@ -95,9 +91,7 @@ def _parts(spec: str, request: Request) -> list[Part]:
         missing = request.target if source else request.source
         raise CorpusError(f"Found {found} but no {path}.{missing.label}; check --from and --to, or give A,B.")
     if halves:
-        raise CorpusError(
-            f"There is no file {next(file for file in halves[0] if not file.is_file())}; check the name."
-        )
+        raise CorpusError(f"There is no file {next(file for file in halves[0] if not file.is_file())}; check the name.")
     raise CorpusError(
         f"There is no file or folder {path}, nor {path}.{request.source.label} "
         f"with {path}.{request.target.label}; check the name."
@@ -121,9 +115,7 @@ def _file(path: Path, request: Request) -> Part:
 def _in_order(first: Path, second: Path, request: Request) -> tuple[Path, Path]:
     backwards = is_named_for(first, request.target) and is_named_for(second, request.source)
     if backwards and not (is_named_for(first, request.source) or is_named_for(second, request.target)):
-        log.warning(
-            "By their names, %s and %s were given swapped; reading the second as the source.", first, second
-        )
+        log.warning("By their names, %s and %s were given swapped; reading the second as the source.", first, second)
         return second, first
     return first, second
 
@@ -150,11 +142,7 @@ def _folder(folder: Path, request: Request) -> Part:
     pairs = pair_up([file for file in files if format_of(file) not in _READERS], request)
     parts = [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
     tables = [file for file in files if format_of(file) in _READERS.keys() - CATALOGUE_FORMATS]
-    parts += [
-        _file(file, request)
-        for file in tables
-        if not (file.suffix == ".gz" and file.with_suffix("").exists())
-    ]
+    parts += [_file(file, request) for file in tables if not (file.suffix == ".gz" and file.with_suffix("").exists())]
     nothing = CorpusError(
         f"{folder} has no corpus files in {request}; check --from and --to, or name two files as A,B."
     )

@@ -11,12 +11,8 @@ from tilmach.settings_file import read_toml, validate
 class CleaningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    drop_duplicates: bool = Field(
-        default=True, description="Drop a pair that repeats an earlier one exactly."
-    )
-    drop_copies: bool = Field(
-        default=True, description="Drop a sentence whose target merely repeats its source."
-    )
+    drop_duplicates: bool = Field(default=True, description="Drop a pair that repeats an earlier one exactly.")
+    drop_copies: bool = Field(default=True, description="Drop a sentence whose target merely repeats its source.")
     max_characters: int = Field(default=2000, ge=1, description="Drop a pair with a side longer than this.")
     max_length_ratio: float = Field(
         default=2.0,
@@ -29,16 +25,10 @@ class CleaningSettings(BaseModel):
         le=1,
         description="Drop a sentence with a smaller share of letters in its language's script.",
     )
-    check_language: bool = Field(
-        default=True, description="Drop a sentence that is clearly in another language."
-    )
+    check_language: bool = Field(default=True, description="Drop a sentence that is clearly in another language.")
     check_numbers: bool = Field(default=True, description="Drop a pair whose sides give different numbers.")
-    check_placeholders: bool = Field(
-        default=True, description="Drop a pair whose sides have different placeholders."
-    )
-    check_repetition: bool = Field(
-        default=True, description="Drop a pair with a loop of words on one side only."
-    )
+    check_placeholders: bool = Field(default=True, description="Drop a pair whose sides have different placeholders.")
+    check_repetition: bool = Field(default=True, description="Drop a pair with a loop of words on one side only.")
     semantic: bool = Field(default=False, description="Drop misaligned pairs, using a sentence encoder.")
     min_similarity: float | None = Field(
         default=None,

@@ -98,9 +98,7 @@ class Splitter:
         if any(len(chosen[name]) < (size / 5 if close else 1) for name, size in sizes.items()):
             return None
 
-        sets = {
-            name: [pairs[i] for i in sorted(own, key=lambda i: ranked[i][1])] for name, own in chosen.items()
-        }
+        sets = {name: [pairs[i] for i in sorted(own, key=lambda i: ranked[i][1])] for name, own in chosen.items()}
         guards = [
             Overlap(name, sets[name], self._languages, close=close)
             for name, own in chosen.items()

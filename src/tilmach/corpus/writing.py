@@ -39,9 +39,7 @@ def corpus_writer(path: Path, source: Language, target: Language) -> AbstractCon
     if source.tag == target.tag:
         raise CorpusError(f"Both sides are {source.tag}; tell them apart, as in en-US and en-GB.")
     if kind in _READ_ONLY or (packed and kind in (".xlsx", ".parquet")):
-        raise CorpusError(
-            f"Cannot write a corpus as {path.name}; end the name in one of {', '.join(_WRITERS)}."
-        )
+        raise CorpusError(f"Cannot write a corpus as {path.name}; end the name in one of {', '.join(_WRITERS)}.")
     if path.is_dir():
         raise CorpusError(f"{path} is a folder; name a file, or a prefix such as {path / 'corpus'}.")
     return _WRITERS.get(kind, _aligned)(path, source, target)
@@ -98,9 +96,7 @@ def _tsv(path: Path, source: Language, target: Language) -> Iterator[Write]:
         write(source.label, target.label)
         yield write
     if with_tabs:
-        log.warning(
-            "TSV cannot hold a tab inside a text, so it became a space in %s of the pairs.", with_tabs
-        )
+        log.warning("TSV cannot hold a tab inside a text, so it became a space in %s of the pairs.", with_tabs)
 
 
 @contextmanager
@@ -136,9 +132,7 @@ def _tmx(path: Path, source: Language, target: Language) -> Iterator[Write]:
         def write(*texts: str) -> None:
             number = next(numbers)
             if any(map(_NOT_XML.search, texts)):
-                raise CorpusError(
-                    f"Pair {number:,} has a control character that TMX cannot hold; write JSONL."
-                )
+                raise CorpusError(f"Pair {number:,} has a control character that TMX cannot hold; write JSONL.")
             sides = zip(tags, map(escape, texts), strict=True)
             variants = "".join(f'<tuv xml:lang="{tag}"><seg>{text}</seg></tuv>' for tag, text in sides)
             file.write(f"<tu>{variants}</tu>\n")

@@ -55,9 +55,7 @@ def softmax(scores: Address, count: int, padded: int, scale: float, bias: Addres
 
 
 @helper
-def _product(
-    a: Address, down: int, across: int, b: Address, out: Address, rows: int, inner: int, width: int
-) -> None:
+def _product(a: Address, down: int, across: int, b: Address, out: Address, rows: int, inner: int, width: int) -> None:
     """out = a @ b, eight rows at a time, where a[i, k] lies at i * down + k * across."""
     for row in range(0, rows, 8):
         for column in range(0, width, LANES):
@@ -93,9 +91,7 @@ def _copy(
 
 
 @helper
-def _pair_products(
-    x: Address, y: Address, turned: Address, out: Address, xs: int, ys: int, size: int
-) -> None:
+def _pair_products(x: Address, y: Address, turned: Address, out: Address, xs: int, ys: int, size: int) -> None:
     """out = x @ y.T, where `ys` is a whole number of vectors."""
     for row in range(0, ys, LANES):
         for i in range(0, size, LANES):

@@ -33,9 +33,7 @@ def store_cells(
     for row in range(*share(part, parts, rows)):
         start = get_int(where, row) * width
         for i in range(0, width, LANES):
-            put_half(
-                cells, start + i, 0.0 - maximum(floor, 0.0 - maximum(floor, load(x, row * x_stride + i)))
-            )
+            put_half(cells, start + i, 0.0 - maximum(floor, 0.0 - maximum(floor, load(x, row * x_stride + i))))
 
 
 @helper
@@ -72,9 +70,7 @@ def _score(query: Address, addresses: Address, j: int, heads: int, size: int, la
 
 
 @helper
-def _mix(
-    weights: Address, stride: int, addresses: Address, j: int, heads: int, size: int, mixed: Address
-) -> None:
+def _mix(weights: Address, stride: int, addresses: Address, j: int, heads: int, size: int, mixed: Address) -> None:
     """Add four values, each head's by its own weights."""
     v0, v1, v2, v3 = _four(addresses, j, 2 * heads * size)
     for head in range(heads):

@@ -52,9 +52,7 @@ def _dot(b: ir.IRBuilder, sums: Value, inputs: Value, weights: Value) -> Value:
         return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, inputs, weights)
     shorts = ir.VectorType(I16, 2 * _REGISTER)
     bytes_name, shorts_name = (
-        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
-        if HAS_AVX512
-        else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
     )
     pairs = call(b, f"llvm.x86.{bytes_name}", shorts, inputs, weights)
     return b.add(sums, call(b, f"llvm.x86.{shorts_name}", _SUMS, pairs, shorts(1)))
@@ -162,9 +160,7 @@ def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
 def quantize(program: Program, x: Tensor, width: int, empty: Allocator) -> Tensor:
     integers = empty(x.shape[0], ROW_HEADER + width, torch.uint8)
     # A transposed view is split by whole tiles, which other calls' shares of the rows do not line up with.
-    program.add(
-        quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1)
-    )
+    program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1))
     return integers
 
 
@@ -208,9 +204,7 @@ class PackedMatrix:
             piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
             width = min(_SEGMENT, self.inputs - start)
             arguments = quantize(program, piece, width, empty), width, panels, self.outputs, bias, out
-            program.add(
-                _multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True
-            )
+            program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True)
 
 
 def weight_gradient(dy: Tensor, x: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:

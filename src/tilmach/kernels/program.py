@@ -98,24 +98,18 @@ class Program:
         self.tensors: list[Tensor] = []
         """What the calls point at, held so that it outlives them."""
 
-    def add(
-        self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0, by_rows: bool = False
-    ) -> None:
+    def add(self, kernel: Kernel, rows: int, *arguments: Argument, parts: int = 0, by_rows: bool = False) -> None:
         """Append a call. A matrix becomes its address and row stride.
 
         The kernel splits its work by rows unless `parts` is given. With `by_rows`, it does even then, whenever
         each part gets ROWS_WORTH_A_THREAD.
         """
         self.splits_by_rows &= not parts or by_rows
-        line = [kernel.compiled.address, parts, rows]
+        line = [kernel.compiled.address or 0, parts, rows]
         for argument in arguments:
             if isinstance(argument, Tensor):
                 strides, dtype = argument.stride(), argument.dtype
-                assert (
-                    (strides[-1] == 1 or argument.shape[-1] == 1)
-                    and dtype != torch.float64
-                    and argument.is_cpu
-                )
+                assert (strides[-1] == 1 or argument.shape[-1] == 1) and dtype != torch.float64 and argument.is_cpu
                 self.tensors.append(argument)
                 line.append(argument.data_ptr() + (dtype == torch.bfloat16))
                 if len(strides) == 2:
@@ -205,7 +199,7 @@ def _work_together(first: Address, end: Address, claimed: Address, finished: Add
 @_versioned
 def _execute(table: NDArray[np.int64], counters: NDArray[np.int64], workers: int, apart: bool) -> None:
     first, claimed, size = np.int64(table.ctypes.data), np.int64(counters.ctypes.data), 8 * table.size
-    for worker in numba.prange(workers):  # type: ignore[attr-defined]
+    for worker in numba.prange(workers):
         if apart:
             _work_apart(first, first + size, np.int64(worker), workers)
         else:

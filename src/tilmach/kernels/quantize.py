@@ -142,9 +142,7 @@ def _allocate_turned(height: int, width: int) -> Address:
 
 
 @helper
-def _locate(
-    source: Address, stride: int, row: int, height: int, width: int, turned: Address
-) -> tuple[Address, int]:
+def _locate(source: Address, stride: int, row: int, height: int, width: int, turned: Address) -> tuple[Address, int]:
     """Where a row starts. With a `height`, rows are the columns of `source`, and are asked for in order."""
     if not height:
         return source, row * stride
@@ -188,9 +186,7 @@ def pack_weights(
         panel, column = panels + number * LANES // PANEL * panel_size, number * LANES % PANEL
         for n in range(min(LANES, rows - number * LANES)):
             source, index = _locate(weight, stride, number * LANES + n, height, width, turned)
-            scale, integer_sum = _quantize_row(
-                source, index, width, scratch, group + n * padded, _WEIGHT_PEAK, 0
-            )
+            scale, integer_sum = _quantize_row(source, index, width, scratch, group + n * padded, _WEIGHT_PEAK, 0)
             _put_int32(panel + 4 * (column + n), -_ZERO_POINT * int(integer_sum))
             put_real(panel, PANEL + column + n, scale / _rotation_size(width))
         for i in range(0, padded, 64):

@@ -31,7 +31,7 @@ class _VectorType(types.Type):
 @register_model(_VectorType)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, FLOATS)
+        super().__init__(manager, numba_type, FLOATS)  # type: ignore[no-untyped-call]
 
 
 vector, integer, real, nothing = _VectorType("vector"), types.int64, types.float32, types.void
@@ -60,9 +60,8 @@ def primitive(signature: Any) -> Callable[[Callable[..., Value]], Any]:
 
 def helper(function: Callable[..., Any]) -> Any:
     """A function that kernels call, compiled into each of them."""
-    return njit(
-        function, forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
-    )
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(forceinline=True, error_model="numpy", **options)(function)
 
 
 def call(b: ir.IRBuilder, name: str, result: ir.Type, *arguments: Value) -> Value:
@@ -105,9 +104,7 @@ for _operators, _instruction in {
         _register(
             _operator,
             [vector(vector, vector), vector(vector, real), vector(real, vector)],
-            lambda b, x, y, name=_instruction: getattr(b, name)(
-                spread(b, x), spread(b, y), flags=["contract"]
-            ),
+            lambda b, x, y, name=_instruction: getattr(b, name)(spread(b, x), spread(b, y), flags=["contract"]),
         )
 
 splat = primitive(vector(real))(lambda b, value: spread(b, value))
@@ -229,9 +226,7 @@ def totals(b: ir.IRBuilder, address: Value) -> Value:
 
 
 @primitive(nothing(integer, integer, integer, integer))
-def transpose(
-    b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value
-) -> None:
+def transpose(b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Transpose 16 by 16 values of four bytes each."""
     rows = [read(b, INTS, source, b.mul(source_stride, I64(row))) for row in range(LANES)]
     for _ in range(4):

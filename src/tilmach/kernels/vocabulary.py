@@ -109,9 +109,7 @@ def scan_logits(
                         value = get_real(logits, column) + get_real(bans, left + column)
                         if value > bar:
                             _insert(values, tokens, start, count, value, left + column)
-                            bar = max(
-                                get_real(values, start + count - 1), get_real(values, start) - as_real(margin)
-                            )
+                            bar = max(get_real(values, start + count - 1), get_real(values, start) - as_real(margin))
     release(tile)
     release(strip)
 

@@ -44,9 +44,7 @@ def _matches(symbols: Counts, streams: Sequence[Sequence[Sequence[str]]], orders
         starts = starts[fits]
         distinct, ids = np.unique(ids[fits] * alphabet + symbols[starts + order], return_inverse=True)
         size = len(distinct)
-        counts = np.bincount(stream[starts] * size + ids, minlength=stream_count * size).reshape(
-            stream_count, size
-        )
+        counts = np.bincount(stream[starts] * size + ids, minlength=stream_count * size).reshape(stream_count, size)
         owner = np.empty(size, np.int64)
         owner[ids] = sentence[starts]
         shared = np.minimum(counts[0], counts[1:])

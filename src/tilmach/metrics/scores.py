@@ -66,9 +66,7 @@ def score_texts(
     if not hypotheses or not references:
         raise InputError("There is nothing to score; give at least one translation and its reference.")
     if any(isinstance(texts, str) or len(texts) != len(hypotheses) for texts in references):
-        raise InputError(
-            f"Each set of references must be a list of {len(hypotheses):,} texts, one per translation."
-        )
+        raise InputError(f"Each set of references must be a list of {len(hypotheses):,} texts, one per translation.")
     streams = [tidy_all(list(texts)) for texts in (hypotheses, *references)]
     return {name: _score(name, streams, language) for name in metrics}
 

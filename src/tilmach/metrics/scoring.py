@@ -69,13 +69,9 @@ def score(
 
     systems: list[SystemScores] = []
     for name in system_names:
-        scores = score_texts(
-            texts[name], [texts[reference] for reference in reference_names], language, metrics
-        )
+        scores = score_texts(texts[name], [texts[reference] for reference in reference_names], language, metrics)
         baseline = systems[0].scores if systems else {}
-        systems.append(
-            SystemScores(name, scores, {key: p_value(baseline[key], scores[key]) for key in baseline})
-        )
+        systems.append(SystemScores(name, scores, {key: p_value(baseline[key], scores[key]) for key in baseline}))
     return ScoreSummary(systems, segments)
 
 

@@ -48,9 +48,7 @@ def count_edits(hypothesis_words: Sequence[str], reference_words: Sequence[str])
             if (tried := tried + 1) >= _MOST_MOVES_TRIED:
                 return shifts + alignment.cost
         # Lowest cost first; then the longest block, the earliest block, the earliest destination.
-        ranked = sorted(
-            (Levenshtein.distance(_moved(hypothesis, *move), reference.text), move) for move in moves
-        )
+        ranked = sorted((Levenshtein.distance(_moved(hypothesis, *move), reference.text), move) for move in moves)
         best, winner = (alignment.cost, (-_UNREACHED, 0, 0)), None
         for bound, move in ranked:
             if (bound, move) >= best:
@@ -151,6 +149,4 @@ class _Reference:
             else:
                 slots[j] = i
                 j, remaining = j - 1, remaining - 1
-        return _Alignment(
-            total, slots, list(accumulate(hypothesis_errors)), list(accumulate(reference_errors))
-        )
+        return _Alignment(total, slots, list(accumulate(hypothesis_errors)), list(accumulate(reference_errors)))

@@ -72,12 +72,8 @@ def count_costs(model: Seq2Seq, source_tokens: int, target_tokens: int) -> Costs
         return tensor
 
     # Prefix networks are PyTorch's own layers, and run outside the ops.
-    prefixes = [
-        module.prefix for module in model.modules() if isinstance(module, Attention) and module.prefix
-    ]
-    for layer in {
-        layer for prefix in prefixes for layer in prefix.modules() if isinstance(layer, torch.nn.Linear)
-    }:
+    prefixes = [module.prefix for module in model.modules() if isinstance(module, Attention) and module.prefix]
+    for layer in {layer for prefix in prefixes for layer in prefix.modules() if isinstance(layer, torch.nn.Linear)}:
         layer.register_forward_hook(
             lambda layer, inputs, _: ops.count(
                 "adapters", len(inputs[0]) * layer.weight.numel(), inputs[0].requires_grad, True

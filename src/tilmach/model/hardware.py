@@ -25,9 +25,7 @@ class Hardware:
         """For products that are not in 8 bits."""
         if self.precision == "int8":
             return torch.bfloat16 if processor.HAS_BFLOAT16 else torch.float32
-        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[
-            self.precision
-        ]
+        return {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}[self.precision]
 
     @property
     def storage_dtype(self) -> torch.dtype:
@@ -36,18 +34,10 @@ class Hardware:
 
     def runs_kernels(self, spec: ModelSpec) -> bool:
         """Whether the CPU kernels apply: they need the model's widths to be whole numbers of vectors."""
-        if (
-            self.device.type != "cpu"
-            or self.precision not in ("int8", "bfloat16")
-            or not processor.HAS_KERNELS
-        ):
+        if self.device.type != "cpu" or self.precision not in ("int8", "bfloat16") or not processor.HAS_KERNELS:
             return False
-        widths = [
-            size for stack in (spec.encoder, spec.decoder) for size in (stack.head_size, stack.ffn_width)
-        ]
-        return spec.width <= _WIDEST_KERNEL_MODEL and all(
-            width % LANES == 0 for width in (spec.width, *widths)
-        )
+        widths = [size for stack in (spec.encoder, spec.decoder) for size in (stack.head_size, stack.ffn_width)]
+        return spec.width <= _WIDEST_KERNEL_MODEL and all(width % LANES == 0 for width in (spec.width, *widths))
 
 
 def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "auto") -> Hardware:

@@ -33,13 +33,11 @@ class _WithGradient(torch.autograd.Function):
         return None, None, None, *ctx.pass_back(gradients[0].contiguous(), *ctx.saved_tensors)
 
 
-def _track(
-    result: Tensor, backward: Callable[..., _Gradients], *inputs: Tensor | None, kept: int = 0
-) -> Tensor:
+def _track(result: Tensor, backward: Callable[..., _Gradients], *inputs: Tensor | None, kept: int = 0) -> Tensor:
     if not torch.is_grad_enabled():
         return result
     # In a list, the result is not one of the function's inputs, so callers may still change it in place.
-    return _WithGradient.apply([result], backward, kept, *inputs)  # type: ignore[no-any-return]
+    return _WithGradient.apply([result], backward, kept, *inputs)  # type: ignore[no-any-return, no-untyped-call]
 
 
 def _seed(rate: float) -> int:
@@ -141,7 +139,7 @@ class KernelOps(Ops):
         sentences, inner, parts = len(scope.queries.lengths), queries.shape[1], 4 * threads()
         settings = (
             *(torch.from_numpy(side.offsets) for side in (scope.queries, scope.keys)),
-            *(max(scope.queries.longest, scope.keys.longest), heads.count, inner // heads.count),
+            *(max(scope.queries.longest, scope.keys.longest), heads.number, inner // heads.number),
             *(
                 float(heads.scale),
                 scope.causal,
@@ -181,7 +179,7 @@ class KernelOps(Ops):
         out = self._empty(queries.shape[0], queries.shape[1], self.dtype)
         assert queries.dtype == self.dtype == torch.float32
         where = cells, scope.table, scope.line, scope.length
-        settings = heads.count, float(heads.scale), *optional_matrix(scope.bias)
+        settings = heads.number, float(heads.scale), *optional_matrix(scope.bias)
         self._call(cache.attend_cached, queries.shape[0], queries, *where, *settings, out)
         return out
 

@@ -61,14 +61,13 @@ class Ops:
             return y
         narrow = F.linear(x, torch.cat([update.down for update in updates]).to(self.dtype))
         for update, part in zip(updates, narrow.chunk(len(updates), 1), strict=True):
-            y = _AddToColumns.apply(y, update.columns, part, (update.up * update.scale).to(self.dtype))
+            up = (update.up * update.scale).to(self.dtype)
+            y = _AddToColumns.apply(y, update.columns, part, up)  # type: ignore[no-untyped-call]
         return y
 
     def project(self, x: Tensor, layer: Linear) -> Tensor:
         """The layer without its LoRA."""
-        return F.linear(
-            x, layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype)
-        )
+        return F.linear(x, layer.weight.to(self.dtype), None if layer.bias is None else layer.bias.to(self.dtype))
 
     def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:
         """Normalise for the next product or, with `residual`, for the residual stream."""
@@ -123,6 +122,6 @@ class MergedOps(Ops):
 
 
 def _attend_padded(queries: Tensor, keys_values: Tensor, mask: Tensor, heads: Heads) -> Tensor:
-    q, k, v = (x.unflatten(2, (heads.count, -1)).transpose(1, 2) for x in (queries, *keys_values.chunk(2, 2)))
+    q, k, v = (x.unflatten(2, (heads.number, -1)).transpose(1, 2) for x in (queries, *keys_values.chunk(2, 2)))
     mixed = F.scaled_dot_product_attention(q, k, v, mask.to(q.dtype), heads.dropout, scale=heads.scale)
     return mixed.transpose(1, 2).flatten(2)

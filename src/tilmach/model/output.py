@@ -44,9 +44,7 @@ class OutputLayer:
         self.width = round_up(self.size, _ALIGNMENT)
         """Columns of logits. Those past `size` are minus infinity; odd widths make slow products."""
         bias = (
-            torch.zeros(self.size, device=model.device)
-            if model.logits_bias is None
-            else self._rows(model.logits_bias)
+            torch.zeros(self.size, device=model.device) if model.logits_bias is None else self._rows(model.logits_bias)
         )
         self.bias = F.pad(bias.float(), (0, self.width - self.size), value=-torch.inf)
         self.chunk_rows = max(256, (1 << (25 if model.device.type == "cpu" else 27)) // self.width)
@@ -85,9 +83,7 @@ class OutputLayer:
 
     def losses(self, states: Tensor, labels: Tensor) -> Tensor:
         """(tokens,): each label's negative log-probability."""
-        chunks = zip(
-            states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
-        )
+        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
         return torch.cat([self._loss_gradient(self.logits(x), columns, 0.0)[0] for x, columns in chunks])
 
     @torch.no_grad()
@@ -105,9 +101,7 @@ class OutputLayer:
             states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
         ):
             logits, scaled = self.logits(x), self._scaled(x)
-            if (
-                new_rows is not None
-            ):  # They are taken apart so that the large frozen rest is prepared only once.
+            if new_rows is not None:  # They are taken apart so that the large frozen rest is prepared only once.
                 logits[:, new] = F.linear(scaled.float(), new_rows, self.bias[new])
             loss, d_logits = self._loss_gradient(logits, columns, smoothing)
             from_new_rows: Tensor | float = 0.0
@@ -172,14 +166,10 @@ class Int8OutputLayer(KernelOutputLayer):
         """Screen the vocabulary in 8 bits, then score the survivors exactly."""
         (rows, width), parts, program = states.shape, threads(), Program()
         x, (panels,), survivors = self._scaled(states), self._forwards.segments, count + _SPARE_SURVIVORS
-        lists = [
-            torch.empty(rows, parts, survivors + 2, dtype=dtype) for dtype in (torch.float32, torch.int64)
-        ]
+        lists = [torch.empty(rows, parts, survivors + 2, dtype=dtype) for dtype in (torch.float32, torch.int64)]
         best = empty(rows, survivors, torch.float32), empty(rows, survivors, torch.int64), torch.empty(rows)
         product = quantize(program, x, width, empty), width, panels, self._forwards.outputs, self.bias
-        program.add(
-            vocabulary.scan_logits, rows, *product, bans, survivors, margin + _ROUNDING, *lists, parts=parts
-        )
+        program.add(vocabulary.scan_logits, rows, *product, bans, survivors, margin + _ROUNDING, *lists, parts=parts)
         program.add(vocabulary.merge_scans, rows, *lists, parts, survivors, *best)
         program.add(vocabulary.rescore, rows, x, width, self._matrix, self.bias, *best)
         program.run()

@@ -57,7 +57,7 @@ class Packed:
     def pad(self, rows: Tensor) -> Tensor:
         """(tokens, n) to (sentences, longest, n)."""
         grid = rows.new_zeros(len(self.lengths) * self.longest, rows.shape[1])
-        return grid.index_copy_(0, self._grid_cells, rows).unflatten(0, (-1, self.longest))
+        return grid.index_copy_(0, self._grid_cells, rows).view(len(self.lengths), self.longest, -1)
 
     def unpad(self, grid: Tensor) -> Tensor:
         """(sentences, longest, n) to (tokens, n)."""

@@ -12,7 +12,7 @@ from tilmach.model.packed import Packed, to_device
 
 
 class Heads(NamedTuple):
-    count: int
+    number: int
     scale: float
     dropout: float
 
@@ -42,9 +42,7 @@ class Sentences:
             order = to_device(is_own.argsort(kind="stable").argsort(), self.keys.tokens.device)
             self._with_prefix[length] = replace(self, keys=Packed(order, lengths), prefix=length), order
         scope, order = self._with_prefix[length]
-        return scope, torch.cat([prefixes.flatten(0, 1).to(keys_values.dtype), keys_values]).index_select(
-            0, order
-        )
+        return scope, torch.cat([prefixes.flatten(0, 1).to(keys_values.dtype), keys_values]).index_select(0, order)
 
     @cached_property
     def mask(self) -> Tensor:

@@ -105,9 +105,7 @@ class CrossAttention(Attention):
             self.enter(ops, x),
             None if source is None else ops.linear(source.states, self.kv),
         )
-        return self.leave(
-            ops, x, entered, self.attend(ops, ops.linear(entered, self.q), keys_values, scope, source)
-        )
+        return self.leave(ops, x, entered, self.attend(ops, ops.linear(entered, self.q), keys_values, scope, source))
 
 
 class FeedForward(Block):
@@ -134,8 +132,7 @@ class Layer(nn.Module):
         x = self.self_attention(ops, x, own, source)
         if self.cross_attention is not None:
             x = self.cross_attention(ops, x, cross, source)
-        x = self.ffn(ops, x)
-        return x
+        return self.ffn.forward(ops, x)
 
 
 class Stack(nn.Module):

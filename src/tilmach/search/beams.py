@@ -69,11 +69,21 @@ def make_beams(slots: int, beam: int, longest: int, cells: int) -> Beams:
 
     lines = slots * beam
     return Beams(
-        *(ints(slots), ints(slots), ints(slots), ints(slots), ints(slots)),
-        *(ints(slots, (beam + 1) * longest), ints(slots)),
-        *(np.zeros(lines, np.float32), ints(lines, longest + 1), ints(lines, longest)),
-        *(np.zeros(lines, np.float32), ints(lines, longest + 1), ints(lines)),
-        *(np.arange(cells - 1, -1, -1), np.array([cells])),
+        alive=ints(slots),
+        step=ints(slots),
+        earliest_end=ints(slots),
+        last_step=ints(slots),
+        finished=ints(slots),
+        owned=ints(slots, (beam + 1) * longest),
+        owned_count=ints(slots),
+        scores=np.zeros(lines, np.float32),
+        history=ints(lines, longest + 1),
+        ancestry=ints(lines, longest),
+        final_scores=np.zeros(lines, np.float32),
+        final_history=ints(lines, longest + 1),
+        final_length=ints(lines),
+        free=np.arange(cells - 1, -1, -1),
+        free_count=np.array([cells]),
     )
 
 

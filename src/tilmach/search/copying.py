@@ -30,9 +30,7 @@ class SourceTokens:
         """(rows, n) logits and tokens; minus infinity where a sentence has fewer than n."""
         model, most = self._model, int(self._counts[slots].max())
         tokens = to_device(self._tokens[slots, :most], model.device)
-        logits = (F.embedding(tokens, model.output_matrix) * states[:, None].float()).sum(
-            2
-        ) * model.spec.output_scale
+        logits = (F.embedding(tokens, model.output_matrix) * states[:, None].float()).sum(2) * model.spec.output_scale
         if model.logits_bias is not None:
             logits += model.logits_bias[tokens]
         absent = to_device(np.arange(most) >= self._counts[slots, None], model.device)

@@ -70,13 +70,9 @@ class Engine:
         cuts = np.flatnonzero(np.diff(sizes[order].cumsum() // self.runtime.encoder_tokens)) + 1
         with self.runtime.busy:
             for chosen in np.split(order, cuts) if len(order) else []:
-                batch = Batch.of(
-                    [sources[n] for n in chosen], [targets[n] for n in chosen], self.model.device
-                )
+                batch = Batch.of([sources[n] for n in chosen], [targets[n] for n in chosen], self.model.device)
                 losses = self.runtime.whole_output.losses(self.model(self.runtime.ops, batch), batch.labels)
-                for n, sentence in zip(
-                    chosen, losses.cpu().split(batch.target.lengths.tolist()), strict=True
-                ):
+                for n, sentence in zip(chosen, losses.cpu().split(batch.target.lengths.tolist()), strict=True):
                     # As in the search: a forced language code is free, and nothing counts past the end token.
                     end = list(targets[n]).index(self.conventions.eos, forced + 1)
                     scores[n] = -float(sentence[forced:end].sum()) / end
@@ -89,9 +85,7 @@ class _Search:
         conventions = engine.conventions
         self.prefix = conventions.prefix
         room = conventions.max_tokens - len(self.prefix) + 1
-        self.requests = [
-            request._replace(max_tokens=max(1, min(request.max_tokens, room))) for request in requests
-        ]
+        self.requests = [request._replace(max_tokens=max(1, min(request.max_tokens, room))) for request in requests]
         assert all(0 < len(request.source) <= conventions.max_tokens for request in requests)
 
         beam = 1 if settings.sample else settings.beam
@@ -125,10 +119,7 @@ class _Search:
 
     def _cells_needed(self, request: Request) -> int:
         return (
-            len(request.source)
-            + len(self.prefix)
-            + 2 * self.rules.prefix_cells
-            + self.rules.beam * request.max_tokens
+            len(request.source) + len(self.prefix) + 2 * self.rules.prefix_cells + self.rules.beam * request.max_tokens
         )
 
     def run(self) -> list[list[Hypothesis]]:
@@ -203,9 +194,7 @@ class _Search:
             copy_logits, copy_tokens = self.copies.logits(states, slots)
             logits, tokens = torch.cat([logits.float(), copy_logits], 1), torch.cat([tokens, copy_tokens], 1)
             bans = F.pad(bans, (0, copy_logits.shape[1]))
-        found = sample(
-            logits, bans, to_device(self.draws[slots, steps], states.device), self.settings, self.spares
-        )
+        found = sample(logits, bans, to_device(self.draws[slots, steps], states.device), self.settings, self.spares)
         return found._replace(columns=tokens.gather(1, found.columns))
 
     def _collect(self, slot: int) -> None:

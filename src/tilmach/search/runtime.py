@@ -52,11 +52,7 @@ class Runtime:
         self._stepper = None
 
     def stepper(self, beam: int, longest: int, least_cells: int) -> Stepper:
-        if (
-            self._stepper is None
-            or self._stepper.capacity.beam != beam
-            or self._stepper.capacity.cells < least_cells
-        ):
+        if self._stepper is None or self._stepper.capacity.beam != beam or self._stepper.capacity.cells < least_cells:
             self._stepper = None
             capacity = self._capacity(beam, longest, least_cells)
             if isinstance(self.ops, MergedKernelOps):

@@ -66,9 +66,7 @@ class Stepper(ABC):
             if isinstance(attention, CrossAttention):
                 self.ops.store(self.ops.linear(source.states, attention.kv), cells_here, where)
             if attention.prefix is not None:
-                listed = (
-                    self.source_cells[slots, :length] if is_cross else self.beams.ancestry[lines, :length]
-                )
+                listed = self.source_cells[slots, :length] if is_cross else self.beams.ancestry[lines, :length]
                 prefixes = attention.prefix(*source).flatten(0, 1)
                 self.ops.store(prefixes, cells_here, to_device(listed.ravel(), model.device))
 
@@ -83,9 +81,7 @@ class Stepper(ABC):
     def _decode(self, ops: Ops, x: Tensor, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
         _, _, lengths, lines, slots, newest, source_lengths = rows
         own = Cached(self.cells, ancestry, lines, lengths, newest, self._bias)
-        return self.model.decoder.forward(
-            ops, x, own, Cached(self.cells, source_cells, slots, source_lengths)
-        )
+        return self.model.decoder.forward(ops, x, own, Cached(self.cells, source_cells, slots, source_lengths))
 
 
 class PlainStepper(Stepper):
@@ -97,8 +93,7 @@ class PlainStepper(Stepper):
     def _inputs(self, count: int, multiple: int = 1) -> list[Ints]:
         """The live rows and the two tables, cut to the lengths in use."""
         own, source = (
-            round_up(int(lengths[:count].max()), multiple)
-            for lengths in (self.rows.lengths, self.rows.source_lengths)
+            round_up(int(lengths[:count].max()), multiple) for lengths in (self.rows.lengths, self.rows.source_lengths)
         )
         views = self._row_table[:, :count], self.beams.ancestry[:, :own], self.source_cells[:, :source]
         return [np.ascontiguousarray(view) for view in views]
@@ -115,9 +110,7 @@ class GraphStepper(PlainStepper):
 
     def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
-        self._graphs: dict[
-            tuple[tuple[int, ...], ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]
-        ] = {}
+        self._graphs: dict[tuple[tuple[int, ...], ...], tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
     def padded_inputs(self, count: int) -> list[Ints]:
         rows, *tables = self._inputs(count, multiple=32)
@@ -130,9 +123,7 @@ class GraphStepper(PlainStepper):
         shapes = tuple(array.shape for array in arrays)
         with torch.cuda.device(self.model.device):
             if shapes not in self._graphs:
-                self._graphs[shapes] = self._capture(
-                    [to_device(array, self.model.device) for array in arrays]
-                )
+                self._graphs[shapes] = self._capture([to_device(array, self.model.device) for array in arrays])
             graph, inputs, states = self._graphs[shapes]
             for tensor, array in zip(inputs, arrays, strict=True):
                 tensor.copy_(torch.from_numpy(array))
@@ -154,9 +145,7 @@ class RecordedStepper(Stepper):
     def __init__(self, model: Seq2Seq, ops: MergedKernelOps, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
         layers, width = cell_shape(model)
-        self.cells = (
-            zeroed_bytes(2 * layers * capacity.cells * width).view(torch.float16).view(layers, -1, width)
-        )
+        self.cells = zeroed_bytes(2 * layers * capacity.cells * width).view(torch.float16).view(layers, -1, width)
         self._rows = torch.from_numpy(self._row_table)
         self._x = torch.zeros(self._rows.shape[1], model.spec.width)
         self._recorder = Recorder(ops.matrices)

@@ -84,11 +84,7 @@ def recognise_language(text: str) -> Language | None:
 
 def tag_of_foreign_name(name: str) -> str | None:
     """The tag for a language's name in any language: `Türkçe`, `Englisch`. Short words prove too little."""
-    return (
-        _look_up("language", name.casefold(), written_in="und")
-        if len(name) > 4 or not name.isascii()
-        else None
-    )
+    return _look_up("language", name.casefold(), written_in="und") if len(name) > 4 or not name.isascii() else None
 
 
 def find_tag(language: Language, tags: Iterable[str]) -> str | None:
@@ -98,9 +94,7 @@ def find_tag(language: Language, tags: Iterable[str]) -> str | None:
 
 def best_tags(language: Language, tags: Iterable[str]) -> list[str]:
     """All the tags that tie for the best match, in their order."""
-    ranked = [
-        (fit, tag) for tag in tags if (other := recognise_language(tag)) and (fit := _fit(language, other))
-    ]
+    ranked = [(fit, tag) for tag in tags if (other := recognise_language(tag)) and (fit := _fit(language, other))]
     best = max((fit for fit, _ in ranked), default=None)
     return [tag for fit, tag in ranked if fit == best]
 
@@ -204,11 +198,7 @@ def _suggestions(text: str) -> list[str]:
     typed = text.strip().casefold()
     first = re.split(r"[-_@ ]", typed)[0]
     # People type countries (jp, kz, cz), and names in their own language.
-    at_home = [
-        code
-        for code, tag in cldr.LIKELY_SUBTAGS.items()
-        if len(code) == 2 and tag[-3:] == f"-{first.upper()}"
-    ]
+    at_home = [code for code, tag in cldr.LIKELY_SUBTAGS.items() if len(code) == 2 and tag[-3:] == f"-{first.upper()}"]
     tags = [first, tag_of_foreign_name(typed) or "", *at_home]
     close = process.extract(typed, _names("language").keys(), scorer=fuzz.ratio, score_cutoff=75, limit=20)
     by_name = [(_look_up("language", name) or "", similarity) for name, similarity, _ in close]

@@ -59,9 +59,7 @@ def byte_blocks(path: Path) -> Iterator[bytes]:
                     check_unpacked_size(path, size, file.tell())
                 yield block
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise CorpusError(
-            f"{path} is a damaged or incomplete gzip file; copy or download it again."
-        ) from None
+        raise CorpusError(f"{path} is a damaged or incomplete gzip file; copy or download it again.") from None
     except OSError as error:
         raise CorpusError(f"Cannot read {path}: {error.strerror}.") from None
 

@@ -95,9 +95,7 @@ def _scan(text: str) -> Iterator[Span]:
     while True:
         if match and match.start() < position:
             match = _PLACEHOLDER.search(text, position)
-        if choices and (
-            syntax := _CHOICE_SYNTAX.search(text, position, match.start() if match else len(text))
-        ):
+        if choices and (syntax := _CHOICE_SYNTAX.search(text, position, match.start() if match else len(text))):
             position = syntax.end()
             if span := _choice_syntax(text, syntax, choices):
                 position = span.end

@@ -14,9 +14,7 @@ _INNER_STOP = regex.compile(r"\p{Sentence_Terminal}\P{L}*+\p{L}")
 _LETTER = regex.compile(r"\p{L}")
 _QUOTES_AS_SPACES = str.maketrans(dict.fromkeys('"“”„«»', " "))
 # From the place where a cut hurts least to the last resort, which still keeps marks on their letters.
-_CUTS = [
-    regex.compile(cut) for cut in (r"[.!?;:]\s+|[。！？；：]", r"[,،]\s+|[，、]|\s[-–—]\s+", r"\s+", r"\X")
-]
+_CUTS = [regex.compile(cut) for cut in (r"[.!?;:]\s+|[。！？；：]", r"[,،]\s+|[，、]|\s[-–—]\s+", r"\s+", r"\X")]
 # A wrong cut does more harm than a missed one: "Why?" Tom asked; Ms. Lee; 5 p.m. Eastern time.
 _FALSE_END = re.compile(r"""(?:[?!]["'”’“»]|\b[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{1,2}\.|\b[ap]\.m\.)\s+$""")
 _SPACE = re.compile(" +")
@@ -67,9 +65,7 @@ def rewrap(text: str, breaks: Sequence[str]) -> str:
     lines = []
     for done, line_break in enumerate(breaks):
         ideal = len(text) / (len(breaks) - done + 1)
-        _, start, end = min(
-            ((abs(s.start() - ideal), *s.span()) for s in _SPACE.finditer(text)), default=(0, 0, 0)
-        )
+        _, start, end = min(((abs(s.start() - ideal), *s.span()) for s in _SPACE.finditer(text)), default=(0, 0, 0))
         if not start:
             break
         lines += [text[:start], line_break]

@@ -73,9 +73,7 @@ class Batches:
         self.per_epoch = max(direction.draws for direction in self._directions)
 
     def update(self, step: int) -> Update:
-        return Update(
-            *map(_join, zip(*(direction.draw(step) for direction in self._directions), strict=True))
-        )
+        return Update(*map(_join, zip(*(direction.draw(step) for direction in self._directions), strict=True)))
 
 
 def _even_cuts(sizes: Indices, parts: int) -> Indices:

@@ -17,9 +17,7 @@ _SCRATCH = (".partial-", ".tmp")
 def check_free(run: RunFolder) -> None:
     if run.exists() or not run.path.exists():
         return
-    if not run.path.is_dir() or any(
-        not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()
-    ):
+    if not run.path.is_dir() or any(not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()):
         raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
 
 
@@ -30,9 +28,7 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
     try:
         lock = FileLock(run.path / _LOCK).acquire(timeout=0)
     except Timeout:
-        raise InputError(
-            f"Another process is training in {run.path}; wait for it, or name another folder."
-        ) from None
+        raise InputError(f"Another process is training in {run.path}; wait for it, or name another folder.") from None
     with lock:
         check_free(run)
         if not run.exists():
@@ -49,9 +45,7 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
 def _difference(stored: Manifest, wanted: Manifest) -> str | None:
     if stored.base.fingerprint != wanted.base.fingerprint:
         return f"it started from other weights, those of {stored.base.name}"
-    before, now = (
-        _flatten(each.recipe | {"adapters": each.adapters.model_dump()}) for each in (stored, wanted)
-    )
+    before, now = (_flatten(each.recipe | {"adapters": each.adapters.model_dump()}) for each in (stored, wanted))
     for key in sorted(before.keys() & now.keys()):
         if before[key] != now[key]:
             return f"its {key} is {before[key]}, not {now[key]}"
@@ -61,7 +55,7 @@ def _difference(stored: Manifest, wanted: Manifest) -> str | None:
 
 
 def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

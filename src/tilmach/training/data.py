@@ -92,19 +92,13 @@ def _log_account(data: PreparedData) -> None:
         f"{len(pairs):,} {name} pairs{' held out' if name in report['held_out'] else ''}"
         for name, pairs in (("dev", data.dev), ("test", data.test))
     ]
-    log.info(
-        "Read %s rows: %s training pairs, %s.", f"{report['read']:,}", f"{report['kept']:,}", ", ".join(sets)
-    )
+    log.info("Read %s rows: %s training pairs, %s.", f"{report['read']:,}", f"{report['kept']:,}", ", ".join(sets))
     if report["dropped"]:
-        log.info(
-            "Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items())
-        )
+        log.info("Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items()))
     for warning in report["warnings"]:
         log.warning("%s", warning)
     for side, counts in report["unknown_characters"].items():
         if counts:
             shown = [f"{character!r} {count:,}" for character, count in counts.items()][:_UNKNOWN_SHOWN]
             more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
-            log.warning(
-                "The tokenizer cannot represent these %s characters: %s%s.", side, ", ".join(shown), more
-            )
+            log.warning("The tokenizer cannot represent these %s characters: %s%s.", side, ", ".join(shown), more)

@@ -88,9 +88,7 @@ def build_data(
 
     sets |= split.sets
     if backwards:
-        sets = {
-            name: [Pair(p.target, p.source, p.file, p.line) for p in pairs] for name, pairs in sets.items()
-        }
+        sets = {name: [Pair(p.target, p.source, p.file, p.line) for p in pairs] for name, pairs in sets.items()}
     texts = {name: [pair[:2] for pair in sets[name]] for name in given}
     identity = (
         [writer.fingerprint for writer in tokeniser.writers],
@@ -140,9 +138,7 @@ class _Encoded(NamedTuple):
 
 
 class _Tokeniser:
-    def __init__(
-        self, folder: Path, direction: Direction, max_tokens: int, split: Split, backwards: bool
-    ) -> None:
+    def __init__(self, folder: Path, direction: Direction, max_tokens: int, split: Split, backwards: bool) -> None:
         self._backwards = backwards
         self._direction, self._max_tokens, self._split = direction, max_tokens, split
         self._character_counts = np.zeros((2, 0x110000), np.int64)
@@ -151,9 +147,7 @@ class _Tokeniser:
 
     def write(self, chunks: Iterable[list[Pair]], total: int, ledger: Ledger) -> None:
         with progress_bar("Tokenising") as update:
-            for pairs, verdicts, tokens, counts in map_in_order(
-                self._encode, _not_held_out(chunks, self._split)
-            ):
+            for pairs, verdicts, tokens, counts in map_in_order(self._encode, _not_held_out(chunks, self._split)):
                 self.kept += len(ledger.keep(pairs, verdicts))
                 for side, writer in enumerate(self.writers):
                     writer.append(tokens[side])
@@ -164,13 +158,9 @@ class _Tokeniser:
         """By side, the characters that the vocabulary lacks with their counts, commonest first."""
         found = {}
         for side, counts in zip(_SIDES, self._character_counts, strict=True):
-            used = " ".join(
-                character for character in map(chr, np.flatnonzero(counts)) if not character.isspace()
-            )
+            used = " ".join(character for character in map(chr, np.flatnonzero(counts)) if not character.isspace())
             unknown = self._direction.unknown_characters(used, target=side == "target")
-            found[side] = {
-                c: int(counts[ord(c)]) for c in sorted(unknown, key=lambda c: (-counts[ord(c)], c))
-            }
+            found[side] = {c: int(counts[ord(c)]) for c in sorted(unknown, key=lambda c: (-counts[ord(c)], c))}
         return found
 
     def _encode(self, pairs: list[Pair]) -> _Encoded:

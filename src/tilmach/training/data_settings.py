@@ -18,8 +18,6 @@ class DataSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     cleaning: CleaningSettings = CleaningSettings()
-    filters: bool = Field(
-        default=True, description="Clean the corpus. Overlap with dev and test always goes."
-    )
+    filters: bool = Field(default=True, description="Clean the corpus. Overlap with dev and test always goes.")
     max_tokens: int = Field(default=256, ge=4, description="Drop pairs with a longer side; none is ever cut.")
     held_out: HeldOut = HeldOut()

@@ -14,9 +14,7 @@ from tilmach.training.summary import DirectionSummary
 from tilmach.translation.loading import Translators
 
 
-def _score(
-    outputs: list[str], pairs: Sequence[Pair], feed: Prepared, metrics: Sequence[str]
-) -> dict[str, Score]:
+def _score(outputs: list[str], pairs: Sequence[Pair], feed: Prepared, metrics: Sequence[str]) -> dict[str, Score]:
     return score_texts(outputs, [[pair.target for pair in pairs]], feed.direction.target, metrics)
 
 
@@ -50,9 +48,7 @@ def compare(feed: Prepared, untuned: list[str], tuned: list[str], folder: Path) 
     return DirectionSummary.model_validate(
         {
             "name": feed.name,
-            "scores": {
-                arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()
-            },
+            "scores": {arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()},
             "p_values": {name: p_value(scores["untuned"][name], scores["tuned"][name]) for name in METRICS},
             "signatures": {name: score.signature for name, score in scores["tuned"].items()},
             "test_pairs": len(test),

@@ -127,12 +127,8 @@ class _Job:
         if recipe.dropout is not None:
             _set_dropout(model, recipe.dropout)
         torch.manual_seed(recipe.seed)
-        trainable = sum(
-            weight.numel() for weight in adapt(model, recipe.design, self.extended.added_rows).values()
-        )
-        kept = (
-            needed_tokens(feeds, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
-        )
+        trainable = sum(weight.numel() for weight in adapt(model, recipe.design, self.extended.added_rows).values())
+        kept = needed_tokens(feeds, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
         learner, chosen = Learner(model, hardware, recipe, kept), Chosen(**manifest.chosen)
         log.info(
             "Tuning %s parameters (%s) of a model of %s, on %s in %s.",
@@ -169,9 +165,7 @@ class _Job:
     def test(self) -> list[DirectionSummary]:
         """Score the base model and the run, each loaded just as `translate` loads it."""
         feeds, beam = self.feeds, self.recipe.beam
-        log.info(
-            "Translating %s test pairs, untuned and tuned.", f"{sum(len(feed.data.test) for feed in feeds):,}"
-        )
+        log.info("Translating %s test pairs, untuned and tuned.", f"{sum(len(feed.data.test) for feed in feeds):,}")
         untuned = translate_tests(self._untuned(), feeds, beam)
         tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), feeds, beam)
         return [compare(*each, self.run.path) for each in zip(feeds, untuned, tuned, strict=True)]

@@ -1,6 +1,7 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -24,11 +25,11 @@ class Learner:
     def __init__(self, model: Seq2Seq, hardware: Hardware, recipe: Recipe, kept: Tensor | None) -> None:
         self.model, self.hardware, self.recipe = model.to(hardware.device), hardware, recipe
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-        self.routes = 1 + any(
-            part and part.experts > 1 for part in (recipe.design.attention, recipe.design.ffn)
-        )
+        self.routes = 1 + any(part and part.experts > 1 for part in (recipe.design.attention, recipe.design.ffn))
         on_cpu = hardware.device.type == "cpu"
-        self.pass_tokens = recipe.micro_batch_tokens or (2560 if on_cpu else 18432)
+        size = model.spec.width * (model.spec.encoder.layers + model.spec.decoder.layers)
+        # A small model needs large passes, or Python's share of each would dominate.
+        self.pass_tokens = recipe.micro_batch_tokens or (max(2560, 10_000_000 // size) if on_cpu else 18432)
         model.encoder.recompute = model.decoder.recompute = recipe.recompute
 
         self.ops, output_layer = Ops(hardware.dtype), OutputLayer
@@ -43,14 +44,21 @@ class Learner:
         if on_cpu:
             keep_freed_memory()
 
-        groups = [
-            {"params": [w for w in self.weights.values() if (w.ndim > 1) == decays], "weight_decay": rate}
-            for decays, rate in ((True, recipe.weight_decay), (False, 0.0))
+        tables = {name: name.removeprefix("new_rows.") for name in self.weights}
+        self.tables = {
+            name: table for name, table in tables.items() if table in ("embedding", "target_embedding", "output")
+        }
+        others = [weight for name, weight in self.weights.items() if name not in self.tables]
+        groups: list[dict[str, Any]] = [
+            {"params": [weight for weight in others if weight.ndim > 1], "weight_decay": recipe.weight_decay},
+            {"params": [weight for weight in others if weight.ndim == 1]},
         ]
-        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-        self.scaler = torch.amp.GradScaler(
-            hardware.device.type, 2.0**12, enabled=hardware.precision == "float16"
-        )
+        for name, table in self.tables.items():
+            # T5's embeddings are about 20 in size, and steps that suit its other weights would not move them.
+            typical = float(model.get_parameter(table).detach()[::97].float().square().mean().sqrt())
+            groups.append({"params": [self.weights[name]], "rate_factor": max(1.0, typical)})
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0, fused=True)
+        self.scaler = torch.amp.GradScaler(hardware.device.type, 2.0**12, enabled=hardware.precision == "float16")
 
     def update(self, update: Update, rate: float, seed: int) -> Tensor:
         """Return the mean loss per target token, without smoothing and without waiting for the device."""
@@ -67,7 +75,7 @@ class Learner:
         self.scaler.unscale_(self.optimizer)
         length = nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm, foreach=True)
         for group in self.optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group.get("rate_factor", 1)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self._refresh()
@@ -77,7 +85,7 @@ class Learner:
     def _accumulate(self, update: Update) -> Tensor:
         model = self.model.train()
         for name, weight in self.weights.items():
-            if name in ("embedding", model.decoder_table, model.output_table):
+            if name in self.tables:
                 weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad.zero_()
             else:
                 weight.grad = None
@@ -109,9 +117,7 @@ class Learner:
             self.output.chunk_rows = max(16, self.output.chunk_rows // 2)
             log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
         else:
-            raise TilmachError(
-                "Even one sentence does not fit in memory; use a smaller model or --method lora."
-            )
+            raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next update depends on."""
@@ -140,6 +146,4 @@ class Learner:
 def _is_out_of_memory(error: Exception) -> bool:
     # Only CUDA has an error type for it.
     words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
-        word in str(error) for word in words
-    )
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)

@@ -93,16 +93,11 @@ class Loop:
         self.progress.add_validation(score := self.dev_score())
         self._keep_if_best(score, f"Step {self.progress.step}")
         if self.chosen.average > 1:
-            snapshot = {
-                name: weight.detach().to("cpu", copy=True) for name, weight in self.learner.weights.items()
-            }
+            snapshot = {name: weight.detach().to("cpu", copy=True) for name, weight in self.learner.weights.items()}
             self._snapshots = [*self._snapshots, snapshot][-self.chosen.average :]
 
     def _try_average(self) -> None:
-        stacked = (
-            (name, torch.stack([weights[name] for weights in self._snapshots]))
-            for name in self.learner.weights
-        )
+        stacked = ((name, torch.stack([weights[name] for weights in self._snapshots])) for name in self.learner.weights)
         self.learner.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
         self._keep_if_best(self.dev_score(), f"Average of the last {len(self._snapshots)}")
 
@@ -118,9 +113,7 @@ class Loop:
         self._read_losses()
         started, learner = time.monotonic(), self.learner
         notes = {"progress": asdict(self.progress), "scaler": learner.scaler.state_dict()}
-        snapshots = {
-            f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()
-        }
+        snapshots = {f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()}
         write_tensors(self.run.checkpoint_file, {} if finished else learner.state() | snapshots, notes)
         wait = learner.recipe.checkpoint_seconds
         if wait:

@@ -41,37 +41,27 @@ class Recipe(DataSettings):
     method: Method = Field(default=DEFAULT_METHOD, description="What learns; see methods.md.")
     adapters: AdapterSettings = AdapterSettings()
     encoding: str = Field(default="utf-8", description="Encoding of the corpus files.")
-    seed: int = Field(
-        default=0, ge=0, lt=1 << 32, description="Seeds the adapters, the data order and dropout."
-    )
-    trim: bool = Field(
-        default=False, description="Cut the output vocabulary to what the target language needs."
-    )
+    seed: int = Field(default=0, ge=0, lt=1 << 32, description="Seeds the adapters, the data order and dropout.")
+    trim: bool = Field(default=False, description="Cut the output vocabulary to what the target language needs.")
 
     like: str | None = Field(
         default=None, description="The known language that a new code starts from; by default the closest."
     )
-    add_letters: bool = Field(
-        default=True, description="Add the letters and subwords that the tokenizer lacks."
-    )
+    add_letters: bool = Field(default=True, description="Add the letters and subwords that the tokenizer lacks.")
     both_ways: bool = Field(default=False, description="Also train every corpus from target to source.")
-    corpora: list[ExtraCorpus] = []
+    corpora: tuple[ExtraCorpus, ...] = ()
     sampling_temperature: float = Field(
         default=5, ge=1, description="1 draws directions by their size; higher values even them out."
     )
     size: Literal["tiny", "small", "medium", "base"] = Field(
         default="tiny", description="From scratch: tiny, small, medium or base."
     )
-    vocabulary_size: int | None = Field(
-        default=None, ge=1, description="From scratch: by default to suit the corpus."
-    )
+    vocabulary_size: int | None = Field(default=None, ge=1, description="From scratch: by default to suit the corpus.")
 
     minutes: float | None = Field(
         default=None, gt=0, allow_inf_nan=False, description="Fit the whole schedule into this many minutes."
     )
-    steps: int | None = Field(
-        default=None, ge=1, description="Fit the whole schedule into this many updates."
-    )
+    steps: int | None = Field(default=None, ge=1, description="Fit the whole schedule into this many updates.")
     patience: int = Field(
         default=3,
         ge=1,
@@ -82,17 +72,13 @@ class Recipe(DataSettings):
         ge=1,
         description="Updates between validations; by default they take under a tenth of the time.",
     )
-    validation_pairs: int = Field(
-        default=500, ge=1, description="How many dev pairs each validation translates."
-    )
+    validation_pairs: int = Field(default=500, ge=1, description="How many dev pairs each validation translates.")
     average: int | None = Field(
         default=None,
         ge=1,
         description="Also try the mean weights of this many last validations; by default 5 from scratch.",
     )
-    beam: int = Field(
-        default=SearchSettings.beam, ge=1, le=MAX_BEAM, description="Beam size for the test scores."
-    )
+    beam: int = Field(default=SearchSettings.beam, ge=1, le=MAX_BEAM, description="Beam size for the test scores.")
 
     learning_rate: float | None = Field(
         default=None,
@@ -100,31 +86,21 @@ class Recipe(DataSettings):
         allow_inf_nan=False,
         description="The peak rate; by default chosen by method and family.",
     )
-    warmup: float = Field(
-        default=0.05, ge=0, le=1, description="The share of the schedule in which the rate rises."
-    )
+    warmup: float = Field(default=0.05, ge=0, le=1, description="The share of the schedule in which the rate rises.")
     batch_tokens: int | None = Field(
         default=None,
         ge=1,
         description="Target tokens an update; by default 1,024 on a CPU (2,048 from scratch) and up to 8,192 on a GPU.",
     )
-    label_smoothing: float = Field(
-        default=0.1, ge=0, lt=1, description="Probability spread evenly over all tokens."
-    )
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1, description="Probability spread evenly over all tokens.")
     dropout: float | None = Field(
         default=None, ge=0, lt=1, description="Replaces every dropout rate that the model uses."
     )
-    clip_norm: float = Field(
-        default=1.0, gt=0, description="Gradients longer than this are scaled down to it."
-    )
-    weight_decay: float = Field(default=0.0, ge=0, description="AdamW's decay, on matrices only.")
+    clip_norm: float = Field(default=1.0, gt=0, description="Gradients longer than this are scaled down to it.")
+    weight_decay: float = Field(default=0.0, ge=0, description="AdamW's decay, on matrices but not embeddings.")
 
-    device: str = Field(
-        default="auto", description="`cpu`, `cuda`, `cuda:N` or `mps`; by default the best present."
-    )
-    precision: Precision = Field(
-        default="auto", description="`float32` is the exact path; by default the fastest."
-    )
+    device: str = Field(default="auto", description="`cpu`, `cuda`, `cuda:N` or `mps`; by default the best present.")
+    precision: Precision = Field(default="auto", description="`float32` is the exact path; by default the fastest.")
     micro_batch_tokens: int | None = Field(
         default=None,
         ge=1,
@@ -134,9 +110,7 @@ class Recipe(DataSettings):
         default=False,
         description="Recompute activations to save memory; turned on when small passes do not fit.",
     )
-    compile: bool = Field(
-        default=False, description="Compile the layers with torch.compile, for long runs on a GPU."
-    )
+    compile: bool = Field(default=False, description="Compile the layers with torch.compile, for long runs on a GPU.")
     checkpoint_seconds: float = Field(default=60, ge=0, description="The least time between checkpoints.")
 
     @model_validator(mode="before")

@@ -58,6 +58,4 @@ def rate_factor(recipe: Recipe, progress: Progress) -> float:
     # On a clock the first steps all stand at zero, so they get a small rate that goes by their number.
     least = min(progress.step + 1, _LEAST_WARMUP_STEPS) / _LEAST_WARMUP_STEPS**2
     rise = min(1.0, max(least, position / recipe.warmup)) if recipe.warmup else 1.0
-    return rise * (
-        0.5**progress.setbacks if share is None else min(1, (1 - share) / max(1 - recipe.warmup, 1e-9))
-    )
+    return rise * (0.5**progress.setbacks if share is None else min(1, (1 - share) / max(1 - recipe.warmup, 1e-9)))

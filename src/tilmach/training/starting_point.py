@@ -16,9 +16,7 @@ from tilmach.training.recipe import Recipe
 from tilmach.translation.pairs import protect_pair
 
 
-def starting_point(
-    recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare: Path
-) -> tuple[Checkpoint, Extension]:
+def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare: Path) -> tuple[Checkpoint, Extension]:
     """A run that exists keeps its own revision and additions. A new scratch model is made in `spare`."""
     before = run.read_manifest() if run.exists() else None
     if recipe.model == SCRATCH:
@@ -46,15 +44,11 @@ def _make_scratch(recipe: Recipe, feeds: Sequence[Feed], folder: Path) -> Path:
     samples = sample_texts([feed for feed in feeds if not feed.backwards], recipe.data)
     languages = {language.tag: language for feed in feeds for language in feed.languages}
     texts = (text for _, _, pairs in samples for pair in pairs for text in pair)
-    write_scratch_checkpoint(
-        folder, list(languages.values()), texts, recipe.size, recipe.vocabulary_size, recipe.seed
-    )
+    write_scratch_checkpoint(folder, list(languages.values()), texts, recipe.size, recipe.vocabulary_size, recipe.seed)
     return folder
 
 
 def keep_scratch_base(base: Checkpoint, run: RunFolder) -> None:
     """Copy it into the run folder, the only place where it will exist."""
     if not run.scratch_base.is_dir():
-        shutil.copytree(base.name, run.path / ".partial-base", copy_function=shutil.copyfile).rename(
-            run.scratch_base
-        )
+        shutil.copytree(base.name, run.path / ".partial-base", copy_function=shutil.copyfile).rename(run.scratch_base)

@@ -54,9 +54,7 @@ class TrainSummary(BaseModel):
     def scores(self) -> Comparison:
         """On the test set; with several directions, their mean."""
         each = [direction.scores.model_dump() for direction in self.directions]
-        means = {
-            arm: {name: fmean(one[arm][name] for one in each) for name in row} for arm, row in each[0].items()
-        }
+        means = {arm: {name: fmean(one[arm][name] for one in each) for name in row} for arm, row in each[0].items()}
         return Comparison.model_validate(means)
 
     def to_json(self) -> dict[str, Any]:

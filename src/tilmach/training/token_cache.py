@@ -29,9 +29,7 @@ class TokenStore:
 
     @classmethod
     def open(cls, stem: Path) -> "TokenStore":
-        offsets = np.concatenate(
-            [[0], np.fromfile(stem.with_suffix(".lengths"), np.int32).cumsum(dtype=np.int64)]
-        )
+        offsets = np.concatenate([[0], np.fromfile(stem.with_suffix(".lengths"), np.int32).cumsum(dtype=np.int64)])
         return cls(np.memmap(stem.with_suffix(".tokens"), np.int32, "r"), offsets)
 
     @cached_property
@@ -104,9 +102,7 @@ def _lock(entry: Path) -> FileLock:
 
 
 def _listing(entry: Path) -> str:
-    return repr(
-        sorted((file.name, file.stat().st_size) for file in entry.iterdir() if file.name != "listing")
-    )
+    return repr(sorted((file.name, file.stat().st_size) for file in entry.iterdir() if file.name != "listing"))
 
 
 def _is_whole(entry: Path) -> bool:
@@ -133,9 +129,7 @@ def _evict(newest: Path) -> None:
     entries = []
     for entry in newest.parent.iterdir():
         with suppress(OSError):  # another process is evicting too
-            entries.append(
-                (entry.stat().st_mtime, sum(file.stat().st_size for file in entry.iterdir()), entry)
-            )
+            entries.append((entry.stat().st_mtime, sum(file.stat().st_size for file in entry.iterdir()), entry))
     total = 0
     for rank, (_, size, entry) in enumerate(sorted(entries, reverse=True)):
         total += size

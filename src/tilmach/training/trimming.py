@@ -40,9 +40,7 @@ def _needed(direction: Direction, targets: TokenStore) -> set[int]:
     ranked = letters.most_common()
     before = np.cumsum([0, *(count for _, count in ranked)])
     alphabet = {
-        letter
-        for (letter, _), seen in zip(ranked, before, strict=False)
-        if seen < _LETTER_COVERAGE * before[-1]
+        letter for (letter, _), seen in zip(ranked, before, strict=False) if seen < _LETTER_COVERAGE * before[-1]
     }
 
     spelt = [

@@ -111,9 +111,7 @@ def is_foreign(text: str, unknown: set[str], layout: Layout) -> bool:
     """Whether most of a text is in words that the model cannot read, and so was only copied."""
     if not any(map(str.isalpha, unknown)):
         return False
-    readable = sum(
-        sum(map(str.isalpha, masked(s.source, s.spans, " "))) for s in layout if isinstance(s, Sentence)
-    )
+    readable = sum(sum(map(str.isalpha, masked(s.source, s.spans, " "))) for s in layout if isinstance(s, Sentence))
     return 2 * readable < sum(map(str.isalpha, masked(text, protected_spans(text, set()), " ")))
 
 

@@ -37,9 +37,7 @@ class Translators:
 
     @classmethod
     def of_base(cls, base: Checkpoint, hardware: Hardware) -> Self:
-        return cls(
-            base.load_model(hardware.storage_dtype), base.tokenizer(), hardware, None, base.fingerprint
-        )
+        return cls(base.load_model(hardware.storage_dtype), base.tokenizer(), hardware, None, base.fingerprint)
 
     @classmethod
     def of_run(cls, run: RunFolder, base: Checkpoint, hardware: Hardware) -> Self:
@@ -66,9 +64,7 @@ def load_translator(
         languages, base = _run_direction(run, asked), run.open_base()
         if not run.summary_file.exists():
             log.warning("%s is not finished, so these are its best weights so far.", model)
-        return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(
-            *languages
-        )
+        return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(*languages)
 
     base = open_checkpoint(model)
     if not base.translates_untuned:
@@ -79,23 +75,17 @@ def load_translator(
     usual = base.tokenizer().default_languages or (None, None)
     start, end = (given or default for given, default in zip(asked, usual, strict=True))
     if start is None or end is None:
-        raise LanguageError(
-            f"{base.name} translates between several languages; name two with --from and --to."
-        )
+        raise LanguageError(f"{base.name} translates between several languages; name two with --from and --to.")
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
     return Translators.of_base(base, choose_hardware(base.spec, device, precision)).between(start, end)
 
 
 def _run_direction(run: RunFolder, asked: list[Language | None]) -> tuple[Language, Language]:
-    tuned = [
-        (parse_language(source), parse_language(target)) for source, target in run.read_manifest().directions
-    ]
+    tuned = [(parse_language(source), parse_language(target)) for source, target in run.read_manifest().directions]
 
     def fitting(attribute: str) -> list[tuple[Language, Language]]:
         wanted = [(side, getattr(language, attribute)) for side, language in enumerate(asked) if language]
-        return [
-            pair for pair in tuned if all(getattr(pair[side], attribute) == value for side, value in wanted)
-        ]
+        return [pair for pair in tuned if all(getattr(pair[side], attribute) == value for side, value in wanted)]
 
     found = fitting("tag") or fitting("code")
     if len(found) != 1:

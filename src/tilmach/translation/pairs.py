@@ -32,11 +32,7 @@ def protect_pair(direction: "Direction", source: str, target: str) -> tuple[str,
         in_target: defaultdict[str, deque[Held]] = defaultdict(deque)
         for held in hold(target, protected_spans(target, target_unknown)):
             in_target[held.text].append(held)
-        twins = [
-            (held, in_target[held.text].popleft())
-            for held in hold(source, source_spans)
-            if in_target[held.text]
-        ]
+        twins = [(held, in_target[held.text].popleft()) for held in hold(source, source_spans) if in_target[held.text]]
         numbered = sorted((twin, number) for number, (_, twin) in enumerate(twins, 1))
         source = with_stand_ins(source, [held for held, _ in twins])
         target = with_stand_ins(target, [twin for twin, _ in numbered], [number for _, number in numbered])

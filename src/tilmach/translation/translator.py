@@ -76,9 +76,7 @@ class Translator:
         # Vocabularies cut other scripts finer, some down to single letters.
         self._expansion = 3 if direction.target.script == "Latn" else 5
 
-    def translate(
-        self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0
-    ) -> list[str]:
+    def translate(self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0) -> list[str]:
         """Return one translation for each text, which may be a sentence or several paragraphs."""
         return [translation.text for translation in self.translate_detailed(texts, settings, seed=seed)]
 
@@ -117,9 +115,7 @@ class Translator:
             yield from self.translate_detailed(batch, settings, seed=seed, first_index=done)
             done += len(batch)
 
-    def score(
-        self, sources: Sequence[str], translations: Sequence[str], *, first_index: int = 0
-    ) -> list[float]:
+    def score(self, sources: Sequence[str], translations: Sequence[str], *, first_index: int = 0) -> list[float]:
         """Return the mean log-probability per token of each translation, given its source."""
         if len(sources) != len(translations):
             raise InputError(f"There are {len(sources):,} sources but {len(translations):,} translations.")
@@ -147,10 +143,7 @@ class Translator:
                     row.append(key := (part.source, len(part.held), own_seed))
                     distinct[key] = part, own_seed
         done = dict(zip(distinct, self._translate_sentences(list(distinct.values()), settings), strict=True))
-        return [
-            self._assemble(layout, [done[key] for key in row])
-            for layout, row in zip(layouts, keys, strict=True)
-        ]
+        return [self._assemble(layout, [done[key] for key in row]) for layout, row in zip(layouts, keys, strict=True)]
 
     def _assemble(self, layout: Layout, sentences: Sequence[Translation]) -> Translation:
         if len(layout) == len(sentences) == 1:
@@ -188,9 +181,7 @@ class Translator:
                 translations[index] = Translation(candidates[: settings.n_best])
             elif sentence.held and not candidates:
                 pieces[index] = between_stand_ins(sentence)
-            elif (
-                fault is Flag.LIMIT and len(request.source) - self.direction.source_overhead > _LONG_SENTENCE
-            ):
+            elif fault is Flag.LIMIT and len(request.source) - self.direction.source_overhead > _LONG_SENTENCE:
                 pieces[index] = in_clauses(sentence, 0.75)
             elif not candidates:
                 translations[index] = Translation([Candidate(sentence.source, 0.0)], frozenset({Flag.EMPTY}))
@@ -199,9 +190,7 @@ class Translator:
 
         pieced = self._translate_layouts(list(pieces.values()), [sentences[i][1] for i in pieces], settings)
         for index, translation in zip(pieces, pieced, strict=True):
-            lost_stand_ins = (
-                index in outcomes and tasks[index].sentence.held and not outcomes[index].candidates
-            )
+            lost_stand_ins = index in outcomes and tasks[index].sentence.held and not outcomes[index].candidates
             translations[index] = _flagged(translation, Flag.PLACEHOLDERS) if lost_stand_ins else translation
         return [translations[index] for index in range(len(sentences))]
 
@@ -224,9 +213,7 @@ class Translator:
             elif fault in (Flag.EMPTY, Flag.SHORT):
                 length = len(request.source) - self.direction.source_overhead
                 request = request._replace(min_tokens=max(length // 3, 1))
-            groups[way][index] = tasks[index]._replace(
-                request=request._replace(seed=_derive(request.seed, 0))
-            )
+            groups[way][index] = tasks[index]._replace(request=request._replace(seed=_derive(request.seed, 0)))
         return {
             index: outcome
             for way, group in groups.items()
@@ -252,9 +239,7 @@ class Translator:
                     faulty.append(_Outcome([Candidate(text, score)], fault))
                 else:
                     sound.append(Candidate(text, score))
-            least_bad = max(
-                faulty, key=lambda outcome: len(outcome.candidates), default=_Outcome([], Flag.EMPTY)
-            )
+            least_bad = max(faulty, key=lambda outcome: len(outcome.candidates), default=_Outcome([], Flag.EMPTY))
             outcomes[index] = _Outcome(sound, None) if sound else least_bad
         return outcomes
 

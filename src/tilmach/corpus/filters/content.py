@@ -12,9 +12,7 @@ import regex
 from tilmach.corpus.characters import utf8_bytes
 from tilmach.text.placeholders import Kind, Span, find_spans
 
-_IS_UNUSUAL = np.isin(
-    np.arange(256), [ord(mark) for mark in string.punctuation if mark not in ".,;:!?'\"()-"]
-)
+_IS_UNUSUAL = np.isin(np.arange(256), [ord(mark) for mark in string.punctuation if mark not in ".,;:!?'\"()-"])
 _NUMBER = re.compile(r"\d+(?:[.,:'’٫٬]\d+|\s\d{3}(?!\d)| [.,] \d+)*")
 _DIGITS = re.compile(r"\d+")
 _ARGUMENT_NUMBER = re.compile(r"^%\d+\$")

@@ -31,9 +31,7 @@ class Identifier:
         """The columns that stand for `language` or a variety of it. Empty if the model does not know it."""
         tag = find_tag(language, self.labels)
         family = tag and MACROLANGUAGES.get(tag, tag)
-        return [
-            i for i, label in enumerate(self.labels) if family in (label, MACROLANGUAGES.get(label, label))
-        ]
+        return [i for i, label in enumerate(self.labels) if family in (label, MACROLANGUAGES.get(label, label))]
 
     def scores(self, texts: Sequence[str]) -> Scores:
         """[text, label]: log-probabilities up to a constant, on py3langid's scale for comparing lengths."""

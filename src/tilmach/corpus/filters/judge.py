@@ -32,18 +32,14 @@ _Finding = tuple[str, Flags, Callable[[int], str]]
 class Judge:
     """Judges chunks of pairs, from any thread, after a look at a sample of the corpus."""
 
-    def __init__(
-        self, source: Language, target: Language, settings: CleaningSettings, sample: Sequence[Pair]
-    ) -> None:
+    def __init__(self, source: Language, target: Language, settings: CleaningSettings, sample: Sequence[Pair]) -> None:
         self._settings = settings
         self._sides = Side(source, target, settings), Side(target, source, settings)
         self._one_language = source.code == target.code
         self._any_scale = bool({source.script, target.script} & _SCRIPTS_OF_OTHER_SCALES)
         columns = _read_columns(sample)
         self._refuse_swapped_files(sample, *self._orientation(*columns)[1:], is_sample=True)
-        self.notes = [
-            note for side, column in zip(self._sides, columns, strict=True) for note in side.adapt(column)
-        ]
+        self.notes = [note for side, column in zip(self._sides, columns, strict=True) for note in side.adapt(column)]
         self._usual_ratio = 1.0
         if len(sample) >= _PAIRS_FOR_STATISTICS:
             # Languages differ in length beyond what their scripts explain.
@@ -117,9 +113,7 @@ class Judge:
         crossed = [self._sides[0].fit(target), self._sides[1].fit(source)]
         return straight, _only_as(crossed, straight), _only_as(straight, crossed)
 
-    def _refuse_swapped_files(
-        self, pairs: Sequence[Pair], swapped: Flags, straight: Flags, *, is_sample: bool
-    ) -> None:
+    def _refuse_swapped_files(self, pairs: Sequence[Pair], swapped: Flags, straight: Flags, *, is_sample: bool) -> None:
         """Dropping the clear cases would keep a swapped file's short pairs, and teach the wrong direction."""
         end = 0
         for file, rows in groupby(pair.file for pair in pairs) if swapped.any() else ():

@@ -53,9 +53,7 @@ def read_catalogue_pair(source: Path, target: Path, request: Request) -> Iterato
     targets = {message[:2]: message for message in messages(target, request.target) if not message.skip}
     for message in messages(source, request.source):
         other = None if message.skip else targets.pop(message[:2], None)
-        yield make_row(
-            message.translation, other.translation if other else "", str(source), message.line, message.skip
-        )
+        yield make_row(message.translation, other.translation if other else "", str(source), message.line, message.skip)
     for other in targets.values():
         yield make_row("", other.translation, str(target), other.line)
 
@@ -88,15 +86,8 @@ def _in_language(language: Language, tags: dict[Path, str | None]) -> dict[str, 
     best = find_tag(language, filter(None, tags.values()))
     siblings: dict[str, dict[str, Path]] = defaultdict(dict)
     for file, tag in tags.items():
-        if (
-            best
-            and tag
-            and find_tag(language, [tag])
-            and parse_language(tag).script == parse_language(best).script
-        ):
-            domain = re.sub(
-                rf"(.*)(?<![a-zA-Z]){re.escape(tag)}(?![a-zA-Z])", r"\1*", str(_without_format(file))
-            )
+        if best and tag and find_tag(language, [tag]) and parse_language(tag).script == parse_language(best).script:
+            domain = re.sub(rf"(.*)(?<![a-zA-Z]){re.escape(tag)}(?![a-zA-Z])", r"\1*", str(_without_format(file)))
             siblings[domain if tag not in siblings[domain] else str(file)][tag] = file
     return {domain: files[best_tags(language, files)[0]] for domain, files in siblings.items()}
 
@@ -119,9 +110,7 @@ def _language_of(path: Path, request: Request) -> str | None:
     for name in stem.rpartition(".")[2], stem.rpartition("-")[2], folder.name:
         language = recognise_language(name)
         # "app" and "po" are likelier to be words than languages.
-        if language and (
-            len(language.code) == 2 or language.code in (request.source.code, request.target.code)
-        ):
+        if language and (len(language.code) == 2 or language.code in (request.source.code, request.target.code)):
             return name
     return None
 

@@ -58,9 +58,7 @@ def find_csv_dialect(path: Path, encoding: str = "utf-8") -> Dialect:
     return Dialect(max(_SEPARATORS, key=lambda separator: _fitness(sample, separator)), quoted=True)
 
 
-def read_cells(
-    path: Path, dialect: Dialect, encoding: str = "utf-8", *, trim: bool = False
-) -> Iterator[Cells]:
+def read_cells(path: Path, dialect: Dialect, encoding: str = "utf-8", *, trim: bool = False) -> Iterator[Cells]:
     """Stream every row, blank ones too. With `trim`, spaces between a separator and a quote are ignored."""
     lines = read_lines(path, encoding)
     if not dialect.quoted:

@@ -69,9 +69,7 @@ def load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
     try:
         order = "<" if content.startswith(b"\xde\x12") else ">"
         count, *tables = struct.unpack_from(f"{order}3I", content, 8)
-        spans = [
-            span for at in tables for span in struct.iter_unpack(f"{order}2I", content[at : at + 8 * count])
-        ]
+        spans = [span for at in tables for span in struct.iter_unpack(f"{order}2I", content[at : at + 8 * count])]
         # polib reads past the end of a cut-off file without complaint.
         if len(spans) != 2 * count or any(length + offset > len(content) for length, offset in spans):
             raise ValueError
@@ -80,9 +78,7 @@ def load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
     except (UnicodeError, LookupError):
         raise CorpusError(f"{path} is not valid {encoding}; name its encoding with --encoding.") from None
     except (OSError, ValueError, struct.error):
-        raise CorpusError(
-            f"{path} is not a complete MO file; use the PO file it was compiled from."
-        ) from None
+        raise CorpusError(f"{path} is not a complete MO file; use the PO file it was compiled from.") from None
     for number, entry in enumerate(catalogue, 1):
         entry.linenum = number
     return catalogue

@@ -21,9 +21,7 @@ class Columns(NamedTuple):
     languages: tuple[int, int] | None = None
 
 
-def find_header(
-    rows: Sequence[Sequence[str]], source: Language, target: Language
-) -> tuple[int, Columns] | None:
+def find_header(rows: Sequence[Sequence[str]], source: Language, target: Language) -> tuple[int, Columns] | None:
     """The index of the first row that names both sides, and its columns. Rows above it are titles."""
     for index, names in enumerate(rows[:MAX_TITLE_ROWS]):
         if columns := find_columns(names, source, target):
@@ -31,9 +29,7 @@ def find_header(
     return None
 
 
-def find_columns(
-    names: Sequence[str], source: Language, target: Language, *, mixed: bool = True
-) -> Columns | None:
+def find_columns(names: Sequence[str], source: Language, target: Language, *, mixed: bool = True) -> Columns | None:
     """Find both sides among column names: by language, or else by words such as "source" and "target".
 
     With `mixed`, one side may go by its language and the other by such a word: "English, Translation".
@@ -45,9 +41,7 @@ def find_columns(
 
     def called(role: set[str], *, language: bool = False) -> list[int]:
         rest = [found - _LANGUAGE_WORDS if language else found for found in words]
-        return [
-            i for i, found in enumerate(rest) if found and found <= role and (found != words[i]) == language
-        ]
+        return [i for i, found in enumerate(rest) if found and found <= role and (found != words[i]) == language]
 
     source_roles, target_roles = called(_SOURCE_WORDS), called(_TARGET_WORDS)
     if source_roles and target_roles:
@@ -71,11 +65,7 @@ def columns_of(language: Language, names: Sequence[str]) -> list[int]:
 def languages_named(names: Sequence[str]) -> set[str]:
     """Codes of the well-known languages among column names. Nearly any three letters are some language."""
     found = (recognise_language(_tag(name)) for name in names if name.strip().lower() not in ("id", "no"))
-    return {
-        language.code
-        for language in found
-        if language and (len(language.code) == 2 or language.script_stated)
-    }
+    return {language.code for language in found if language and (len(language.code) == 2 or language.script_stated)}
 
 
 def _tag(name: str) -> str:

@@ -64,9 +64,7 @@ def read_xliff(path: Path, request: Request) -> Iterator[Row]:
 
 def _lacks_languages(path: Path, tags: set[str], request: Request) -> NotThisCorpus:
     found = ", ".join(sorted(tags)[:20]) or "none"
-    return NotThisCorpus(
-        f"{path} has no units in both {request} (its languages: {found}); check --from and --to."
-    )
+    return NotThisCorpus(f"{path} has no units in both {request} (its languages: {found}); check --from and --to.")
 
 
 def _inherited(element: Element, *names: str) -> str | None:
@@ -89,9 +87,7 @@ def _sentences(segment: Element, source: Element, target: Element) -> list[tuple
     """XLIFF 1.2 may mark matching sentences inside a unit."""
     marks = ".//{*}mrk[@mtype='seg']"
     sources = segment.findall("{*}seg-source/" + marks)
-    targets = (
-        {mark.get("mid"): mark for mark in target.iterfind(marks)} if sources and target is not None else {}
-    )
+    targets = {mark.get("mid"): mark for mark in target.iterfind(marks)} if sources and target is not None else {}
     if targets and list(targets) == [mark.get("mid") for mark in sources]:
         return [(mark, targets[mark.get("mid")]) for mark in sources]
     return [(source, target)]

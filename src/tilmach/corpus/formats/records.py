@@ -60,11 +60,7 @@ def read_records(records: Iterable[tuple[int, Any]], file: str, request: Request
     """Pairs from numbered records, whose sides are keys at any level or the first two items of a list."""
     recognised, keys = False, "it is empty"
     for line, record in records:
-        if (
-            isinstance(record, list)
-            and len(record) > 1
-            and not any(isinstance(x, dict | list) for x in record)
-        ):
+        if isinstance(record, list) and len(record) > 1 and not any(isinstance(x, dict | list) for x in record):
             record = {"source": record[0], "target": record[1]}
         rows = list(_rows_in(record, request, file, line, 0))
         if not recognised:
@@ -83,9 +79,7 @@ def _rows_in(value: Any, request: Request, file: str, line: int, depth: int) -> 
     # In {"source": "web", "translation": {...}}, the first key is not a side.
     if columns is None or isinstance(inner[columns.source], dict) != isinstance(inner[columns.target], dict):
         found = [
-            list(_rows_in(item, request, file, line, depth + 1))
-            for item in inner
-            if isinstance(item, dict | list)
+            list(_rows_in(item, request, file, line, depth + 1)) for item in inner if isinstance(item, dict | list)
         ]
         # In a list of records, one that lacks a side is accounted for.
         missing = [Skipped(file, line, _MISSING_SIDE)] if isinstance(value, list) and any(found) else []
@@ -109,9 +103,7 @@ def _rows_in(value: Any, request: Request, file: str, line: int, depth: int) -> 
         if isinstance(source, dict | list) or isinstance(target, dict | list):
             yield Skipped(file, line, "not text", *cells[:2])
         elif _SURROGATE.search(cells[0]) or _SURROGATE.search(cells[1]):
-            yield Skipped(
-                file, line, "broken character", *(_SURROGATE.sub("\ufffd", text) for text in cells[:2])
-            )
+            yield Skipped(file, line, "broken character", *(_SURROGATE.sub("\ufffd", text) for text in cells[:2]))
         else:
             yield pair_from(cells, Columns(0, 1, (2, 3) if tags else None), request, file, line)
 
@@ -140,12 +132,8 @@ def _describe(record: Any) -> str:
 
 
 def _damaged(path: Path, line: int, error: Exception) -> CorpusError:
-    problem = (
-        error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "nested too deeply"
-    )
-    return CorpusError(
-        f"{path}, line {line}, is not valid JSON ({problem}); mend it, or copy the file again."
-    )
+    problem = error.msg.removesuffix(" at") if isinstance(error, json.JSONDecodeError) else "nested too deeply"
+    return CorpusError(f"{path}, line {line}, is not valid JSON ({problem}); mend it, or copy the file again.")
 
 
 class _JsonStream:
@@ -188,9 +176,7 @@ class _JsonStream:
             except json.JSONDecodeError as error:
                 may_be_cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
                 if not (may_be_cut and self._read_more()):
-                    raise _damaged(
-                        self.path, line + self.text.count("\n", self.at, error.pos), error
-                    ) from None
+                    raise _damaged(self.path, line + self.text.count("\n", self.at, error.pos), error) from None
             except RecursionError as error:
                 raise _damaged(self.path, line, error) from None
 

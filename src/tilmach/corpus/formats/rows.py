@@ -69,9 +69,7 @@ def format_of(path: Path) -> str:
 
 def check_document_size(path: Path, size: int) -> None:
     if size > MAX_DOCUMENT_SIZE:
-        raise CorpusError(
-            f"{path} is past the limit of {MAX_DOCUMENT_SIZE // 10**6} MB read at once; split it."
-        )
+        raise CorpusError(f"{path} is past the limit of {MAX_DOCUMENT_SIZE // 10**6} MB read at once; split it.")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -56,9 +56,7 @@ def _options(encoding: str) -> dict[str, object]:
     try:
         etree.XMLParser(encoding=named)
     except LookupError:
-        raise CorpusError(
-            f"--encoding {encoding} is unknown for XML; leave it out, or try iso-8859-1."
-        ) from None
+        raise CorpusError(f"--encoding {encoding} is unknown for XML; leave it out, or try iso-8859-1.") from None
     return {"encoding": named, "resolve_entities": "internal", "load_dtd": False, "no_network": True}
 
 

@@ -49,9 +49,7 @@ def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
             texts = []
             cues.append(Cue(number, _seconds(timing[1]), _seconds(timing[2]), texts))
         elif _MEANT_AS_TIMING.match(line) or not (cues or not line.strip() or line.strip().isdecimal()):
-            raise CorpusError(
-                f"{path}, line {number}, should be a timing like 00:01:02,500 --> 00:01:04,000."
-            )
+            raise CorpusError(f"{path}, line {number}, should be a timing like 00:01:02,500 --> 00:01:04,000.")
         else:
             texts.append(line)
     for cue in cues:
@@ -121,9 +119,7 @@ def _group(sources: list[Cue], targets: list[Cue]) -> list[Group]:
             ends = [cues[-1].end for cues in group]
             side = int(ends[1] < ends[0])  # the one that ends first
             early, late, queue = ends[side], ends[1 - side], queues[side]
-            if not (
-                queue and _overlaps(queue[0], group[1 - side][-1]) and abs(queue[0].end - late) < late - early
-            ):
+            if not (queue and _overlaps(queue[0], group[1 - side][-1]) and abs(queue[0].end - late) < late - early):
                 break
             group[side].append(queue.popleft())
     return groups

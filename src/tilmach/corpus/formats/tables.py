@@ -100,9 +100,7 @@ def _tsv_batches(path: Path, layout: Layout) -> Iterator[Iterable[Row]]:
             yield layout.rows(Cells(n, line.split("\t"), n) for n, line in zip(numbers, lines, strict=True))
         else:
             cells = "\t".join(lines).split("\t")
-            yield make_rows(
-                cells[columns.source :: width], cells[columns.target :: width], layout.file, numbers
-            )
+            yield make_rows(cells[columns.source :: width], cells[columns.target :: width], layout.file, numbers)
         done += len(lines)
 
 
@@ -126,14 +124,9 @@ def find_layout(sample: list[Cells], file: str, request: Request, *, needs_heade
     widths = Counter(len(row.cells) for row in fitting or [header])
     width = max(widths, key=lambda width: (widths[width], width == len(header.cells)))
     if columns.languages and body:
-        tags = {
-            (row.cells[columns.languages[0]].strip(), row.cells[columns.languages[1]].strip())
-            for row in fitting
-        }
+        tags = {(row.cells[columns.languages[0]].strip(), row.cells[columns.languages[1]].strip()) for row in fitting}
         if len(sample) < SAMPLE_ROWS and all(request.is_reversed(*pair) is None for pair in tags):
-            raise NotThisCorpus(
-                f"{file} holds {' to '.join(min(tags))}, not {request}; check --from and --to."
-            )
+            raise NotThisCorpus(f"{file} holds {' to '.join(min(tags))}, not {request}; check --from and --to.")
     return Layout(file, request, columns, width, header)
 
 

@@ -30,17 +30,13 @@ def open_workbook(path: Path, **options: bool) -> Iterator[Any]:
     openpyxl = import_extra("openpyxl", "xlsx")
     try:
         with zipfile.ZipFile(path) as archive:
-            check_unpacked_size(
-                path, sum(member.file_size for member in archive.infolist()), path.stat().st_size
-            )
+            check_unpacked_size(path, sum(member.file_size for member in archive.infolist()), path.stat().st_size)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which hold no text
             workbook = openpyxl.load_workbook(path, **options)
         with closing(workbook):
             yield workbook
     except (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, ValueError, OSError):
-        raise CorpusError(
-            f"{path} is not a readable workbook; save it again as XLSX, with no password."
-        ) from None
+        raise CorpusError(f"{path} is not a readable workbook; save it again as XLSX, with no password.") from None
 
 
 def read_xlsx(path: Path, request: Request) -> Iterator[Row]:
@@ -50,11 +46,7 @@ def read_xlsx(path: Path, request: Request) -> Iterator[Row]:
         filled = [title for title, sample in samples.items() if sample]
         if not filled:
             raise NotThisCorpus(f"{path} is empty; name a file that holds sentence pairs.")
-        headed = [
-            t
-            for t in filled
-            if find_header([row.cells for row in samples[t]], request.source, request.target)
-        ]
+        headed = [t for t in filled if find_header([row.cells for row in samples[t]], request.source, request.target)]
         for title in filled:
             name = f"{path} [{title}]" if len(filled) > 1 else str(path)
             if title not in (headed or filled[:1]):
@@ -62,9 +54,7 @@ def read_xlsx(path: Path, request: Request) -> Iterator[Row]:
                 continue
             # A sheet's cells cannot shift as a text file's can, so every row is given one width.
             width = max(len(row.cells) for row in samples[title])
-            table = (
-                row._replace(cells=(row.cells + [""] * width)[:width]) for row in _cells(workbook[title])
-            )
+            table = (row._replace(cells=(row.cells + [""] * width)[:width]) for row in _cells(workbook[title]))
             sample = list(islice(table, SAMPLE_ROWS))
             yield from find_layout(sample, name, request).rows(chain(sample, table))
 

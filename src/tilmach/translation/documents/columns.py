@@ -37,11 +37,7 @@ def choose_columns(wanted: Sequence[str], rows: Sequence[Cells]) -> Choice | Non
     if wanted and all(name.isdecimal() for name in wanted):
         width = max((len(row.cells) for row in rows), default=0)
         numbers = sorted(set(map(int, wanted)))
-        return (
-            Choice(None, {n - 1: f"column {n}" for n in numbers})
-            if 0 < numbers[0] <= numbers[-1] <= width
-            else None
-        )
+        return Choice(None, {n - 1: f"column {n}" for n in numbers}) if 0 < numbers[0] <= numbers[-1] <= width else None
     # A title of one cell may happen to be the very word that names the column.
     for row in sorted(rows[:MAX_TITLE_ROWS], key=_is_title):
         if indices := match_names(wanted, row.cells):

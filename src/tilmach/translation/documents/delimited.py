@@ -32,9 +32,7 @@ class DelimitedTable(Document):
         widest = len(choice.header.cells) if choice.header else None
         # Text past the header's last column means that a separator inside a sentence has shifted the row.
         widths = Counter(
-            len(row.cells)
-            for row in sample
-            if choice.is_data(row) and not (widest and any(row.cells[widest:]))
+            len(row.cells) for row in sample if choice.is_data(row) and not (widest and any(row.cells[widest:]))
         )
         self._widths = {widest, max(widths, key=widths.__getitem__, default=None)} - {None}
         separator = re.escape(self._dialect.separator)

@@ -84,9 +84,7 @@ class Document(ABC):
 
 class Lines(Document):
     def units(self) -> Iterator[Unit]:
-        return (
-            Unit(tidy(line), number) for number, line in enumerate(read_lines(self.path, self.encoding), 1)
-        )
+        return (Unit(tidy(line), number) for number, line in enumerate(read_lines(self.path, self.encoding), 1))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         write_lines(translations, output)

@@ -60,9 +60,7 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
         return PoFolder(path, encoding)
     if suffix in _UNSUPPORTED:
         formats = ", ".join([*_DOCUMENTS, *_TABLES])
-        raise CorpusError(
-            f"{path} cannot be translated in its format; save it as plain lines or as {formats}."
-        )
+        raise CorpusError(f"{path} cannot be translated in its format; save it as plain lines or as {formats}.")
     return _DOCUMENTS.get(suffix, Lines)(path, encoding)
 
 
@@ -75,9 +73,7 @@ def check_output_format(document: Document | None, output: Path | None, is_json:
         given = _kind(document.path) if document else ""
         wanted = _kind(output)
         if wanted not in ("", given, ".jsonl" if is_json else ""):
-            raise InputError(
-                f"The output has the input's format ({given or 'plain lines'}); rename {output}."
-            )
+            raise InputError(f"The output has the input's format ({given or 'plain lines'}); rename {output}.")
         if document and not document.is_text and output.suffix.lower() == ".gz":
             raise InputError(f"A {given} file is packed already; leave .gz out of {output}.")
 

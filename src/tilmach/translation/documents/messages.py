@@ -26,9 +26,7 @@ class PluralRule(NamedTuple):
         if form != self.form_for_one or self.forms == 1:
             return False
         # "One file" cannot stand for 21 files.
-        return not self.serves_more or sorted(find_placeholders(singular)) == sorted(
-            find_placeholders(plural)
-        )
+        return not self.serves_more or sorted(find_placeholders(singular)) == sorted(find_placeholders(plural))
 
 
 def parse_plural_rule(header: str) -> PluralRule | None:
@@ -65,9 +63,7 @@ def finish_message(translation: str, source: str, flags: list[str]) -> str:
         translation = translation[:place] + source[at] + translation[place:]
     if {"c-format", "python-format"} & set(flags) and "%" not in masked(source, find_spans(source), " "):
         outline = masked(translation, find_spans(translation), " ")
-        translation = "".join(
-            own * (1 + (mark == "%")) for mark, own in zip(outline, translation, strict=True)
-        )
+        translation = "".join(own * (1 + (mark == "%")) for mark, own in zip(outline, translation, strict=True))
     return translation
 
 

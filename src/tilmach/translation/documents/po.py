@@ -54,9 +54,7 @@ class PoFile(Document):
         self._header = dict(self._old_header)
         # A catalogue's own rule comes first, since its existing translations follow it.
         fits = find_tag(target, [self.language])
-        own = (
-            parse_plural_rule(self._header.get("Plural-Forms", "")) if fits or self.has_translations else None
-        )
+        own = parse_plural_rule(self._header.get("Plural-Forms", "")) if fits or self.has_translations else None
         self._rule = own or plural_rule_of(target)
         self._header["Plural-Forms"] = self._rule.header
         if not fits:
@@ -78,13 +76,10 @@ class PoFile(Document):
             texts = [finish_message(next(translations), source, entry.flags) for source in sources]
             if entry.msgid_plural:
                 forms = [
-                    entry.msgstr_plural.get(index)
-                    or texts[0 if self._rule.takes_singular(index, *sources) else 1]
+                    entry.msgstr_plural.get(index) or texts[0 if self._rule.takes_singular(index, *sources) else 1]
                     for index in range(self._rule.forms)
                 ]
-                lines = [
-                    line for index, form in enumerate(forms) for line in _field(f"msgstr[{index}]", form)
-                ]
+                lines = [line for index, form in enumerate(forms) for line in _field(f"msgstr[{index}]", form)]
             else:
                 lines = _field("msgstr", texts[0])
             editor.set_translation(entry.linenum - 1, lines)
@@ -171,11 +166,7 @@ class _Editor:
 
     def set_header(self, lines: list[str], entry_lines: set[int]) -> None:
         for index, keyword in enumerate(self._keywords):
-            if (
-                keyword == "msgid"
-                and self.lines[index].lstrip().startswith("msgid")
-                and index + 1 not in entry_lines
-            ):
+            if keyword == "msgid" and self.lines[index].lstrip().startswith("msgid") and index + 1 not in entry_lines:
                 self.set_translation(index, lines)
                 return
         self.lines.insert(0, self._joined(['msgid ""', *lines, ""]))
@@ -189,9 +180,7 @@ def _sources(entry: Any) -> list[str]:
 
 
 def _forms(entry: Any) -> list[str]:
-    return (
-        list(entry.msgstr_plural.values()) if entry.msgid_plural and entry.msgstr_plural else [entry.msgstr]
-    )
+    return list(entry.msgstr_plural.values()) if entry.msgid_plural and entry.msgstr_plural else [entry.msgstr]
 
 
 def _field(keyword: str, text: str) -> list[str]:

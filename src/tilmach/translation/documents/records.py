@@ -43,9 +43,7 @@ class JsonLines(Document):
                 if name in self._fields:
                     text = _DECODER.decode(token[1])
                     if text != text.encode(errors="replace").decode():
-                        raise CorpusError(
-                            f"{self.path}, line {number}, has half of an escaped character; mend it."
-                        )
+                        raise CorpusError(f"{self.path}, line {number}, has half of an escaped character; mend it.")
                     yield Unit(text, number, name)
 
     def write(self, translations: Iterator[str], output: Path) -> None:
@@ -71,9 +69,7 @@ class ParquetTable(Document):
         with self._open() as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_unpacked_size(path, sum(group.total_byte_size for group in groups), path.stat().st_size)
-            homes = {
-                name: top.name for top in file.schema_arrow for name in self._text_fields(top.type, top.name)
-            }
+            homes = {name: top.name for top in file.schema_arrow for name in self._text_fields(top.type, top.name)}
         self._fields = _choose_fields(path, columns, list(homes))
         self._columns = list(dict.fromkeys(home for name, home in homes.items() if name in self._fields))
 
@@ -89,9 +85,7 @@ class ParquetTable(Document):
             codec = {"UNCOMPRESSED": "NONE"}.get(codec, codec)
             with self._parquet.ParquetWriter(scratch, file.schema_arrow, compression=codec) as writer:
                 for batch in file.iter_batches(_ROWS_A_BATCH):
-                    records = [
-                        self._mapped(row, "", lambda *_: next(translations)) for row in self._records(batch)
-                    ]
+                    records = [self._mapped(row, "", lambda *_: next(translations)) for row in self._records(batch)]
                     arrays = [
                         self._arrow.array([record[field.name] for record in records], field.type)
                         if field.name in self._columns
@@ -106,9 +100,7 @@ class ParquetTable(Document):
             with self._parquet.ParquetFile(self.path) as file:
                 yield file
         except (self._arrow.ArrowInvalid, UnicodeError):
-            raise CorpusError(
-                f"{self.path} is not a complete Parquet file; copy or export it again."
-            ) from None
+            raise CorpusError(f"{self.path} is not a complete Parquet file; copy or export it again.") from None
 
     def _text_fields(self, kind: Any, name: str) -> Iterator[str]:
         if self._arrow.types.is_struct(kind):
@@ -130,10 +122,7 @@ class ParquetTable(Document):
 
     def _mapped(self, value: Any, name: str, change: Callable[[str, str], object]) -> Any:
         if isinstance(value, dict):
-            return {
-                key: self._mapped(item, f"{name}.{key}" if name else key, change)
-                for key, item in value.items()
-            }
+            return {key: self._mapped(item, f"{name}.{key}" if name else key, change) for key, item in value.items()}
         if isinstance(value, list):
             return [self._mapped(item, name, change) for item in value]
         return change(name, value) if isinstance(value, str) and name in self._fields else value

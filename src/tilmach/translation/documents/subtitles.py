@@ -39,9 +39,7 @@ class Subtitles(Document):
             if text != unit.text:
                 speech = self._speeches[unit.line]
                 first, last = unit.line - 1, unit.line + len(speech) - 2
-                broken = _broken(_dash(speech[0].strip()), text, len(speech)).replace(
-                    "\n", split_end(lines[first])[1]
-                )
+                broken = _broken(_dash(speech[0].strip()), text, len(speech)).replace("\n", split_end(lines[first])[1])
                 lines[first : last + 1] = [broken + split_end(lines[last])[1], *[""] * (last - first)]
         self.write_text(lines, output)
 

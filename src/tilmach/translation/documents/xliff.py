@@ -31,9 +31,7 @@ class Xliff(Document):
         self._is_2 = self._root.get("version", "").startswith("2")
         self._open: list[tuple[Element, _Inline]] = []
         for unit in self._root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
-            stated = (
-                node.get("translate") for node in (unit, *unit.iterancestors()) if node.get("translate")
-            )
+            stated = (node.get("translate") for node in (unit, *unit.iterancestors()) if node.get("translate"))
             markers = {"": next(stated, "yes") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
@@ -78,9 +76,7 @@ class Xliff(Document):
             else:
                 target.attrib.update(_MACHINE_STATE)
         start = next(byte_blocks(self.path))
-        declared = re.search(
-            rb"""<\?xml version=.1\.0.(?: encoding=.utf-8.)?[ ]*\?>""", start[:60], re.IGNORECASE
-        )
+        declared = re.search(rb"""<\?xml version=.1\.0.(?: encoding=.utf-8.)?[ ]*\?>""", start[:60], re.IGNORECASE)
         declaration = declared[0].decode() if declared else '<?xml version="1.0" encoding="UTF-8"?>'
         text = f"{declaration}\n{etree.tostring(self._tree, encoding='unicode')}\n"
         self.write_text([text.replace("\n", "\r\n") if b"\r\n" in start else text], output)

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: install demo test test-slow bench lock
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml requirements.lock
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	touch $@
+
+$(VENV)/.%-installed: $(VENV)/.installed
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable ".[$*]"
+	touch $@
+
+demo: install
+	$(BIN)/python examples/fetch_catalogues.py ro runs/catalogues-ro
+	$(BIN)/tilmach train runs/catalogues-ro --from en --to ro --model google-t5/t5-small --minutes 1.5 -o runs/demo
+	$(BIN)/tilmach translate runs/demo examples/messages.txt
+
+test: $(VENV)/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+
+test-slow: $(VENV)/.dev-installed
+	$(BIN)/pytest -q -m slow
+
+bench: $(VENV)/.dev-installed $(VENV)/.bench-installed
+	$(BIN)/python benchmarks/everything.py
+
+# Pins what is installed, less the builds that depend on the machine.
+lock: $(VENV)/.dev-installed $(VENV)/.bench-installed
+	$(BIN)/pip freeze --exclude-editable | sed 's/+cpu//' | grep -viE '^(nvidia-|cuda-|triton)' > requirements.lock
