@@ -30,10 +30,8 @@ elif method == "lora+bottleneck":
         adapters.BnConfig(mh_adapter=at, output_adapter=not at, reduction_factor=r, non_linearity="relu")
         for at, r in ((True, 16), (False, 2))
     ]
-    model.add_adapter("lora", adapters.LoRAConfig(r=16, alpha=32))
-    for name, part in zip(("attention", "ffn"), parts, strict=True):
-        model.add_adapter(name, part)
-    model.train_adapter(adapters.composition.Stack("lora", "attention", "ffn"))
+    model.add_adapter("all", adapters.ConfigUnion(adapters.LoRAConfig(r=16, alpha=32), *parts))
+    model.train_adapter("all")
 weights = [weight for weight in model.to(device).train().parameters() if weight.requires_grad]
 for weight in weights:
     weight.data = weight.data.float()
@@ -56,8 +54,9 @@ def padded(rows, filler):
 def step(group):
     pad = model.config.pad_token_id
     sources, labels = padded([s for s, _ in group], pad), padded([t[1:] for _, t in group], -100)
+    mask = (sources != pad).long()  # `adapters` cannot take a boolean mask.
     with torch.autocast(device, torch.bfloat16):
-        loss = model(input_ids=sources, attention_mask=sources != pad, labels=labels, use_cache=False).loss
+        loss = model(input_ids=sources, attention_mask=mask, labels=labels, use_cache=False).loss
     loss.backward()
     torch.nn.utils.clip_grad_norm_(weights, 1.0)
     optimizer.step()
