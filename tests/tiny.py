@@ -16,7 +16,7 @@ from tilmach.text.languages import parse_language
 
 needs_kernels = pytest.mark.skipif(not processor.HAS_KERNELS, reason="the CPU kernels need AVX2")
 EXACT, INT8 = (Hardware(torch.device("cpu"), precision) for precision in ("float32", "int8"))
-WORDS = "A man in a blue shirt is on the old ladder, and two young children play with their small dog.".split()
+TEXT = "A man in a blue shirt is on the old ladder, and two young children play with their small dog."
 
 
 def design(method, **changes):
@@ -40,7 +40,7 @@ def load(folder, method=None, **changes):
 
 
 def sentences(count, seed=0, longest=12):
-    chance, words = random.Random(seed), WORDS
+    chance, words = random.Random(seed), TEXT.split()
     return [" ".join(chance.choices(words, k=chance.randint(1, longest))) for _ in range(count)]
 
 

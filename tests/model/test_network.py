@@ -7,9 +7,10 @@ from tiny import load, pairs
 from tilmach.errors import InputError
 from tilmach.kernels import processor
 from tilmach.model.hardware import choose_hardware
-from tilmach.model.ops import MergedOps, Ops
+from tilmach.model.ops import MergedOps, Ops, attend_flash
 from tilmach.model.output import OutputLayer
 from tilmach.model.packed import Batch, Packed
+from tilmach.model.scope import Heads, Sentences
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -57,3 +58,13 @@ def test_a_processor_without_kernels_gets_plain_pytorch(standin, monkeypatch):
     assert hardware.precision == "float32" and not hardware.runs_kernels(model.spec)
     with pytest.raises(InputError, match="overflow in float16"):
         choose_hardware(model.spec, "cpu", "float16")
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_flash_call_fits_pytorchs_signature_and_on_a_gpu_its_plain_twin(causal):
+    device = "cuda" if torch.cuda.is_available() and torch.cuda.get_device_capability() >= (8, 0) else "meta"
+    sentences = Packed.of([[0] * length for length in (3, 40, 1)], device)
+    scope, heads = Sentences(sentences, sentences, causal), Heads(2, 0.2, 0.0)
+    q, kv = torch.randn(44, 192, device=device, dtype=torch.bfloat16).split([64, 128], 1)
+    found, expected = attend_flash(q, kv, scope, heads), Ops().attend(q.float(), kv.float(), scope, heads)
+    torch.testing.assert_close(found.float(), expected, atol=0.03, rtol=0.03)

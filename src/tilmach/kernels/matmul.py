@@ -179,7 +179,7 @@ class PackedMatrix:
         for piece in weight.detach().split(_SEGMENT, 1):
             width = round_up(piece.shape[1], multiple)
             size = PANEL_HEADER + round_up(width, 64) * PANEL
-            segments.append(memory.zeroed_bytes(-(-outputs // PANEL) * size).view(-1, size))
+            segments.append(memory.aligned_bytes(-(-outputs // PANEL) * size).view(-1, size))
             run(pack_weights, outputs, *_operand(piece, width), segments[-1])
         return cls(segments, inputs, round_up(outputs, LANES))
 

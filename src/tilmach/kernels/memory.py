@@ -14,9 +14,9 @@ def empty(rows: int, width: int, dtype: torch.dtype) -> Tensor:
     return torch.empty(rows, width, dtype=dtype)
 
 
-def zeroed_bytes(size: int) -> Tensor:
-    """Aligned to a cache line. NumPy asks for huge pages, and pages never touched cost nothing."""
-    block = np.zeros(size + 64, np.uint8)
+def aligned_bytes(size: int, *, zeroed: bool = True) -> Tensor:
+    """On a cache line's boundary. NumPy asks for huge pages, and pages never touched cost nothing."""
+    block = (np.zeros if zeroed else np.empty)(size + 64, np.uint8)
     start = -block.ctypes.data % 64
     return torch.from_numpy(block[start : start + size])
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from tilmach.kernels import rowwise
 from tilmach.kernels.matmul import PackedMatrix
-from tilmach.kernels.memory import zeroed_bytes
+from tilmach.kernels.memory import aligned_bytes
 from tilmach.kernels.program import Argument, Kernel, Program
 from tilmach.kernels.simd import LANES
 from tilmach.model.kernel_ops import KernelOps, optional_matrix
@@ -55,7 +55,7 @@ class Recorder(MergedKernelOps):
         """Memory goes to the next call as soon as the network lets go of it, so a step stays in the cache."""
         size = rows * width * dtype.itemsize
         if not self._unused[size]:
-            self._blocks.append(zeroed_bytes(size))
+            self._blocks.append(aligned_bytes(size))
             self._unused[size].append(self._blocks[-1])
         block = self._unused[size].pop()
         lease = np.asarray(block)

@@ -96,6 +96,8 @@ class Ops:
         return y + F.pad(update, (start, y.shape[1] - start - update.shape[1]))
 
     def attend(self, queries: Tensor, keys_values: Tensor, scope: Sentences, heads: Heads) -> Tensor:
+        if _has_flash(queries) and scope.bias is None and not scope.prefix:
+            return attend_flash(queries, keys_values, scope, heads)
         grid = _attend_padded(scope.queries.pad(queries), scope.keys.pad(keys_values), scope.mask, heads)
         return scope.queries.unpad(grid)
 
@@ -119,6 +121,22 @@ class MergedOps(Ops):
             bias = None if layer.bias is None else layer.bias.detach().to(self.dtype)
             self._ready[layer] = layer.merged_weight().to(self.dtype), bias
         return F.linear(x, *self._ready[layer])
+
+
+def _has_flash(queries: Tensor) -> bool:
+    if not queries.is_cuda or queries.dtype == torch.float32 or not torch.backends.cuda.is_flash_attention_available():
+        return False
+    return torch.cuda.get_device_capability(queries.device) >= (8, 0)
+
+
+def attend_flash(queries: Tensor, keys_values: Tensor, scope: Sentences, heads: Heads) -> Tensor:
+    """PyTorch's own kernel for packed sentences. Its public wrapper has no dropout."""
+    q, k, v = (x.unflatten(1, (heads.number, -1)) for x in (queries, *keys_values.chunk(2, 1)))
+    sides = scope.queries, scope.keys
+    shape = *(side.device_offsets for side in sides), *(side.longest for side in sides)
+    flash = torch.ops.aten._flash_attention_forward
+    mixed: Tensor = flash(q, k, v, *shape, heads.dropout, scope.causal, False, scale=heads.scale)[0]
+    return mixed.flatten(1)
 
 
 def _attend_padded(queries: Tensor, keys_values: Tensor, mask: Tensor, heads: Heads) -> Tensor:

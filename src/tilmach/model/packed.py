@@ -40,6 +40,10 @@ class Packed:
         return np.concatenate([[0], self.lengths.cumsum()])
 
     @cached_property
+    def device_offsets(self) -> Tensor:
+        return to_device(self.offsets.astype(np.int32), self.tokens.device)
+
+    @cached_property
     def positions(self) -> Tensor:
         """(tokens,): each token's place in its sentence."""
         starts = np.repeat(self.offsets[:-1], self.lengths)

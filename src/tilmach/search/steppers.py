@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from tilmach.kernels.matmul import round_up
-from tilmach.kernels.memory import zeroed_bytes
+from tilmach.kernels.memory import aligned_bytes
 from tilmach.model.merged_kernel_ops import MergedKernelOps, Recorder
 from tilmach.model.ops import Ops
 from tilmach.model.packed import Packed, to_device
@@ -145,7 +145,8 @@ class RecordedStepper(Stepper):
     def __init__(self, model: Seq2Seq, ops: MergedKernelOps, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
         layers, width = cell_shape(model)
-        self.cells = zeroed_bytes(2 * layers * capacity.cells * width).view(torch.float16).view(layers, -1, width)
+        memory = aligned_bytes(2 * layers * capacity.cells * width, zeroed=False)
+        self.cells = memory.view(torch.float16).view(layers, -1, width)
         self._rows = torch.from_numpy(self._row_table)
         self._x = torch.zeros(self._rows.shape[1], model.spec.width)
         self._recorder = Recorder(ops.matrices)

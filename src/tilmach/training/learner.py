@@ -73,7 +73,7 @@ class Learner:
             self._use_less_memory(update.sizes)
 
         self.scaler.unscale_(self.optimizer)
-        length = nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm, foreach=True)
+        length = nn.utils.clip_grad_norm_(self.weights.values(), self.recipe.clip_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group.get("rate_factor", 1)
         self.scaler.step(self.optimizer)

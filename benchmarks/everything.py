@@ -1,0 +1,52 @@
+"""Runs every benchmark that this machine can, one after another (`make bench`; about an hour on two cores).
+
+Peers that need an environment of their own are included if a variable names them: OPUSFILTER (its command),
+ADAPTERS_PYTHON and JOEY_PYTHON (their interpreters). TILMACH_DATA moves the data sets.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+from harness import DATA
+
+
+def commands(scratch):
+    news, wmt22 = DATA / "wmt-newstest/de-en/newstest2014", DATA.parent / "system-outputs/wmt22"
+    data, adapters = ["--data", DATA.parent], os.environ.get("ADAPTERS_PYTHON")
+    yield ["training.py"]
+    yield ["curves.py"]
+    yield ["tuning.py", "--keep", scratch]
+    yield ["decoding.py"]
+    yield ["quality.py", "--run", scratch / "whole"]
+    yield ["guards.py", f"{news}.en.gz", f"{news}.de.gz", "--to", "de"]
+    yield ["streaming.py"]
+    yield ["preparation.py", 100_000, 1_000_000, 10_000_000, *data]
+    yield ["reading.py", DATA / "multi30k/train", "--from", "en", "--to", "de", "--pairs", 1_000_000]
+    yield ["scoring.py", *wmt22.glob("*de-en.hyp.*"), "--ref", *wmt22.glob("*de-en.ref.A.*"), "--to", "en"]
+    yield from (["cleaning.py", part, *data] for part in ("drops", "noise", "noisy"))
+    if opusfilter := os.environ.get("OPUSFILTER"):
+        yield ["cleaning.py", "speed", "--opusfilter", opusfilter, *data]
+    if joey := os.environ.get("JOEY_PYTHON"):
+        yield ["scratch.py", joey]
+    if adapters:
+        yield ["against_adapters.py", adapters]
+    if torch.cuda.is_available():
+        rows = ["mbart:lora+bottleneck", "--adapters-python", adapters] if adapters else []
+        yield ["training.py", "mbart:lora", "mbart:full", *rows, "--device", "cuda"]
+        yield ["decoding.py", "mbart:5", "mbart:1", "--sentences", 2048, "--device", "cuda"]
+
+
+if __name__ == "__main__":
+    if not DATA.is_dir():
+        sys.exit(f"The benchmarks need the data sets in {DATA.parent}; set TILMACH_DATA to their folder.")
+    failed = []
+    with tempfile.TemporaryDirectory() as folder:
+        for script, *arguments in commands(Path(folder)):
+            print(f"\n== {script}", *arguments, flush=True)
+            if subprocess.run([sys.executable, Path(__file__).with_name(script), *map(str, arguments)]).returncode:
+                failed.append(script)
+    sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
