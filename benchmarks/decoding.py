@@ -22,7 +22,7 @@ from tilmach.metrics.scores import score_texts
 from tilmach.text.languages import parse_language
 
 ROWS = ["t5:4", "t5:1", "t5:4:single", "t5:1:single", "t5:4:generate", "t5:1:generate", "opus:5", "mbart:5"]
-SENTENCES = {"t5": 512, "opus": 192, "mbart": 32}
+SENTENCES = {"t5": 1024, "opus": 192, "mbart": 32}
 ENGLISH, GERMAN = parse_language("en"), parse_language("de")
 
 
@@ -32,6 +32,9 @@ def converted(model, device):
     if not folder.exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
         subprocess.run([converter, "--model", model, "--output_dir", folder, "--quantization", kind], check=True)
+        # The stand-in's tokenizer files name no start token, which CTranslate2 wants though it never uses it.
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | {"bos_token": config["bos_token"] or "<s>"}))
     return str(folder)
 
 
@@ -60,7 +63,9 @@ def compare(row, options, folder):
     beam, single, forced, device = int(beam), mode == "single", shape != "t5", options.device
     model = {"opus": "marian", "mbart": "mbart-50-mmt"}.get(shape)
     model = full_size(model) if model else T5_SMALL
-    count = options.sentences or SENTENCES[shape] // (8 if single else 4 if mode else 1)
+    count = options.sentences or SENTENCES[shape] // (
+        16 if single else 8 if mode else 2 if (shape, beam) == ("t5", 4) else 1
+    )
     texts, references = (lines(f"wmt-newstest/de-en/newstest2014.{code}.gz")[:count] for code in ("en", "de"))
     direction = open_checkpoint(model).tokenizer().direction(ENGLISH, GERMAN)
     sources = direction.encode_sources(texts)
@@ -104,10 +109,11 @@ def compare(row, options, folder):
     if options.no_peer:
         return
 
-    sizes = (128, 256, 512) if device == "cuda" else (8, 16, 32) if forced else (16, 32, 64)
-    layouts = [(1, 2, 1)] if single else [(1, 2, sizes[1]), (1, 2, sizes[2]), *((2, 1, size) for size in sizes)]
+    sizes = (128, 256, 512) if device == "cuda" else (8, 16, 32) if forced else (32, 64, 128)
+    layouts = [(1, 2, 1)] if single else [(1, 2, sizes[2]), (1, 2, sizes[0]), *((2, 1, size) for size in sizes)]
     job = {"model": model} if mode == "generate" else {"converted": converted(model, device)}
-    layouts = layouts[:2] if mode == "generate" else [layout for layout in layouts if layout[0] * layout[2] <= count]
+    layouts = layouts[:2] if mode == "generate" else layouts[:1] + layouts[2:]
+    layouts = [(workers, threads, size) for workers, threads, size in layouts if workers * size <= count]
     found = peer("decode.py", **job, work=str(work), beam=beam, forced=forced, device=device, layouts=layouts)
     for result in found["results"]:
         name = "{} {}x{} threads, batch {}".format(

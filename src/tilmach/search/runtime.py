@@ -41,7 +41,7 @@ class Runtime:
         else:
             self.ops = MergedOps(hardware.dtype)
             self.output = OutputLayer(model, hardware.dtype, kept)
-        self.encoder_tokens = 1024 if model.device.type == "cpu" else 4096
+        self.encoder_tokens = 512 if model.device.type == "cpu" else 4096
 
     @cached_property
     def whole_output(self) -> OutputLayer:

@@ -16,17 +16,21 @@ _PATIENCE_SECONDS = 0.02
 
 
 def growing_batches(
-    items: Iterable[T], characters: Callable[[T], int], more_is_ready: Callable[[], bool] = lambda: True
+    items: Iterable[T],
+    characters: Callable[[T], int],
+    more_is_ready: Callable[[], bool] = lambda: True,
+    first: int = FIRST_BATCH,
+    largest: int = LARGEST_BATCH,
 ) -> Iterator[list[T]]:
     batch: list[T] = []
-    size, room = FIRST_BATCH, _MOST_CHARACTERS
+    size, room = first, _MOST_CHARACTERS
     for item in items:
         batch.append(item)
         room -= characters(item)
         full = len(batch) >= size or room <= 0
         if full or not more_is_ready():
             yield batch
-            batch, size, room = [], min(size * _GROWTH, LARGEST_BATCH) if full else size, _MOST_CHARACTERS
+            batch, size, room = [], min(size * _GROWTH, largest) if full else size, _MOST_CHARACTERS
     if batch:
         yield batch
 

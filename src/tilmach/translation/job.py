@@ -18,7 +18,7 @@ from tilmach.progress import log, progress_bar
 from tilmach.search.settings import Precision, SearchSettings
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import lines_of, tidy
-from tilmach.translation.batching import arriving_batches, growing_batches
+from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
 from tilmach.translation.documents.document import Document, Lines, Unit
 from tilmach.translation.documents.formats import check_output_format, open_document
@@ -119,7 +119,7 @@ def translate(
         elif given:
             send_lines(job.scored(document, Lines(given, encoding)), destination)
         elif isinstance(document, Lines) and is_stream(destination):
-            send_lines(job.translated(_file_batches(document)), destination)
+            send_lines(job.translated(_file_batches(document, FIRST_BATCH, model.batch_size)), destination)
         else:
             with as_file(destination) as written:
                 job.write_document(document, written)
@@ -154,7 +154,7 @@ class _Job:
         document.aim_at(self.translator.direction.target)
         with open_journal(output, self._fingerprint(document)) as journal:
             # The batches are the same on every run, so a resumed job even rounds as a whole one does.
-            for units in _file_batches(document):
+            for units in _file_batches(document, self.translator.batch_size, self.translator.batch_size):
                 if (results := journal.next_batch()) is None:
                     journal.add(results := self._translate(units))
                 else:
@@ -204,8 +204,8 @@ class _Job:
             self.update(min(done / self.total, 1) if self.total else None, f"{done:,} segments")
 
 
-def _file_batches(document: Document) -> Iterator[list[Unit]]:
-    return growing_batches(document.units(), lambda unit: len(unit.text))
+def _file_batches(document: Document, first: int, largest: int) -> Iterator[list[Unit]]:
+    return growing_batches(document.units(), lambda unit: len(unit.text), first=first, largest=largest)
 
 
 def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:

@@ -46,7 +46,8 @@ class Translators:
 
     def between(self, source: Language, target: Language) -> Translator:
         direction = self._tokenizer.direction(source, target)
-        return Translator(Engine(self._runtime, direction), direction, self._identity)
+        batch_size = 1024 if self._runtime.model.device.type == "cpu" else 8192
+        return Translator(Engine(self._runtime, direction), direction, self._identity, batch_size)
 
 
 def load_translator(

@@ -11,7 +11,7 @@ import xxhash
 
 from tilmach.errors import InputError
 from tilmach.search.settings import Request, Searcher, SearchSettings
-from tilmach.translation.batching import growing_batches
+from tilmach.translation.batching import LARGEST_BATCH, growing_batches
 from tilmach.translation.faults import Flag, find_fault
 from tilmach.translation.layout import (
     Layout,
@@ -66,7 +66,11 @@ class _Outcome(NamedTuple):
 class Translator:
     """A model, its tokenizer and a direction. `identity` names the weights and precision, for resuming."""
 
-    def __init__(self, searcher: Searcher, direction: "Direction", identity: str = "") -> None:
+    def __init__(
+        self, searcher: Searcher, direction: "Direction", identity: str = "", batch_size: int = LARGEST_BATCH
+    ) -> None:
+        self.batch_size = batch_size
+        """Texts of a file that are searched together, which is also the most that a killed job loses."""
         self.searcher = searcher
         self.direction = direction
         self.identity = identity
