@@ -62,4 +62,4 @@ class FunctionSearcher:
 
 
 def fake_translator(model=shout, identity="fake", **direction):
-    return Translator(FunctionSearcher(model), Letters(**direction), identity)
+    return Translator(FunctionSearcher(model), Letters(**direction), identity, batch_size=72)

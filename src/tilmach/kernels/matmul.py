@@ -157,11 +157,14 @@ def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
     return matrix.T, matrix.shape[1], width
 
 
-def quantize(program: Program, x: Tensor, width: int, empty: Allocator) -> Tensor:
-    integers = empty(x.shape[0], ROW_HEADER + width, torch.uint8)
+def quantize(program: Program, x: Tensor, width: int, integers: Tensor) -> Tensor:
     # A transposed view is split by whole tiles, which other calls' shares of the rows do not line up with.
     program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1))
     return integers
+
+
+def room_for_integers(rows: int, width: int, empty: Allocator = memory.empty) -> Tensor:
+    return empty(rows, ROW_HEADER + min(width, _SEGMENT), torch.uint8)
 
 
 @dataclass(frozen=True)
@@ -200,10 +203,11 @@ class PackedMatrix:
     ) -> None:
         assert out.shape == (x.shape[0], self.outputs)
         assert bias is None or (bias.shape == (self.outputs,) and bias.dtype == torch.float32)
+        integers = room_for_integers(x.shape[0], self.inputs, empty)
         for start, panels in zip(range(0, self.inputs, _SEGMENT), self.segments, strict=True):
             piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
             width = min(_SEGMENT, self.inputs - start)
-            arguments = quantize(program, piece, width, empty), width, panels, self.outputs, bias, out
+            arguments = quantize(program, piece, width, integers), width, panels, self.outputs, bias, out
             program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True)
 
 

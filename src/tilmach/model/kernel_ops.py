@@ -82,9 +82,9 @@ class KernelOps(Ops):
         y = self._multiply(x, self._forwards[layer], layer.bias)
         return _track(y, backward, x, layer.weight, layer.bias, kept=layer.weight.requires_grad)
 
-    def refresh(self) -> None:
+    def refresh(self, frozen_too: bool = False) -> None:
         for packed in (self._forwards, self._backwards):
-            for layer in [layer for layer in packed if layer.weight.requires_grad]:
+            for layer in [layer for layer in packed if frozen_too or layer.weight.requires_grad]:
                 del packed[layer]
 
     def norm(self, x: Tensor, norm: Norm, *, residual: bool = False) -> Tensor:

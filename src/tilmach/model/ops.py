@@ -46,7 +46,7 @@ class Ops:
     def __init__(self, dtype: torch.dtype = torch.float32) -> None:
         self.dtype = dtype
 
-    def refresh(self) -> None:
+    def refresh(self, frozen_too: bool = False) -> None:
         """Forget whatever was derived from weights that learn, since they have changed."""
 
     def linear(self, x: Tensor, layer: Linear) -> Tensor:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tilmach.kernels import vocabulary
-from tilmach.kernels.matmul import PackedMatrix, quantize, round_up, weight_gradient
+from tilmach.kernels.matmul import PackedMatrix, quantize, room_for_integers, round_up, weight_gradient
 from tilmach.kernels.memory import empty
 from tilmach.kernels.program import Program, run, threads
 from tilmach.model.seq2seq import Seq2Seq
@@ -94,26 +94,29 @@ class OutputLayer:
 
         Whatever learns of the output matrix gets its gradient here.
         """
-        model, losses, gradients = self.model, [], []
-        new_rows: Tensor | None = model.new_rows.get(model.output_table)
-        new = slice(self.size - (0 if new_rows is None else len(new_rows)), self.size)
-        for x, columns in zip(
-            states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True
-        ):
-            logits, scaled = self.logits(x), self._scaled(x)
-            if new_rows is not None:  # They are taken apart so that the large frozen rest is prepared only once.
-                logits[:, new] = F.linear(scaled.float(), new_rows, self.bias[new])
-            loss, d_logits = self._loss_gradient(logits, columns, smoothing)
-            from_new_rows: Tensor | float = 0.0
-            if new_rows is not None:
-                d_new = d_logits[:, new].to(torch.float32, copy=True)
-                _gradient_of(new_rows).addmm_(d_new.T, scaled.float() * weight)
-                from_new_rows, d_logits[:, new] = d_new @ new_rows, 0
+        chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        losses, gradients = zip(*(self._chunk_gradient(*chunk, smoothing, weight) for chunk in chunks), strict=True)
+        return torch.cat(losses).sum(), torch.cat(gradients) * (weight * self.model.spec.output_scale)
+
+    def _chunk_gradient(
+        self, x: Tensor, columns: Tensor, smoothing: float, weight: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        model, logits, scaled = self.model, self.logits(x), self._scaled(x)
+        if model.output_table not in model.new_rows:
+            losses, d_logits = self._loss_gradient(logits, columns, smoothing)
             if model.output_matrix.requires_grad:
                 self._add_matrix_gradient(d_logits[:, : self.size], scaled * weight)
-            losses.append(loss)
-            gradients.append(self._states_gradient(d_logits).float() + from_new_rows)
-        return torch.cat(losses).sum(), torch.cat(gradients) * (weight * model.spec.output_scale)
+            return losses, self._states_gradient(d_logits).float()
+
+        # The new rows are taken apart, so that the large frozen rest is prepared only once.
+        new_rows = model.new_rows[model.output_table]
+        new = slice(self.size - len(new_rows), self.size)
+        logits[:, new] = F.linear(scaled.float(), new_rows, self.bias[new])
+        losses, d_logits = self._loss_gradient(logits, columns, smoothing)
+        d_new = d_logits[:, new].to(torch.float32, copy=True)
+        _gradient_of(new_rows).addmm_(d_new.T, scaled.float() * weight)
+        d_logits[:, new] = 0
+        return losses, self._states_gradient(d_logits).float() + d_new @ new_rows
 
     def _add_matrix_gradient(self, d_logits: Tensor, x: Tensor) -> None:
         gradient = _gradient_of(self.model.output_matrix)
@@ -168,7 +171,13 @@ class Int8OutputLayer(KernelOutputLayer):
         x, (panels,), survivors = self._scaled(states), self._forwards.segments, count + _SPARE_SURVIVORS
         lists = [torch.empty(rows, parts, survivors + 2, dtype=dtype) for dtype in (torch.float32, torch.int64)]
         best = empty(rows, survivors, torch.float32), empty(rows, survivors, torch.int64), torch.empty(rows)
-        product = quantize(program, x, width, empty), width, panels, self._forwards.outputs, self.bias
+        product = (
+            quantize(program, x, width, room_for_integers(rows, width)),
+            width,
+            panels,
+            self._forwards.outputs,
+            self.bias,
+        )
         program.add(vocabulary.scan_logits, rows, *product, bans, survivors, margin + _ROUNDING, *lists, parts=parts)
         program.add(vocabulary.merge_scans, rows, *lists, parts, survivors, *best)
         program.add(vocabulary.rescore, rows, x, width, self._matrix, self.bias, *best)

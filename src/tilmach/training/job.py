@@ -1,6 +1,5 @@
 """`train`: read, clean, split, train, evaluate, save."""
 
-import gc
 import shutil
 import tempfile
 import time
@@ -17,6 +16,7 @@ from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, write_json
+from tilmach.kernels.memory import return_freed_memory
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
@@ -71,7 +71,7 @@ def train(
                 return TrainSummary.model_validate_json(run.summary_file.read_bytes())
             job.keep_inputs()
             facts = job.tune(manifest, started)
-            gc.collect()  # The learner's memory must be free before the saved run is loaded.
+            return_freed_memory()
             summary = TrainSummary(**facts, directions=job.test())
             write_json(run.summary_file, summary.to_json())
             run.checkpoint_file.unlink()
@@ -121,6 +121,7 @@ class _Job:
             untuned = dev_score(self._untuned(), feeds, recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
             run.write_weights({}, None, {"step": 0, "chrf": untuned})
+            return_freed_memory()
 
         model = self.extended.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
         parameters = sum(weight.numel() for weight in model.parameters())
@@ -136,10 +137,12 @@ class _Job:
         )
 
         def score_now() -> float:
-            current = Translators(model.eval(), self.extended.tokenizer(), hardware, kept)
-            return dev_score(current, feeds, recipe.validation_pairs)
+            with learner.resting():
+                tokenizer = self.extended.tokenizer()
+                return dev_score(Translators(model, tokenizer, hardware, kept), feeds, recipe.validation_pairs)
 
         corpora = [(feed.data.sources, feed.data.targets) for feed in feeds]
+        return_freed_memory()
         batches = Batches(corpora, chosen.batch_tokens, recipe.seed, recipe.sampling_temperature)
         loop = Loop(learner, batches, chosen, run, score_now)
         loop.train()
@@ -167,6 +170,7 @@ class _Job:
         feeds, beam = self.feeds, self.recipe.beam
         log.info("Translating %s test pairs, untuned and tuned.", f"{sum(len(feed.data.test) for feed in feeds):,}")
         untuned = translate_tests(self._untuned(), feeds, beam)
+        return_freed_memory()
         tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), feeds, beam)
         return [compare(*each, self.run.path) for each in zip(feeds, untuned, tuned, strict=True)]
 

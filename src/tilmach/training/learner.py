@@ -1,13 +1,14 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from tilmach.errors import TilmachError
-from tilmach.kernels.memory import keep_freed_memory
+from tilmach.kernels.memory import keep_freed_memory, return_freed_memory
 from tilmach.model.hardware import Hardware
 from tilmach.model.kernel_ops import KernelOps
 from tilmach.model.ops import Ops
@@ -29,7 +30,7 @@ class Learner:
         on_cpu = hardware.device.type == "cpu"
         size = model.spec.width * (model.spec.encoder.layers + model.spec.decoder.layers)
         # A small model needs large passes, or Python's share of each would dominate.
-        self.pass_tokens = recipe.micro_batch_tokens or (max(2560, 10_000_000 // size) if on_cpu else 18432)
+        self.pass_tokens = recipe.micro_batch_tokens or (max(1280, 16_000_000 // size) if on_cpu else 18432)
         model.encoder.recompute = model.decoder.recompute = recipe.recompute
 
         self.ops, output_layer = Ops(hardware.dtype), OutputLayer
@@ -118,6 +119,15 @@ class Learner:
             log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
         else:
             raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
+
+    @contextmanager
+    def resting(self) -> Iterator[None]:
+        """Put the model in eval mode and make room for a decoder, which packs the weights its own way."""
+        self.ops.refresh(frozen_too=True)
+        self.model.eval().zero_grad()
+        return_freed_memory()
+        yield
+        return_freed_memory()
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next update depends on."""
