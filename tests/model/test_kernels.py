@@ -187,7 +187,10 @@ def test_the_fused_scan_finds_the_best_allowed_tokens(standin, count):
     expected = (*(logits + bans).topk(count), logits.logsumexp(1))
     torch.testing.assert_close(tuple(plain.best(states, count, bans, torch.inf)), expected)
     found = output.best(states, count, bans, torch.inf)
-    torch.testing.assert_close(tuple(found[:2]), expected[:2])
+    torch.testing.assert_close(found.logits, (logits + bans).gather(1, found.columns))
+    assert torch.equal(found.columns[:, 0], expected[1][:, 0])
+    # Rounding may settle a near tie for the last place the other way.
+    torch.testing.assert_close(found.logits, expected[0], atol=5 * INT8_ERROR, rtol=0)
     torch.testing.assert_close(found.normalisers, expected[2], atol=15 * INT8_ERROR, rtol=0)
 
 

@@ -253,8 +253,9 @@ def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_
         family="mbart-50", method=method, steps=30, dropout=0, dev=(dev := head(corpus, tmp_path)), test=dev
     )
     assert summary.best_step == 30 and summary.losses[-1][1] < summary.losses[0][1]
-    # Folding rounds the FFN's weights differently, so only that method may differ at all.
-    assert summary.scores.tuned.chrf == pytest.approx(summary.validations[-1]["chrf"], abs=3 * (method == "foldable"))
+    # Loading rounds these two methods' changed matrices to bfloat16; the others must not differ at all.
+    allowed = 3 if method in ("foldable", "full") else 0
+    assert summary.scores.tuned.chrf == pytest.approx(summary.validations[-1]["chrf"], abs=allowed)
 
 
 def head(corpus, folder):
