@@ -15,4 +15,6 @@ def test_format_version_1_translates_as_it_did(monkeypatch):
     expected = json.loads(Path("format-1.expected.json").read_text(encoding="utf-8"))
     translator = tilmach.load_translator("format-1", precision="float32", device="cpu")
     assert translator.translate(expected["sources"]) == expected["translations"]
-    assert translator.score(expected["sources"], expected["translations"]) == pytest.approx(expected["scores"], abs=1e-3)
+    assert translator.score(expected["sources"], expected["translations"]) == pytest.approx(
+        expected["scores"], abs=1e-3
+    )

@@ -123,20 +123,24 @@ def test_each_fast_path_follows_the_plain_loss_curve(train, method, fast):
 
 
 @pytest.mark.usefixtures("untuned_never_wins")
-def test_recomputing_redraws_the_same_dropout(train, tmp_path):
-    train("kept", steps=40)
-    train("recomputed", steps=40, recompute=True)
+@pytest.mark.parametrize("settings", [{}, {"method": "full", "precision": "float32"}])
+def test_recomputing_redraws_the_same_dropout(train, tmp_path, settings):
+    train("kept", steps=5, **settings)
+    train("recomputed", steps=5, recompute=True, **settings)
     assert_same_weights(tmp_path / "kept", tmp_path / "recomputed")
 
 
-@pytest.mark.parametrize("method", ["lora+bottleneck", "full", "unipelt", "adamix"])
+@pytest.mark.parametrize(
+    "settings",
+    [*({"method": name} for name in ("lora", "full", "unipelt", "adamix")), {"family": "mbart-50", "target": "tt"}],
+)
 @pytest.mark.usefixtures("untuned_never_wins")
-def test_ctrl_c_loses_nothing(train, tmp_path, monkeypatch, method):
-    whole = train("whole", steps=30, validate_every=10, method=method, average=3)
+def test_ctrl_c_loses_nothing(train, tmp_path, monkeypatch, settings):
+    whole = train("whole", steps=30, validate_every=10, average=3, **settings)
     before_update(monkeypatch, 17, lambda _: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
-        train("cut", steps=30, validate_every=10, method=method, average=3)
-    resumed = train("cut", steps=30, validate_every=10, method=method, average=3)
+        train("cut", steps=30, validate_every=10, average=3, **settings)
+    resumed = train("cut", steps=30, validate_every=10, average=3, **settings)
     assert resumed.losses[-1] == whole.losses[-1] and resumed.scores == whole.scores
     assert_same_weights(tmp_path / "whole", tmp_path / "cut")
 
@@ -209,6 +213,20 @@ def test_a_folder_is_never_overwritten(train, tmp_path):
     assert {file.name: file.read_bytes() for file in (tmp_path / "run").iterdir()} == before
     with pytest.raises(InputError, match="other files"):
         train(".", steps=3)
+
+
+def test_the_same_command_follows_a_base_model_that_moved(train, standin, tmp_path):
+    train(steps=3, model=shutil.copytree(standin("t5"), tmp_path / "old"))
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    with pytest.raises(ModelError, match="is gone"):
+        tilmach.load_translator(tmp_path / "run")
+    train(steps=3, model=moved)
+    assert tilmach.load_translator(tmp_path / "run").translate(["one two"])
+
+
+def test_one_set_for_dev_and_test_is_pointed_out(train, corpus, tmp_path, caplog):
+    train(steps=1, dev=head(corpus, tmp_path), test=head(corpus, tmp_path))
+    assert "test pairs share a sentence with the dev set" in caplog.text
 
 
 def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_path):

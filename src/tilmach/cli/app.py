@@ -1,5 +1,6 @@
 """The `tilmach` command, and the one place that turns errors into exit codes."""
 
+import io
 import logging
 import sys
 
@@ -41,6 +42,8 @@ app.command()(score)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         app()
     except (TilmachError, OSError) as error:

@@ -48,6 +48,8 @@ class OutputLayer:
         )
         self.bias = F.pad(bias.float(), (0, self.width - self.size), value=-torch.inf)
         self.chunk_rows = max(256, (1 << (25 if model.device.type == "cpu" else 27)) // self.width)
+        self._gain = 1024 if dtype == torch.float16 else 1
+        """On the logits' gradient, most of which would be too small for float16."""
         self.refresh()
 
     def _rows(self, table: Tensor) -> Tensor:
@@ -58,6 +60,9 @@ class OutputLayer:
         self._matrix = self.bias.new_empty(self.width, self.model.spec.width, dtype=self.dtype)
         self._matrix[: self.size] = self._rows(self.model.output_matrix)
         self._matrix[self.size :] = 0
+
+    def prepare_gradient(self) -> None:
+        """Make whatever the backward pass needs of the output matrix."""
 
     def columns_of(self, tokens: Tensor) -> Tensor:
         """The columns of tokens that are all kept."""
@@ -95,6 +100,7 @@ class OutputLayer:
         Whatever learns of the output matrix gets its gradient here.
         """
         chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
+        weight = weight / self._gain
         losses, gradients = zip(*(self._chunk_gradient(*chunk, smoothing, weight) for chunk in chunks), strict=True)
         return torch.cat(losses).sum(), torch.cat(gradients) * (weight * self.model.spec.output_scale)
 
@@ -136,7 +142,7 @@ class OutputLayer:
         gradient = log_probabilities.exp_()
         gradient[:, : self.size] -= smoothing / self.size
         gradient.scatter_add_(1, correct, torch.full_like(losses[:, None], smoothing - 1))
-        return losses, logits.copy_(gradient)
+        return losses, logits.copy_(gradient if self._gain == 1 else gradient.mul_(self._gain))
 
     def _states_gradient(self, d_logits: Tensor) -> Tensor:
         return d_logits @ self._matrix
@@ -184,9 +190,12 @@ class Int8OutputLayer(KernelOutputLayer):
         program.run()
         return Candidates(best[0][:, :count], best[1][:, :count].contiguous(), best[2])
 
+    def prepare_gradient(self) -> None:
+        self._backwards = self._backwards or PackedMatrix.of(self._matrix.T, _ALIGNMENT)
+
     def _states_gradient(self, d_logits: Tensor) -> Tensor:
-        if self._backwards is None:
-            self._backwards = PackedMatrix.of(self._matrix.T, _ALIGNMENT)
+        self.prepare_gradient()
+        assert self._backwards is not None
         gradient = empty(len(d_logits), self._backwards.outputs, torch.float32)
         self._backwards.apply(d_logits, None, gradient)
         return gradient

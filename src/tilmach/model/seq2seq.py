@@ -176,6 +176,8 @@ class Stack(nn.Module):
         if self.embedding_norm is not None:
             x = ops.norm(x, self.embedding_norm, residual=True)
         x = ops.dropout(x, dropout)
+        if self.recompute and isinstance(own, Sentences) and own.bias is not None and own.bias.requires_grad:
+            _ = own.mask  # Made outside the layers, since a layer must do the same work when it is recomputed.
         for layer in self.layers:
             if self.recompute and self.training:
                 x = checkpoint(layer, ops, x, own, cross, source, use_reentrant=False)

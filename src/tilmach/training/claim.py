@@ -1,5 +1,6 @@
 """Making sure that a folder is free for a run, or already holds that very run."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,13 +12,16 @@ from tilmach.checkpoints.run_folder import Manifest, RunFolder
 from tilmach.errors import InputError
 
 _LOCK = ".lock"
-_SCRATCH = (".partial-", ".tmp")
+# What a kill leaves behind in the middle of a write: our own scratch names, and safetensors'.
+_LEFTOVER = re.compile(r"\.partial-(base|[0-9a-f]{8}-.+)|\.tmp[0-9A-Za-z]{6}")
 
 
 def check_free(run: RunFolder) -> None:
     if run.exists() or not run.path.exists():
         return
-    if not run.path.is_dir() or any(not file.name.startswith((_LOCK, *_SCRATCH)) for file in run.path.iterdir()):
+    if not run.path.is_dir() or any(
+        file.name != _LOCK and not _LEFTOVER.fullmatch(file.name) for file in run.path.iterdir()
+    ):
         raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
 
 
@@ -36,9 +40,11 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
         manifest = run.read_manifest()
         if difference := _difference(manifest, wanted):
             raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
+        if manifest.base != wanted.base:  # The same weights, in a new place.
+            run.write_manifest(manifest := manifest.model_copy(update={"base": wanted.base}))
         for file in run.path.iterdir():
-            if file.name.startswith(_SCRATCH):
-                shutil.rmtree(file) if file.is_dir() else file.unlink()  # Left by a kill during a write.
+            if _LEFTOVER.fullmatch(file.name):
+                shutil.rmtree(file) if file.is_dir() else file.unlink()
         yield manifest
 
 

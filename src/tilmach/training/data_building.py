@@ -36,6 +36,11 @@ def _clean_and_split(
 ) -> tuple[dict[str, list[Pair]], Split, int]:
     """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
     sets, overlaps = read_held_out(given, ledger)
+    if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
+        ledger.notes.append(
+            f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
+            "the saved weights; if that is many, the test scores will be too high."
+        )
     sizes = {name: size for name, size in settings.held_out if name not in sets}
     splitter = Splitter(sizes, (train.source, train.target))
     semantic = semantic_filter(settings.cleaning, ledger) if settings.filters else None

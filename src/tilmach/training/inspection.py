@@ -57,10 +57,11 @@ def inspect(
     target: str | None = None,
 ) -> Inspection:
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
-    if corpus and not (source and target):
+    given = {"source": source, "target": target, "method": method}
+    settings = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value}
+    if corpus and not {"source", "target"} <= settings.keys():
         raise InputError("Name the corpus's two languages with --from and --to.")
-    settings = {"source": source or "", "target": target or ""}
-    settings = (read_toml(config) if config else {}) | settings | ({"method": method} if method else {})
+    settings = {"source": "", "target": ""} | settings
     recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
     chosen, design, added = recipe.method, recipe.design, []
     if run.exists():
@@ -70,7 +71,7 @@ def inspect(
             open_checkpoint(name, manifest.base.revision).extended(manifest.extension),
             manifest.extension.notes(),
         )
-        if not (method or config):
+        if not {"method", "adapters"} & settings.keys():
             chosen, design = manifest.method, manifest.adapters
     else:
         base = open_checkpoint(model)

@@ -3,6 +3,8 @@
 import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +16,7 @@ from tilmach.adapters.methods import adapt
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder
-from tilmach.errors import InputError
+from tilmach.errors import InputError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.model.hardware import Hardware, choose_hardware
@@ -26,7 +28,7 @@ from tilmach.training.claim import check_free, claim
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.feeds import Corpora, Prepared, open_feeds, prepare_feeds
-from tilmach.training.learner import Learner
+from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.loop import Loop
 from tilmach.training.recipe import NOT_IDENTITY, Recipe
 from tilmach.training.starting_point import keep_scratch_base, starting_point
@@ -65,7 +67,7 @@ def train(
         extended = base.extended(extension)
         prepared = prepare_feeds(feeds, extended.tokenizer(), recipe.data)
         job = _Job(recipe, run, base, extension, extended, hardware, prepared)
-        with claim(run, job.manifest()) as manifest:
+        with claim(run, job.manifest()) as manifest, _memory_explained():
             if run.summary_file.exists():
                 log.info("%s already holds this run, finished.", run.path)
                 return TrainSummary.model_validate_json(run.summary_file.read_bytes())
@@ -76,6 +78,18 @@ def train(
             write_json(run.summary_file, summary.to_json())
             run.checkpoint_file.unlink()
     return summary
+
+
+@contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise TilmachError(
+            "The model and its optimiser do not fit in memory; use a smaller model, --method lora or --device cpu."
+        ) from None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -42,6 +42,7 @@ class Learner:
             for layer in (*model.encoder.layers, *model.decoder.layers):
                 layer.compile(dynamic=True)
         self.output = output_layer(model, hardware.dtype, kept)
+        self.output.prepare_gradient()  # From the starting weights, or a resumed run would round differently.
         if on_cpu:
             keep_freed_memory()
 
@@ -69,7 +70,7 @@ class Learner:
                 loss = self._accumulate(update)
                 break
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
             self._use_less_memory(update.sizes)
 
@@ -126,7 +127,8 @@ class Learner:
         self.ops.refresh(frozen_too=True)
         self.model.eval().zero_grad()
         return_freed_memory()
-        yield
+        with torch.compiler.set_stance("force_eager") if self.recipe.compile else nullcontext():
+            yield
         return_freed_memory()
 
     def state(self) -> dict[str, Tensor]:
@@ -153,7 +155,7 @@ class Learner:
             self.output.refresh()
 
 
-def _is_out_of_memory(error: Exception) -> bool:
+def is_out_of_memory(error: Exception) -> bool:
     # Only CUDA has an error type for it.
     words = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)

@@ -125,7 +125,7 @@ class Loop:
         self.progress = Progress(**notes["progress"])
         while f"{len(self._snapshots)}/{next(iter(self.learner.weights))}" in tensors:
             self._snapshots.append(
-                {name: tensors.pop(f"{len(self._snapshots)}/{name}") for name in self.learner.weights}
+                {name: tensors.pop(f"{len(self._snapshots)}/{name}").clone() for name in self.learner.weights}
             )
         self.learner.restore(tensors)
         if notes["scaler"]:
