@@ -112,7 +112,7 @@ def compare(row, options, folder):
     sizes = (128, 256, 512) if device == "cuda" else (8, 16, 32) if forced else (32, 64, 128)
     layouts = [(1, 2, 1), (1, 1, 1)] if single else [(1, 2, sizes[2]), *((2, 1, size) for size in sizes)]
     job = {"model": model} if mode == "generate" else {"converted": converted(model, device)}
-    layouts = [(1, 2, size // 2) for size in sizes] if mode == "generate" else layouts
+    layouts = [(1, 2, size) for size in sizes[::2]] if mode == "generate" else layouts
     layouts = [(workers, threads, size) for workers, threads, size in layouts if workers * size <= count]
     found = peer("decode.py", **job, work=str(work), beam=beam, forced=forced, device=device, layouts=layouts)
     for result in found["results"]:
