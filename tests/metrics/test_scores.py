@@ -79,6 +79,11 @@ def test_a_system_does_not_differ_from_itself():
     assert p_value(first["bleu"], second["bleu"]) == 1
 
 
+def test_two_scores_of_zero_do_not_differ():
+    first, second = (score_texts([text], [["a b c d"]], ENGLISH)["bleu"] for text in ("x", "y z"))
+    assert p_value(first, second) == 1
+
+
 def test_normal_form_makes_no_difference():
     text = "Şeker masanın üstünde değil."
     scores = score_texts([unicodedata.normalize("NFD", text)], [[text]], parse_language("tr"))

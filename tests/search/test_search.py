@@ -96,15 +96,16 @@ def test_cuda_graphs_search_as_the_cpu_does(standin):
     assert tokens_of(engine(model.cuda(), direction, gpu).search(requests, how)) == expected
 
 
-def test_scoring_a_found_translation_gives_its_search_score(tuned):
+@BOTH
+def test_scoring_a_found_translation_gives_its_search_score(tuned, hardware):
     model, direction = tuned
-    searcher, requests = engine(model, direction, EXACT), requests_for(direction, 30, limit=40)
+    searcher, requests = engine(model, direction, hardware), requests_for(direction, 30, limit=40)
     found = searcher.search(requests, SearchSettings())
     ended = [(request.source, best) for request, [best] in zip(requests, found, strict=True) if not best.hit_limit]
     assert ended
     targets = [[*direction.prefix, *best.tokens, direction.eos] for _, best in ended]
     scores = searcher.score([source for source, _ in ended], targets)
-    assert scores == pytest.approx([best.score for _, best in ended], abs=1e-4)
+    assert scores == pytest.approx([best.score for _, best in ended], abs=1e-4 if hardware is EXACT else 0.1)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from tilmach.errors import CorpusError
 from tilmach.progress import log
 from tilmach.text.languages import parse_language
 from tilmach.training import data_building, token_cache
-from tilmach.training.data import prepare_data
+from tilmach.training.data import log_account, prepare_data
 from tilmach.training.data_settings import DataSettings
 from tilmach.translation.pairs import encode_pairs
 
@@ -150,11 +150,12 @@ def test_a_second_run_comes_from_the_cache_with_the_same_account(prepare, monkey
     monkeypatch.setattr(log, "propagate", False)
     caplog.set_level(logging.INFO, log.name)
     arguments = CASES / "unknown-letters.tsv", made_up(1), made_up(1, seed=1)
-    first, account = prepare(*arguments), list(caplog.messages)
+    log_account(first := prepare(*arguments), "en-cv")
+    account = list(caplog.messages)
     assert first.report["unknown_characters"]["target"]["ӗ"] == 5 and "'ӗ' 5" in account[-1]
     caplog.clear()
     monkeypatch.delattr(data_building, "build_data")
-    second = prepare(*arguments)
+    log_account(second := prepare(*arguments), "en-cv")
     assert (second.fingerprint, second.dev, caplog.messages) == (first.fingerprint, first.dev, account)
 
 

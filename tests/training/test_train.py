@@ -250,12 +250,19 @@ def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_pat
         ({"minutes": 0}, "'minutes' cannot be 0"),
         ({"target": "Germn"}, "German"),
         ({"model": "./nowhere"}, "nowhere"),
+        ({"size": "base"}, "only for --model scratch"),
+        ({"target": "English"}, "both English"),
     ],
 )
 def test_bad_settings_get_a_sentence_and_leave_nothing(train, tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         train(**settings)
     assert not (tmp_path / "run").exists()
+
+
+def test_untuned_t5_refuses_a_language_that_it_never_learned():
+    with pytest.raises(InputError, match="only English to German, French and Romanian"):
+        tilmach.load_translator("google-t5/t5-small", "en", "tr")
 
 
 @pytest.mark.parametrize("family", ["mbart-50", "mbart-cc25"])

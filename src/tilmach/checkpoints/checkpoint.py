@@ -29,6 +29,7 @@ _WEIGHTS = (
 _NOT_TRANSLATORS = re.compile(
     r"facebook/(mbart-large-(50|cc25)|bart-.*)|google/(mt5|t5-v1_1)-(small|base|large|xl|xxl)", re.IGNORECASE
 )
+_FIRST_T5 = re.compile(r"(google-t5/)?t5-(small|base|large|3b|11b)", re.IGNORECASE)
 _NLLB_ROWS = 256_206
 SCRATCH_MARK = "random_weights_fingerprint"
 """A key of the config of a model made from scratch. Once trained, its weights no longer match the value."""
@@ -98,6 +99,12 @@ class Checkpoint:
             or any(map(self._store.has, ("training_args.bin", "trainer_state.json")))
         )
         return bool(saved_again) or not denoiser_shape
+
+    def knows_untuned(self, source: str, target: str) -> bool:
+        """The first T5 takes any language in its prompt, and answers in German if it never learned that one."""
+        if not (self.revision and _FIRST_T5.fullmatch(self.name)):
+            return True
+        return source == "en" and target in ("de", "fr", "ro")
 
     @property
     def licence_warning(self) -> str | None:

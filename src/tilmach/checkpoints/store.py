@@ -109,7 +109,7 @@ class Store:
         except Exception as error:  # The hub's HTTP clients share no error type.
             raise ModelError(
                 f"{self.name} is not a folder, and its {wanted} could not be downloaded from Hugging Face; "
-                "check the name, your connection and your disk space, or name a folder that holds the model."
+                "check the name, your connection and your disk space, or name another model or a folder that holds it."
             ) from error
 
 

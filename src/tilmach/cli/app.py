@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -27,8 +28,20 @@ class _Notes(logging.Handler):
         console.print(record.getMessage())
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tilmach {version('tilmach')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _show_notes() -> None:
+def _show_notes(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     log.handlers = [_Notes()]
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -9,7 +9,9 @@ from tilmach.cli.options import Encoding, Json, Source, Target, print_json, prin
 
 
 def clean(
-    corpus: Annotated[list[str], typer.Argument(help="Files, folders, prefixes, or A,B for aligned files.")],
+    corpus: Annotated[
+        list[str], typer.Argument(metavar="CORPUS", help="Files, folders, prefixes, or A,B for aligned files.")
+    ],
     source: Source,
     target: Target,
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write; the suffix picks the format.")],

@@ -39,5 +39,5 @@ def inspect(
     print()
     memory = {**found.training_bytes, "total": sum(found.training_bytes.values())}
     print_table(["Estimated GPU memory to train", "GiB"], [[name, f"{n / 2**30:.2f}"] for name, n in memory.items()])
-    print("", *found.added, sep="\n")
+    print("", *["In training:"] * bool(found.added and corpus), *found.added, sep="\n")
     print(f"The tuned model {'folds' if found.exportable else 'does not fold'} into a stock checkpoint's layout.")

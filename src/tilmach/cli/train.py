@@ -9,7 +9,9 @@ from tilmach.cli.options import Config, Json, Method, OptionalSource, OptionalTa
 
 
 def train(
-    corpus: Annotated[list[str], typer.Argument(help="Files, folders, prefixes, or A,B for aligned files.")],
+    corpus: Annotated[
+        list[str], typer.Argument(metavar="CORPUS", help="Files, folders, prefixes, or A,B for aligned files.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")],
     source: OptionalSource = None,
     target: OptionalTarget = None,
@@ -63,4 +65,5 @@ def train(
         )
     if not summary.best_step:
         print("No tuned model beat the untuned one on the dev set, so the run keeps the untuned model.")
+        print("Try a longer schedule or more data, in a new folder.")
     print(f"Saved in {output}.")

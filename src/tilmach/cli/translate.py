@@ -38,7 +38,7 @@ def translate(
     top_p: Annotated[float, Option(help="Sample among the tokens that hold this much probability.")] = 1.0,
     seed: Annotated[int, Option(help="The same seed gives the same samples.")] = 0,
     score: Annotated[
-        Path | None, Option(metavar="FILE", help="Score these translations of FILE's lines instead.")
+        Path | None, Option(metavar="FILE", help="Score this file's lines as translations of the input's.")
     ] = None,
     precision: Annotated[Precision, Option(help="float32 is the exact path.")] = "auto",
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",

@@ -75,8 +75,8 @@ def p_value(baseline: Score, system: Score) -> float:
     """The chance of so large a difference between equally good systems, by paired bootstrap."""
     if baseline.statistics.shape != system.statistics.shape or baseline.signature != system.signature:
         raise InputError("Only scores of one metric on one test set can be compared.")
-    # sacreBLEU's strict comparison would call a system significantly different from itself.
-    if np.array_equal(baseline.statistics, system.statistics):
+    # sacreBLEU's strict comparison would call equal scores, such as two of zero, significantly different.
+    if baseline.value == system.value:
         return 1.0
     differences = np.abs(system.resampled - baseline.resampled)
     larger = np.count_nonzero(differences - differences.mean() > abs(system.value - baseline.value))

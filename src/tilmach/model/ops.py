@@ -141,6 +141,7 @@ def attend_flash(queries: Tensor, keys_values: Tensor, scope: Sentences, heads: 
 
 def _attend_padded(queries: Tensor, keys_values: Tensor, mask: Tensor, heads: Heads) -> Tensor:
     q, k, v = (x.unflatten(2, (heads.number, -1)).transpose(1, 2) for x in (queries, *keys_values.chunk(2, 2)))
+    mixed: Tensor
     if q.is_mps and heads.dropout:  # Apple's fused kernel has no dropout.
         mixed = F.dropout((q @ k.mT * heads.scale + mask).softmax(-1).to(v.dtype), heads.dropout) @ v
     else:

@@ -89,7 +89,10 @@ class OutputLayer:
     def losses(self, states: Tensor, labels: Tensor) -> Tensor:
         """(tokens,): each label's negative log-probability."""
         chunks = zip(states.split(self.chunk_rows), self.columns_of(labels).split(self.chunk_rows), strict=True)
-        return torch.cat([self._loss_gradient(self.logits(x), columns, 0.0)[0] for x, columns in chunks])
+        return torch.cat([self._loss_gradient(self._logits_for_scoring(x, y), y, 0.0)[0] for x, y in chunks])
+
+    def _logits_for_scoring(self, states: Tensor, columns: Tensor) -> Tensor:
+        return self.logits(states)
 
     @torch.no_grad()
     def gradient(
@@ -189,6 +192,10 @@ class Int8OutputLayer(KernelOutputLayer):
         program.add(vocabulary.rescore, rows, x, width, self._matrix, self.bias, *best)
         program.run()
         return Candidates(best[0][:, :count], best[1][:, :count].contiguous(), best[2])
+
+    def _logits_for_scoring(self, states: Tensor, columns: Tensor) -> Tensor:
+        exact = (self._scaled(states) * self._matrix[columns]).sum(1) + self.bias[columns]
+        return self.logits(states).scatter_(1, columns[:, None], exact[:, None].to(self.dtype))
 
     def prepare_gradient(self) -> None:
         self._backwards = self._backwards or PackedMatrix.of(self._matrix.T, _ALIGNMENT)

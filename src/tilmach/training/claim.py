@@ -19,9 +19,9 @@ _LEFTOVER = re.compile(r"\.partial-(base|[0-9a-f]{8}-.+)|\.tmp[0-9A-Za-z]{6}")
 def check_free(run: RunFolder) -> None:
     if run.exists() or not run.path.exists():
         return
-    if not run.path.is_dir() or any(
-        file.name != _LOCK and not _LEFTOVER.fullmatch(file.name) for file in run.path.iterdir()
-    ):
+    if not run.path.is_dir():
+        raise InputError(f"{run.path} is a file; name a new or empty folder with -o.")
+    if any(file.name != _LOCK and not _LEFTOVER.fullmatch(file.name) for file in run.path.iterdir()):
         raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
 
 

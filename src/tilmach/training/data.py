@@ -64,7 +64,7 @@ def prepare_data(
     key = repr((corpora, direction.fingerprint, settings.model_dump(), backwards, avoid, _code_fingerprint()))
     with cache_entry(xxhash.xxh3_128_hexdigest(key.encode()), build) as folder:
         saved = json.loads((folder / "data.json").read_text(encoding="utf-8"))
-        data = PreparedData(
+        return PreparedData(
             TokenStore.open(folder / "source"),
             TokenStore.open(folder / "target"),
             list(map(Pair._make, saved["dev"])),
@@ -73,8 +73,6 @@ def prepare_data(
             saved["report"],
             folder / "dropped.jsonl",
         )
-    _log_account(data)
-    return data
 
 
 @cache
@@ -86,13 +84,15 @@ def _code_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def _log_account(data: PreparedData) -> None:
+def log_account(data: PreparedData, name: str) -> None:
     report = data.report
     sets = [
         f"{len(pairs):,} {name} pairs{' held out' if name in report['held_out'] else ''}"
         for name, pairs in (("dev", data.dev), ("test", data.test))
     ]
-    log.info("Read %s rows: %s training pairs, %s.", f"{report['read']:,}", f"{report['kept']:,}", ", ".join(sets))
+    log.info(
+        "%s: read %s rows; %s training pairs, %s.", name, f"{report['read']:,}", f"{report['kept']:,}", ", ".join(sets)
+    )
     if report["dropped"]:
         log.info("Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items()))
     for warning in report["warnings"]:

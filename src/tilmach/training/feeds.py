@@ -12,7 +12,7 @@ from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
 from tilmach.text.languages import Language, parse_language
-from tilmach.training.data import PreparedData, prepare_data
+from tilmach.training.data import PreparedData, log_account, prepare_data
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.recipe import Recipe
 
@@ -49,6 +49,8 @@ def open_feeds(corpus: Corpora, dev: Corpora | None, test: Corpora | None, recip
     listed = [(extra.corpus, extra.dev, extra.test, extra.source, extra.target) for extra in recipe.corpora]
     for training, *held_out, source, target in [(corpus, dev, test, recipe.source, recipe.target), *listed]:
         how = parse_language(source), parse_language(target), recipe.encoding
+        if how[0].tag == how[1].tag:
+            raise InputError(f"The source and the target are both {how[0].name}; name two languages.")
         given = [open_corpus(specs, *how) if specs else None for specs in held_out]
         feeds.append(Feed(open_corpus(training, *how), given[0], given[1]))
     feeds += [replace(feed, backwards=True) for feed in feeds if recipe.both_ways]
@@ -82,11 +84,15 @@ def prepare_feeds(feeds: Sequence[Feed], tokenizer: Tokenizer, settings: DataSet
         )
         return Prepared(direction, data)
 
-    if len({feed.corpus for feed in feeds}) == 1:
-        return [prepare(feed) for feed in feeds]
-    # Corpora that share a language often share sentences, and one's test set must not be another's training.
-    forwards = {feed.corpus: prepare(feed).data for feed in feeds if not feed.backwards}
-    return [prepare(feed, _held_out_elsewhere(feed.corpus, forwards)) for feed in feeds]
+    forwards = {}
+    if len({feed.corpus for feed in feeds}) > 1:
+        # Corpora that share a language often share sentences, and one's test set must not be another's training.
+        forwards = {feed.corpus: prepare(feed).data for feed in feeds if not feed.backwards}
+    prepared = [prepare(feed, _held_out_elsewhere(feed.corpus, forwards)) for feed in feeds]
+    for feed, each in zip(feeds, prepared, strict=True):
+        if not feed.backwards:
+            log_account(each.data, each.name)
+    return prepared
 
 
 def _held_out_elsewhere(corpus: Corpus, everything: dict[Corpus, PreparedData]) -> list[Pair]:

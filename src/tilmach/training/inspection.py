@@ -64,6 +64,8 @@ def inspect(
     settings = {"source": "", "target": ""} | settings
     recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
     chosen, design, added = recipe.method, recipe.design, []
+    if str(model) == SCRATCH:
+        raise InputError("A model from scratch takes its shape from the corpus; train one, and inspect its run folder.")
     if run.exists():
         manifest = run.read_manifest()
         name = run.scratch_base if manifest.base.name == SCRATCH else manifest.base.name

@@ -60,6 +60,8 @@ def train(
         raise InputError("Name the corpus's two languages with --from and --to.")
     recipe, run = validate(Recipe, given, config), RunFolder(output)
     check_free(run)
+    if "model" not in given:
+        log.info("Starting from the default model, %s; --model names another.", recipe.model)
     feeds = open_feeds(corpus, dev, test, recipe)
     with tempfile.TemporaryDirectory() as spare:
         base, extension = starting_point(recipe, feeds, run, Path(spare, "base"))

@@ -117,6 +117,8 @@ class Recipe(DataSettings):
     @classmethod
     def _scratch_learns_fully(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("model") != SCRATCH:
+            if unused := sorted({"size", "vocabulary_size"} & given.keys()):
+                raise InputError(f"`{unused[0]}` is only for --model scratch; leave it out.")
             return given
         if given.get("method", "full") != "full":
             raise InputError("A model from scratch has nothing to adapt; leave out --method.")

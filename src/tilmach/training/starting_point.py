@@ -9,6 +9,7 @@ from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.checkpoints.scratch import write_scratch_checkpoint
+from tilmach.errors import InputError
 from tilmach.progress import log
 from tilmach.text.languages import parse_language
 from tilmach.training.feeds import Feed, Samples, sample_texts
@@ -24,6 +25,8 @@ def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare:
             run.scratch_base if run.scratch_base.is_dir() else _make_scratch(recipe, feeds, spare)
         ), Extension()
 
+    if RunFolder(recipe.model).exists():
+        raise InputError(f"{recipe.model} is a run, and --model takes a base model; add your new data to its corpus.")
     same_name = before is not None and before.base.name == recipe.model
     base = open_checkpoint(recipe.model, before.base.revision if before and same_name else None)
     if before and before.base.fingerprint == base.fingerprint:

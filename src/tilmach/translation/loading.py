@@ -65,6 +65,8 @@ def load_translator(
         languages, base = _run_direction(run, asked), run.open_base()
         if not run.summary_file.exists():
             log.warning("%s is not finished, so these are its best weights so far.", model)
+        if not run.read_weights()[1]["step"]:
+            log.warning("No tuned model in %s beat the untuned one on dev, so this is the untuned model.", model)
         return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(*languages)
 
     base = open_checkpoint(model)
@@ -77,6 +79,11 @@ def load_translator(
     start, end = (given or default for given, default in zip(asked, usual, strict=True))
     if start is None or end is None:
         raise LanguageError(f"{base.name} translates between several languages; name two with --from and --to.")
+    if not base.knows_untuned(start.code, end.code):
+        raise LanguageError(
+            f"Untuned, {model} translates only English to German, French and Romanian; "
+            f"tune it for {start.name} to {end.name} with `tilmach train`."
+        )
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
     return Translators.of_base(base, choose_hardware(base.spec, device, precision)).between(start, end)
 
