@@ -7,17 +7,19 @@ from tilmach.errors import InputError, TilmachError
 
 if TYPE_CHECKING:
     from tilmach.cleaning.job import clean
+    from tilmach.exporting.job import export
     from tilmach.metrics.scoring import score
     from tilmach.training.inspection import inspect
     from tilmach.training.job import train
     from tilmach.translation.job import translate
     from tilmach.translation.loading import load_translator
 
-__all__ = ["InputError", "TilmachError", "clean", "inspect", "load_translator", "score", "train", "translate"]
+__all__ = ["InputError", "TilmachError", "clean", "export", "inspect", "load_translator", "score", "train", "translate"]
 
 # Imported on first use, so that `--help` and text-only work never wait for PyTorch.
 _HOMES = {
     "clean": "cleaning.job",
+    "export": "exporting.job",
     "inspect": "training.inspection",
     "load_translator": "translation.loading",
     "score": "metrics.scoring",

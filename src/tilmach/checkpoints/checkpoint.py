@@ -26,6 +26,10 @@ _WEIGHTS = (
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+_TOKENIZER_FILES = (
+    "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "spiece.model",
+    "sentencepiece.bpe.model", "source.spm", "target.spm", "vocab.json", "target_vocab.json", "merges.txt",
+)  # fmt: skip
 _NOT_TRANSLATORS = re.compile(
     r"facebook/(mbart-large-(50|cc25)|bart-.*)|google/(mt5|t5-v1_1)-(small|base|large|xl|xxl)", re.IGNORECASE
 )
@@ -99,6 +103,10 @@ class Checkpoint:
             or any(map(self._store.has, ("training_args.bin", "trainer_state.json")))
         )
         return bool(saved_again) or not denoiser_shape
+
+    def tokenizer_files(self) -> list[Path]:
+        self.tokenizer()  # It downloads them.
+        return [self._store.folder / name for name in _TOKENIZER_FILES if self._store.has(name)]
 
     def knows_untuned(self, source: str, target: str) -> bool:
         """The first T5 takes any language in its prompt, and answers in German if it never learned that one."""

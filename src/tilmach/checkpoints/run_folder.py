@@ -61,7 +61,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str,
         scratch.touch()
         mode = scratch.stat().st_mode
         try:
-            save_file(on_host, scratch, {"notes": json.dumps(notes)})
+            save_file(on_host, scratch, {"format": "pt", "notes": json.dumps(notes)})
         except SafetensorError as error:
             raise TilmachError(f"{path} could not be written ({error}); free some space and rerun.") from None
         scratch.chmod(mode)  # safetensors leaves its files readable by their owner alone.

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from tilmach.cli.clean import clean
+from tilmach.cli.export import export
 from tilmach.cli.inspect import inspect
 from tilmach.cli.score import score
 from tilmach.cli.train import train
@@ -50,6 +51,7 @@ def _show_notes(
 app.command()(train)
 app.command()(clean)
 app.command()(inspect)
+app.command()(export)
 app.command()(translate)
 app.command()(score)
 

@@ -1,0 +1,1 @@
+"""Runs as checkpoints that other libraries load."""
