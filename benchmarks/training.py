@@ -38,6 +38,8 @@ def compare(shape, method, options, folder):
         ]
     )
     speed = ours["target_tokens_per_second"]
+    if options.device == "cuda":
+        ours["gib"] = ours["peak_gpu_bytes"] / 2**30
     print(f"{shape} {method}: Tilmach {speed:,.0f} tokens/s, {ours['gib']:.1f} GiB", end=", ")
     print(f"first step after {ours['seconds_to_first_step']:.1f} s", flush=True)
 
@@ -49,6 +51,7 @@ def compare(shape, method, options, folder):
         environment = KEEP_MEMORY if keep_memory else {}
         found = peer("train.py", python, environment, **job, pairs=str(folder / "pairs.json"), batch_tokens=batch)
         tried[batch, keep_memory] = found["target_tokens_per_second"]
+        found["gib"] = found["gpu_gib"] or found["gib"]
         label = f"batch {batch}{', allocator tuned' * keep_memory}"
         print(f"  peer, {label}: {tried[batch, keep_memory]:,.0f} tokens/s, {found['gib']:.1f} GiB", flush=True)
 

@@ -61,7 +61,7 @@ def export(run: str | Path, *, output: str | Path, format: str = "hf") -> Path:
 def _stock_weights(model: Seq2Seq, base: Checkpoint) -> dict[str, torch.Tensor]:
     tensors = {name: tensor for name, tensor in model.state_dict().items() if ".low_rank." not in name}
     tensors |= {f"{n}.weight": layer.merged_weight() for n, layer in model.named_modules() if isinstance(layer, Linear)}
-    weights = {}
+    weights: dict[str, torch.Tensor] = {}
     for name, tensor in tensors.items():
         parts = stored_names(base.config["model_type"], model.spec, name)
         chunks = [tensor[None]] if name == "logits_bias" else tensor.chunk(len(parts))

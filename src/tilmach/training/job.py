@@ -175,6 +175,7 @@ class _Job:
             "training_seconds": progress.seconds,
             "seconds_to_first_step": loop.first_step_done and loop.first_step_done - started,
             "target_tokens_per_second": progress.tokens_per_second,
+            "peak_gpu_bytes": torch.cuda.max_memory_allocated(model.device) if model.device.type == "cuda" else None,
             "device": str(hardware.device),
             "precision": hardware.precision,
             "validations": progress.validations,

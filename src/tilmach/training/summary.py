@@ -44,6 +44,7 @@ class TrainSummary(BaseModel):
     training_seconds: float
     seconds_to_first_step: float | None
     target_tokens_per_second: float
+    peak_gpu_bytes: int | None = None
     device: str
     precision: str
     validations: list[dict[str, Any]]
