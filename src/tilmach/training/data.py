@@ -10,7 +10,6 @@ from typing import Any
 
 import xxhash
 
-import tilmach
 from tilmach.checkpoints.direction import Direction
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.progress import log
@@ -79,7 +78,7 @@ def prepare_data(
 def _code_fingerprint() -> str:
     digest = xxhash.xxh3_64(repr(list(map(version, _LIBRARIES))).encode())
     for pattern in _CODE:
-        for path in sorted(Path(tilmach.__file__).parent.glob(f"{pattern}.py")):
+        for path in sorted(Path(__file__).parents[1].glob(f"{pattern}.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 
