@@ -11,13 +11,13 @@ import regex
 
 from tilmach.text.placeholders import Kind, Span
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
+from tilmach.translation.alphabet import plain_punctuation
 from tilmach.translation.protection import (
     STAND_IN,
     Held,
     hold,
     masked,
     opens,
-    plain_punctuation,
     protected_spans,
     restore,
     with_stand_ins,

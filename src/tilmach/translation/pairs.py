@@ -4,7 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tilmach.translation.protection import Held, hold, plain_punctuation, protected_spans, with_stand_ins
+from tilmach.translation.alphabet import plain_punctuation, unsafe_characters
+from tilmach.translation.protection import Held, hold, protected_spans, with_stand_ins
 
 if TYPE_CHECKING:
     from tilmach.checkpoints.direction import Direction
@@ -26,8 +27,8 @@ def protect_pair(direction: "Direction", source: str, target: str) -> tuple[str,
 
     One on a single side would teach the model to drop stand-ins, or to invent them.
     """
-    source_unknown = direction.unknown_characters(source)
-    target_unknown = direction.unknown_characters(target, target=True)
+    source_unknown = unsafe_characters(direction, source)
+    target_unknown = unsafe_characters(direction, target, target=True)
     if source_spans := protected_spans(source, source_unknown):
         in_target: defaultdict[str, deque[Held]] = defaultdict(deque)
         for held in hold(target, protected_spans(target, target_unknown)):

@@ -9,20 +9,11 @@ import regex
 
 from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans
 from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.translation.alphabet import EQUIVALENTS
 
 # The form is chosen by benchmarks/stand_ins.py. A model writing Cyrillic or Greek may use its own X.
 STAND_IN = re.compile(r"(?<![A-Za-z])[XХΧ](\d{1,3})(?!\d)")
 
-_EQUIVALENTS = {
-    **dict.fromkeys("“”„‟«»″", '"'),
-    **dict.fromkeys("‘’‚‛‹›′ʼ", "'"),
-    **dict.fromkeys("‐‑‒–—―−", "-"),
-    **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # hints for line breaking
-    "…": "...",
-}
-# A vocabulary may hold these and still lose them: models skip emoji, and tokenizers turn 10² into 102.
-_FRAGILE = r"\p{Extended_Pictographic}\p{Regional_Indicator}\p{No}\u20e3℠"
-_ANY_FRAGILE = regex.compile(f"[{_FRAGILE}]")
 # A word is held whole, since neither half of a torn word means anything. Otherwise, one visible character.
 _WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPACED_LETTERS}]])\X)+|\X")
 _JOINER = re.compile(r"[^\w\s]*")
@@ -42,26 +33,15 @@ class Held(NamedTuple):
 
 
 def protected_spans(text: str, unknown: set[str]) -> list[Span]:
-    """Locate the placeholders, and the words and signs that hold a fragile or `unknown` character."""
+    """Locate the placeholders, and the words and signs that hold an `unknown` character."""
     spans = find_spans(text)
-    at_risk = set() if text.isascii() else set(_ANY_FRAGILE.findall(text))
-    if unknown:
-        at_risk.update(c for c in unknown if c not in _EQUIVALENTS and not c.isspace())
-    if at_risk:
+    if at_risk := {c for c in unknown if c not in EQUIVALENTS and not c.isspace()}:
         edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
         for start, end in zip(edges[::2], edges[1::2], strict=True):
             words = _WORD_OR_SIGN.finditer(text, start, end)
             spans += [Span(w.start(), w.end(), Kind.VALUE) for w in words if not at_risk.isdisjoint(w[0])]
         spans.sort(key=lambda span: span.start)
     return spans
-
-
-def plain_punctuation(text: str, unknown: set[str]) -> str:
-    """Replace typographic punctuation that the vocabulary lacks with what a typewriter would give."""
-    for character in unknown:
-        if character in _EQUIVALENTS:
-            text = text.replace(character, _EQUIVALENTS[character])
-    return text
 
 
 def hold(text: str, spans: Sequence[Span]) -> list[Held]:

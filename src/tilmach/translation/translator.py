@@ -11,6 +11,7 @@ import xxhash
 
 from tilmach.errors import InputError
 from tilmach.search.settings import Hypothesis, Request, Searcher, SearchSettings
+from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.batching import LARGEST_BATCH, growing_batches
 from tilmach.translation.faults import Flag, find_fault
 from tilmach.translation.layout import (
@@ -117,7 +118,7 @@ class Translator:
         if isinstance(texts, str):
             raise InputError("Give a list of texts, such as translate([text]), not a single string.")
         texts = [unicodedata.normalize("NFC", text) for text in texts]
-        unknown = [self.direction.unknown_characters(text) for text in texts]
+        unknown = [unsafe_characters(self.direction, text) for text in texts]
         language = self.direction.source.code
         layouts = [lay_out(text, language, lacking) for text, lacking in zip(texts, unknown, strict=True)]
         seeds = [_derive(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
