@@ -18,6 +18,7 @@ from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
 from tilmach.model.packed import Batch, Packed
 from tilmach.model.scope import Cached, Heads, Sentences
+from tilmach.model.tracking import track
 from tilmach.model.weights import Norm
 
 pytestmark = needs_kernels
@@ -146,6 +147,21 @@ def test_the_backward_pass_redraws_the_same_dropout(operation):
     assert (value(x + step) - value(x - step)).item() / 2 == pytest.approx((gradient * step).sum().item(), rel=0.01)
 
 
+class ExactBackward(KernelOps):
+    def project(self, x, layer):
+        with torch.no_grad():
+            rounded = super().project(x, layer)
+        return track(rounded, lambda dy: [dy], torch.nn.functional.linear(x.float(), layer.weight, layer.bias))
+
+
+class ExactOutputBackward(Int8OutputLayer):
+    def _states_gradient(self, d_logits):
+        return d_logits[:, : self.size].float() @ self._matrix
+
+    def _add_product(self, d_logits, x, gradient):
+        gradient += d_logits.float().T @ x.float()
+
+
 def gradients(model, ops, output, batch):
     model.zero_grad()
     output.chunk_rows = 50
@@ -164,14 +180,23 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
     expected = torch.cat([weight.grad.flatten() for weight in model.parameters() if weight.requires_grad])
     expected_loss = torch.nn.functional.cross_entropy(logits, batch.labels, reduction="sum")
 
-    for ops, output, tolerance in [
-        (Ops(), OutputLayer, 1e-4),
-        (KERNELS, KernelOutputLayer, 3e-3),
-        (KernelOps(torch.bfloat16, int8=True), Int8OutputLayer, 20 * INT8_ERROR),
-    ]:
+    for ops, output, tolerance in [(Ops(), OutputLayer, 1e-4), (KERNELS, KernelOutputLayer, 3e-3)]:
         loss, found = gradients(model, ops, output(model, ops.dtype), batch)
         assert distance(loss, expected_loss) < tolerance / 20
         assert distance(found, expected) < tolerance
+
+    # Most of the error comes from the forward pass, whose rounding flips ReLUs and shifts a random model's sharp
+    # attention. So each weight's gradient is also held against the exact one of the same, rounded, forward pass.
+    loss, found = gradients(model, KernelOps(torch.bfloat16, int8=True), Int8OutputLayer(model, torch.bfloat16), batch)
+    exact = gradients(
+        model, ExactBackward(torch.bfloat16, int8=True), ExactOutputBackward(model, torch.bfloat16), batch
+    )
+    assert loss == exact[0] and distance(loss, expected_loss) < INT8_ERROR
+    sizes = {name: weight.numel() for name, weight in model.named_parameters() if weight.requires_grad}
+    for name, *twins in zip(sizes, *(flat.split([*sizes.values()]) for flat in (found, exact[1])), strict=True):
+        # A gate's gradient is a sum of terms that nearly cancel, so its relative error says little.
+        assert ".gate." in name or distance(*twins) < 2.5 * INT8_ERROR, name
+    assert distance(found, exact[1]) < 1.6 * INT8_ERROR and distance(found, expected) < 6 * INT8_ERROR
 
 
 @pytest.mark.parametrize("count", [1, 6])
