@@ -5,13 +5,15 @@ from typing import Any
 
 from tilmach import ranks
 from tilmach.backtranslation.rounds import train_with_mono
+from tilmach.backtranslation.stages import Stages
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.exporting.methods import export_refusal
 from tilmach.progress import log
 from tilmach.report import REPORT
+from tilmach.training.claim import resumed
 from tilmach.training.feeds import Corpora
 from tilmach.training.job import train_recipe
-from tilmach.training.recipe import read_recipe
+from tilmach.training.recipe import note_default_model, read_recipe
 from tilmach.training.summary import TrainSummary
 
 
@@ -30,11 +32,13 @@ def train(
     They override the TOML file `config`; None stands for not given. With `mono`, text in the target language is
     back-translated, and the run keeps whichever model is best on dev.
     """
-    recipe = read_recipe(settings, config)
+    recipe, run = read_recipe(settings, config), RunFolder(output)
+    recipe = Stages(run).resumed(recipe) if recipe.mono else resumed(recipe, run)
+    note_default_model(recipe)
     if refusal := export_refusal(recipe.design):
         log.info("%s", refusal)
     summary = (train_with_mono if recipe.mono else train_recipe)(recipe, corpus, dev, test, output)
-    if ranks.by_first(lambda: _needs_report(RunFolder(output))):
+    if ranks.by_first(lambda: _needs_report(run)):
         from tilmach.report.run import write_run_report
 
         ranks.by_first(lambda: write_run_report(Path(output)))

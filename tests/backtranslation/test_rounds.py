@@ -77,11 +77,11 @@ def test_the_run_is_the_model_that_won_on_dev_and_more_rounds_can_follow(train, 
 
     monkeypatch.setattr(Learner, "update", None)
     run.rename(tmp_path / "moved")
-    assert train(scores, "moved", rounds=2) == second and len(loaded) == 2
+    assert train(scores, "moved") == second and len(loaded) == 2
     with pytest.raises(InputError, match="its synthetic_ratio is None, not 2"):
         train(scores, "moved", synthetic_ratio=2)
     (tmp_path / "text.de").write_text("\n".join(TEXT))
-    with pytest.raises(InputError, match="--mono text differs"):
+    with pytest.raises(InputError, match="its mono differs"):
         train(scores, "moved")
 
 

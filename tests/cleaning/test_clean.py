@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file, save_file
+from task_standins import tiny_encoder
 
 import tilmach
 from tilmach.corpus import chunks
 from tilmach.corpus.settings import CleaningSettings, read_cleaning_settings
-from tilmach.errors import InputError
+from tilmach.errors import InputError, ModelError
 
 CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
@@ -239,6 +241,14 @@ def test_the_semantic_filter_drops_what_the_encoder_finds_unlike(run, monkeypatc
     monkeypatch.setattr("tilmach.cleaning.semantic.SentenceEncoder", Encoder)
     assert run([GOOD[0], *GOOD], semantic=True)[2] == {2: "duplicate", 3: "different meaning"}
     assert run(GOOD, semantic=True, min_similarity=0.1)[2] == {}
+
+
+def test_the_semantic_filter_refuses_an_encoder_that_lacks_a_weight(run, tmp_path):
+    file = tiny_encoder("bert", tmp_path / "encoder") / "model.safetensors"
+    assert run(GOOD, semantic=True, semantic_model=str(file.parent), min_similarity=0)[2] == {}
+    save_file({name: each for name, each in load_file(file).items() if "layer.0.output.dense" not in name}, file)
+    with pytest.raises(ModelError, match="do not fit"):
+        run(GOOD, semantic=True, semantic_model=str(file.parent))
 
 
 @pytest.mark.slow

@@ -155,11 +155,11 @@ def test_unfit_models_are_refused(bert, bleurt, standin, tmp_path):
     wordless = shutil.copytree(bert[0], tmp_path / "wordless", ignore=shutil.ignore_patterns("token*", "vocab*"))
     for metric, model, message in [
         ("bleurt", bert[0], "not a BLEURT-20 checkpoint"),
-        ("bleurt", tmp_path / "gone", "is not a folder"),
+        ("bleurt", tmp_path / "gone", "There is no folder"),
         ("bertscore", bleurt[0], "cannot be loaded"),
         ("bertscore", f"{bert[0]}@5", "no layer 5"),
-        ("bertscore", standin("t5"), "not an encoder like BERT"),
-        ("bertscore", wordless, "lacks some of its weights or its tokenizer"),
+        ("bertscore", standin("t5"), "has a decoder"),
+        ("bertscore", wordless, "has no tokenizer files"),
     ]:
         with pytest.raises(ModelError, match=message):
             load_scorer(metric, str(model))
@@ -195,7 +195,7 @@ def test_bleurts_published_check_values_come_out():
     try:
         load_scorer("bleurt", metric.partition("=")[2])
     except ModelError as error:
-        if "did not supply" not in str(error):
+        if "Hugging Face" not in str(error):
             raise
         pytest.skip(str(error))
     bird = "a bird chirps by the window"

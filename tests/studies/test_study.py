@@ -55,6 +55,7 @@ def test_methods_survives_a_failure_and_reuses_what_is_done(toy, quick, standin,
     assert trained[3:] == [("lora", 1)]
     with pytest.raises(InputError, match=r"different study \(its steps is 3, not 4"):
         run(folder, steps=4)
+    assert run(folder, method="lora", model=None, steps=None, second_test=None).arms[1].scores and len(trained) == 4
 
 
 def test_dev_chooses_among_the_rates_that_a_worker_process_tried(toy, quick, standin, tmp_path, monkeypatch):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from typing import get_args
 
 import pytest
@@ -18,9 +19,10 @@ from tiny import needs_kernels
 from training_tools import assert_same_weights, before_update
 
 import tilmach
-from tilmach.adapters.settings import Method
+from tilmach.adapters.settings import _PRESETS, Method
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError, ModelError, TilmachError
+from tilmach.training.recipe import Recipe
 
 NUMBERS = {"one": "ein", "two": "zwei", "red": "Hund", "green": "Buch", "dog": "Mann", "book": "Haus"}
 QUICK = {
@@ -192,6 +194,22 @@ def test_a_loss_that_is_not_finite_stops_and_keeps_the_last_good_checkpoint(trai
     with pytest.raises(TilmachError, match="finite by step 5"):
         train(steps=20, checkpoint_seconds=0, precision=precision, method="full", family="marian")
     assert all(tensor.isfinite().all() for tensor in load_file(tmp_path / "run" / "checkpoint.safetensors").values())
+
+
+def test_a_changed_default_or_preset_does_not_refuse_a_run(train, corpus, tmp_path, monkeypatch):
+    first = train(steps=3, method="lora", cleaning={"lowercase": True}, adapters={"lora": {"alpha": 8}})
+    monkeypatch.setitem(_PRESETS, "lora", {"lora": {"rank": 2}, "prefix": {}})
+
+    class Later(Recipe):
+        warmup: float = 0.5
+        newly_added: int = 1
+
+    monkeypatch.setattr("tilmach.training.recipe.Recipe", Later)
+    again = partial(tilmach.train, corpus, output=tmp_path / "run", source="en", target="de")
+    assert again() == again(held_out={"dev": 8}, adapters={"lora": {"alpha": 8}}) == first
+    for stated, cause in ({"warmup": 0.5}, "warmup is 0.05"), ({"method": "full"}, "method is lora"):
+        with pytest.raises(InputError, match=cause):
+            again(**stated)
 
 
 def test_a_folder_is_never_overwritten(train, tmp_path):

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from tilmach import ranks
+from tilmach.base.owned_folder import OwnedFolder, first_difference
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError, ModelError
 from tilmach.files import atomic_path, remove_leftovers, write_json
 from tilmach.metrics.scores import p_value
-from tilmach.training.claim import check_free, first_difference, locked
+from tilmach.training.claim import resumed
 from tilmach.training.evaluation import tuned_test_scores
+from tilmach.training.recipe import Recipe
 from tilmach.training.summary import BacktranslationOutcome, Round, Scores, TrainSummary
 
 
@@ -27,21 +29,25 @@ class Stages:
     def round(self, number: int) -> Path:
         return self._folder / f"round-{number}"
 
+    def resumed(self, recipe: Recipe) -> Recipe:
+        planned = {name: value for name, value in self._plan().items() if name != "mono"}
+        rounds = len([*self._folder.glob("round-*")]) or 1
+        return resumed(recipe, RunFolder(self.parallel), planned | {"rounds": rounds})
+
     def check(self, plan: Mapping[str, Any]) -> None:
         """Refuse a folder that holds something else. Each stage's run checks the settings that are not in `plan`."""
-        run, difference = self._run, None
-        if not self.parallel.is_dir():
-            if [*islice(run.path.rglob("*"), 2)] != [self._folder]:  # A kill may have come just after it was made.
-                check_free(run)
-            difference = "it has no back-translation stages" if run.exists() else None
-        elif self._plan_file.exists():
-            try:
-                stored = json.loads(self._plan_file.read_bytes())
-            except ValueError:
-                raise InputError(f"{self._plan_file} is damaged; delete it and repeat the run's own command.") from None
-            difference = "its --mono text differs" if stored["mono"] != plan["mono"] else first_difference(stored, plan)
-        if difference:
-            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
+        run = self._run
+        if self.parallel.is_dir():
+            run.owned.refuse_if(first_difference(self._plan(), plan))
+        elif [*islice(run.path.rglob("*"), 2)] != [self._folder]:  # A kill may have come just after it was made.
+            run.owned.check_free()
+            run.owned.refuse_if("it has no back-translation stages" if run.exists() else None)
+
+    def _plan(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._plan_file.read_bytes())) if self._plan_file.exists() else {}
+        except ValueError:
+            raise InputError(f"{self._plan_file} is damaged; delete it and repeat the run's own command.") from None
 
     def record(self, plan: Mapping[str, Any]) -> None:
         write_json(self._plan_file, plan)
@@ -57,7 +63,7 @@ class Stages:
         summary = _summary(best.path).model_copy(update={"backtranslation": outcome})
         with ranks.together():
             if ranks.rank() == 0:
-                with locked(self._run):
+                with OwnedFolder(self._folder).held():
                     self._copy(best, summary)
         return summary
 

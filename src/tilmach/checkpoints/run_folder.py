@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
+from tilmach.base.owned_folder import OwnedFolder, read_record
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.tokenizer import Tokenizer
@@ -86,18 +87,13 @@ class RunFolder:
         self.checkpoint_file = self.path / "checkpoint.safetensors"
         self.scratch_base = self.path / "base"
         self.summary_file = self.path / "summary.json"
+        self.owned = OwnedFolder(self.manifest_file)
 
     def exists(self) -> bool:
         return self.manifest_file.is_file()
 
     def read_manifest(self) -> Manifest:
-        try:
-            stored = json.loads(self.manifest_file.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise ModelError(f"{self.path} was written by a newer Tilmach; upgrade to open it.")
-            return Manifest.model_validate(stored)
-        except (ValueError, KeyError, TypeError, ValidationError):
-            raise ModelError(f"{self.manifest_file} is damaged; restore it from a copy.") from None
+        return read_record(Manifest, self.manifest_file, ModelError)
 
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.manifest_file, manifest.model_dump(mode="json"))

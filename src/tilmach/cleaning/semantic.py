@@ -9,12 +9,10 @@ from tilmach.corpus.cleaning import SecondOpinion
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.ledger import Ledger, Verdict
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import ModelError
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-_BATCH_TOKENS = 2048
 _PAIRS_TO_CALIBRATE = 20
 _SHARE_OF_GOOD_SCORE = 0.4
 
@@ -51,39 +49,25 @@ class SentenceEncoder:
 
     def __init__(self, name: str) -> None:
         import torch
-        from transformers import AutoModel, AutoTokenizer
 
-        try:
-            self._tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model = AutoModel.from_pretrained(name, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise ModelError(
-                f"The sentence encoder {name} cannot be loaded; check its name and your connection."
-            ) from error
-        self._model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
-        # Some encoders keep their first two positions for padding.
-        self._max_tokens = min(self._tokenizer.model_max_length, model.config.max_position_embeddings - 2)
+        from tilmach.hub.encoders import Encoder
+
+        self._encoder = Encoder(name)
+        self._model = self._encoder.load().to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
     def similarities(self, pairs: Sequence[Pair]) -> list[float]:
-        sources, targets = (
-            self.embed([pair.source for pair in pairs]),
-            self.embed([pair.target for pair in pairs]),
-        )
+        sources, targets = self.embed([pair.source for pair in pairs]), self.embed([pair.target for pair in pairs])
         return (sources * targets).sum(1).tolist()
 
     def embed(self, texts: list[str]) -> "Tensor":
         """[text, width] unit vectors. A text too long for the encoder is judged by its beginning."""
         import torch
 
-        by_length: dict[int, list[int]] = {}
-        encoded = self._tokenizer(texts, truncation=True, max_length=self._max_tokens)["input_ids"]
-        for i, tokens in enumerate(encoded):
-            by_length.setdefault(len(tokens), []).append(i)
+        from tilmach.hub.encoders import unpadded_batches
+
+        encoded = self._encoder.tokenizer(texts, truncation=True, max_length=self._encoder.longest())["input_ids"]
         vectors = torch.empty(len(texts), self._model.config.hidden_size)
-        # Batches of one length need no padding and no mask.
-        for length, members in by_length.items():
-            for batch in torch.tensor(members).split(max(1, _BATCH_TOKENS // length)):
-                ids = torch.tensor([encoded[i] for i in batch.tolist()], device=self._model.device)
-                with torch.no_grad():
-                    vectors[batch] = self._model(input_ids=ids).last_hidden_state.mean(1).float().cpu()
+        with torch.no_grad():
+            for numbers, ids in unpadded_batches(encoded, self._model):
+                vectors[numbers] = self._model(input_ids=ids).last_hidden_state.mean(1).cpu()
         return torch.nn.functional.normalize(vectors)

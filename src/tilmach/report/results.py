@@ -4,13 +4,12 @@ Scores are keyed by metric: always `bleu`, `chrf` (chrF++) and `ter` (lower is b
 Paths are relative to the study's folder, with forward slashes, so that the folder can be moved.
 """
 
-import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from tilmach.errors import InputError
+from tilmach.base.owned_folder import read_record
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
@@ -138,11 +137,4 @@ class StudySummary(BaseModel):
 
     @classmethod
     def read(cls, folder: Path | str) -> Self:
-        path = Path(folder, SUMMARY_FILE)
-        try:
-            stored = json.loads(path.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder} was written by a newer Tilmach; upgrade to open it.")
-            return cls.model_validate(stored)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise InputError(f"{path} is missing or is not a study's summary; rerun the study to write it.") from None
+        return read_record(cls, Path(folder, SUMMARY_FILE))

@@ -26,6 +26,7 @@ from tilmach.studies.memory import measure_peak
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.queue import Queue, Task
 from tilmach.text.lines import read_lines
+from tilmach.training.claim import resumed
 from tilmach.training.feeds import open_feeds
 from tilmach.training.recipe import MONO_SETTINGS, Recipe
 from tilmach.training.starting_point import starting_point
@@ -89,7 +90,7 @@ class Actions:
                 raise TilmachError(f"{own} is not the study's test set; the data changed while the study ran.")
 
     def _reverse(self, task: Task, product: Path) -> Facts:
-        train_reverse(self._recipe(task), self._record.sets, product.parent)
+        train_reverse(resumed(self._recipe(task), RunFolder(product.parent)), self._record.sets, product.parent)
         return {"dev_chrf": RunFolder(product.parent).read_weights()[1]["chrf"]}
 
     def _backtranslate(self, task: Task, product: Path) -> Facts:

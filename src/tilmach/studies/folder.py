@@ -1,6 +1,5 @@
 """A study's folder, and making sure that it is free or already holds that very study."""
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,13 +7,15 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from tilmach.errors import InputError
-from tilmach.files import LEFTOVER, atomic_path, lock, remove_leftovers, write_json, writing
+from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record
+from tilmach.files import atomic_path, remove_leftovers, write_json
 from tilmach.report.results import FORMAT_VERSION, Kind, TestSet
 from tilmach.studies.plan import Settings
 from tilmach.text.lines import tidy
 
-_RECORD, _LOCK = "study.json", ".lock"
+
+def owned(folder: Path) -> OwnedFolder:
+    return OwnedFolder(folder / "study.json", "study")
 
 
 class Record(BaseModel):
@@ -34,49 +35,35 @@ class Record(BaseModel):
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        try:
-            stored = json.loads((folder / _RECORD).read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{folder} was written by a newer Tilmach; upgrade to open it.")
-            return cls.model_validate(stored)
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{folder / _RECORD} is damaged; restore it from a copy.") from None
+        return read_record(cls, owned(folder).record)
 
     def earlier_in(self, folder: Path) -> Self | None:
-        """This study's record from an earlier start. A folder that holds anything else is refused."""
-        check_free(folder)
-        if not (folder / _RECORD).exists():
+        """This study's record from an earlier start. Another study is refused."""
+        if not owned(folder).record.exists():
             return None
         stored = self.read(folder)
-        differences = [f"it is a {stored.kind} study"] * (stored.kind != self.kind)
-        for name in sorted(stored.fingerprints.keys() | self.fingerprints.keys()):
-            differences += [f"its {name} differs"] * (stored.fingerprints.get(name) != self.fingerprints.get(name))
-        for name in sorted(stored.identity.keys() & self.identity.keys()):
-            before, now = stored.identity[name], self.identity[name]
-            words = f"its [{name}] differs" if isinstance(now, dict) else f"its {name} is {before}, not {now}"
-            differences += [words] * (before != now)
-        if differences:
-            raise InputError(f"{folder} holds a different study ({differences[0]}); name another folder with -o.")
+        inputs = dict.fromkeys([*stored.fingerprints, *self.fingerprints])
+        before, now = ({"kind": each.kind, **inputs, **each.fingerprints, **each.identity} for each in (stored, self))
+        owned(folder).refuse_if(first_difference(before, now))
         return stored
 
 
-def check_free(folder: Path) -> None:
-    if (folder / _RECORD).exists() or not folder.exists():
-        return
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a new or empty folder with -o.")
-    if any(file.name != _LOCK and not LEFTOVER.fullmatch(file.name) for file in folder.iterdir()):
-        raise InputError(f"{folder} already holds other files; name a new or empty folder with -o.")
+def settings_begun_with(folder: Path) -> Settings:
+    """Those that the arms share, or none if there is no study yet."""
+    if not owned(folder).record.exists():
+        return {}
+    record = Record.read(folder)
+    # The identity spells out every default, and for an adapter's part that would read as "leave it out".
+    return record.identity | {"model": record.settings["model"], "adapters": record.settings.get("adapters", {})}
 
 
 @contextmanager
 def hold(folder: Path, record: Record) -> Iterator[None]:
-    refusal = f"Another process is running the study in {folder}; wait, or name another folder."
-    with lock(folder / _LOCK, refusal), writing(folder):
+    with owned(folder).held():
         record.earlier_in(folder)
-        for name in ("", "texts", "queue", "translations"):  # Runs and back-translations clear away their own.
+        for name in ("texts", "queue", "translations"):  # Runs and back-translations clear away their own.
             remove_leftovers(folder / name)
-        write_json(folder / _RECORD, record.model_dump(mode="json"))
+        write_json(owned(folder).record, record.model_dump(mode="json"))
         yield
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import xxhash
 
 from tilmach.backtranslation.models import load_between
 from tilmach.backtranslation.monolingual import Known, open_text, screen
 from tilmach.backtranslation.rounds import known_sets, weights_of
+from tilmach.base.owned_folder import with_unstated
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
@@ -30,9 +31,11 @@ from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.feeds import Feed, Prepared, check_real, one_way, open_feeds, prepare_feeds
-from tilmach.training.recipe import NOT_IDENTITY, Recipe, read_recipe
+from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, read_recipe
 from tilmach.training.starting_point import starting_point
 from tilmach.training.synthetic_settings import BacktranslationSettings
+
+_SHAPE = "size", "vocabulary_size"
 
 
 class Sets(NamedTuple):
@@ -83,11 +86,16 @@ class Ground:
     _second_test: list[Pair] = field(default_factory=list)
 
     @classmethod
-    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, spare: Path) -> "Ground":
+    def open(
+        cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, begun: Settings, spare: Path
+    ) -> Self:
+        """`begun` are the settings of an earlier start, which fill in for those that were not given."""
         shape: Settings = {}
-        if kind == "size" and study.scratch and settings.get("model") != SCRATCH:
-            shape = {name: settings.pop(name) for name in ("size", "vocabulary_size") if name in settings}
+        if kind == "size" and study.scratch and settings.get("model", begun.get("model")) != SCRATCH:
+            shape = {name: each.pop(name) for each in (begun, settings) for name in _SHAPE if name in each}
         recipe = read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {}))
+        note_default_model(recipe := with_unstated(recipe, begun))
+        shape = {name: value for name, value in shape.items() if value != getattr(recipe, name)}
         if recipe.mono and kind != "backtranslation":
             raise InputError(
                 "--mono is for `study backtranslation`; here, give --synthetic the pairs from `tilmach backtranslate`."

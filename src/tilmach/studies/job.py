@@ -16,7 +16,7 @@ from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import Record, check_free, hold, write_lines
+from tilmach.studies.folder import Record, hold, owned, settings_begun_with, write_lines
 from tilmach.studies.ground import Ground, Sets
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
@@ -48,9 +48,9 @@ def study(
     with ExitStack() as held, Workers(folder, own.jobs) as workers:
         with ranks.together(), ranks.alone():
             if first:
-                check_free(folder)
+                owned(folder).check_free()
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                ground = Ground.open(kind, own, sets, shared, spare)
+                ground = Ground.open(kind, own, sets, shared, settings_begun_with(folder), spare)
                 estimator = Estimator(ground, spare)
                 record, plan = _plan(ground, folder, estimator)
                 held.enter_context(hold(folder, record))

@@ -23,7 +23,7 @@ from tilmach.kernels.memory import return_freed_memory
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
-from tilmach.training.claim import check_free, claim
+from tilmach.training.claim import claim
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
@@ -69,7 +69,7 @@ def train_recipe(
         ranks.barrier()
         with ranks.together():
             if ranks.rank() == 0:
-                check_free(run)
+                run.owned.check_free()
                 job = open_job()
                 held.enter_context(claim(run, job.manifest()))
                 if not run.summary_file.exists():

@@ -23,11 +23,12 @@ MIXING_SETTINGS = ("synthetic_ratio", "synthetic_only", "tag_synthetic", "real_w
 NOT_IDENTITY = {
     # How a run is carried out, which may change when it resumes.
     *("device", "precision", "micro_batch_tokens", "recompute", "compile", "checkpoint_seconds", "tensorboard"),
-    # Names, which count by what they stand for: fingerprints and the adapters' whole design.
+    # A model or corpus may be moved or named otherwise, so runs compare its fingerprint, and the adapters' design.
     *("model", "source", "target", "corpora", "adapters", "synthetic"),
-    # What makes synthetic pairs, which count by their own fingerprint.
+    # These make the synthetic pairs, whose fingerprint is compared instead.
     *MONO_SETTINGS,
 }
+"""Settings that are not compared when a command finds an earlier run in its folder."""
 
 
 class ExtraCorpus(BaseModel):
@@ -192,9 +193,12 @@ def read_recipe(settings: Mapping[str, Any], config: str | Path | None = None) -
     recipe = validate(Recipe, given, config)
     if recipe.tensorboard:
         import_extra("tensorboard", "tensorboard")
-    if "model" not in given:
-        log.info("Starting from the default model, %s; --model names another.", recipe.model)
     return recipe
+
+
+def note_default_model(recipe: Recipe) -> None:
+    if "model" not in recipe.model_fields_set:
+        log.info("Starting from the default model, %s; `model` names another.", recipe.model)
 
 
 def _plain(value: Any) -> Any:

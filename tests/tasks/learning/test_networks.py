@@ -8,9 +8,9 @@ import torch
 from task_standins import VOCABULARY, tiny_encoder, toy_examples
 from transformers import XLNetConfig, XLNetForSequenceClassification
 
+from tilmach.hub.encoders import Encoder
 from tilmach.kernels import processor
 from tilmach.model.hardware import Hardware
-from tilmach.tasks.learning.encoders import Encoder
 from tilmach.tasks.learning.heads import head_for, labels_of
 from tilmach.tasks.learning.inputs import Inputs
 from tilmach.tasks.learning.learner import Plan, TaskLearner
@@ -24,7 +24,11 @@ CPU = Hardware(torch.device("cpu"), "float32")
 def prepare(family, kind, folder, **config):
     encoder, examples = Encoder(tiny_encoder(family, folder, initializer_range=0.2, **config)), toy_examples(kind, 6)
     head = head_for(kind, labels_of(kind, examples))
-    return encoder.load(head), head, list(head.windows(Cutter(encoder.tokenizer, 32, "en"), examples))
+    return (
+        encoder.load(head.architecture, head.labels),
+        head,
+        list(head.windows(Cutter(encoder.tokenizer, 32, "en"), examples)),
+    )
 
 
 def learner_of(network, head, windows):

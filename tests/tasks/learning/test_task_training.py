@@ -226,6 +226,10 @@ def test_a_finished_run_is_reused_and_another_refused(encoder, tmp_path, monkeyp
     task, settings = toy_task("hate"), {"model": encoder, "output": tmp_path, "epochs": 1, **EXACT}
     first, calls = train_task("hate", task, **settings), stop_at(monkeypatch, 0)
     assert train_task("hate", task, **settings) == first and not calls
+    card = read_card(tmp_path)
+    del card.identity["warmup"]  # As a release that lacked the setting would have written it.
+    card.write(tmp_path)
+    assert train_task("hate", task, output=tmp_path, **EXACT) == first and not calls
     with pytest.raises(InputError, match="its epochs is 1, not 2"):
         train_task("hate", task, **settings | {"epochs": 2})
     with pytest.raises(InputError, match="another data set"):
@@ -239,7 +243,7 @@ def test_a_finished_search_does_not_answer_for_other_trials(encoder, tmp_path):
         train_task("hate", task, **settings)
     with pytest.raises(InputError, match="a search over other settings"):
         train_task("hate", task, trials=2, batch_size=16, **settings)
-    assert train_task("hate", task, trials=2, **settings) == first
+    assert train_task("hate", task, trials=2, output=tmp_path, **EXACT) == first
 
 
 def test_an_encoder_that_lacks_a_weight_is_refused(encoder, tmp_path):

@@ -1,17 +1,12 @@
 """BERTScore (Zhang et al., 2020): the F1 of matching each token with the most similar one on the other side."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoTokenizer
-from transformers.utils import logging
 
 from tilmach.errors import InputError, ModelError
+from tilmach.hub.encoders import Encoder, unpadded_batches
 from tilmach.metrics.learned.scorer import Scorer
 
 DEFAULT_MODEL = "google-bert/bert-base-multilingual-cased"
@@ -27,33 +22,16 @@ class BertScore(Scorer):
         name, at, given = choice.rpartition("@")
         if not (at and given.isdecimal()):
             name, given = choice, ""
-        super().__init__(name or DEFAULT_MODEL)
-        source = str(self.config_file.parent) if self._revision is None else self.name
-        options: dict[str, Any] = {"revision": self._revision, "trust_remote_code": False}
-        try:
-            with _quietly():
-                config = AutoConfig.from_pretrained(source, **options)
-                depth = config.num_hidden_layers
-                layer = int(given or _LAYERS.get(Path(self.name).name) or max(1, round(0.75 * depth)))
-                if not 1 <= layer <= depth:
-                    raise ModelError(f"{self.name} has no layer {layer}; choose one from 1 to {depth}.")
-                self._tokenizer = AutoTokenizer.from_pretrained(source, **options)
-                self._around = self._tokenizer("")["input_ids"]
-                if config.is_encoder_decoder or len(self._around) != 2:
-                    raise ModelError(f"{self.name} is not an encoder like BERT; use one such as {DEFAULT_MODEL}.")
-                config.num_hidden_layers = layer
-                model, loading = AutoModel.from_pretrained(
-                    source, config=config, dtype=torch.float32, output_loading_info=True, **options
-                )
-        except (OSError, ValueError, RuntimeError, AttributeError, SafetensorError) as error:
-            raise ModelError(
-                f"{self.name} cannot be loaded as an encoder; check its files and your connection."
-            ) from error
-        # transformers fills in what is missing with random weights, or with a tokenizer that knows no words.
-        lacks_weights = any(not key.startswith("pooler.") for key in loading["missing_keys"])
-        if lacks_weights or len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
-            raise ModelError(f"{self.name} lacks some of its weights or its tokenizer; use a complete copy.")
-        self.model, self.unknown_id = model.eval().requires_grad_(False), self._tokenizer.unk_token_id
+        encoder = Encoder(name := name or DEFAULT_MODEL)
+        super().__init__(name, encoder.revision)
+        config, self._tokenizer, self._around = encoder.config, encoder.tokenizer, encoder.tokenizer("")["input_ids"]
+        if len(self._around) != 2:
+            raise ModelError(f"{name} is not an encoder like BERT; use one such as {DEFAULT_MODEL}.")
+        depth = config.num_hidden_layers
+        layer = int(given or _LAYERS.get(Path(name).name) or max(1, round(0.75 * depth)))
+        if not 1 <= layer <= depth:
+            raise ModelError(f"{name} has no layer {layer}; choose one from 1 to {depth}.")
+        self.model, self.unknown_id = encoder.load(layers=layer).eval(), self._tokenizer.unk_token_id
         self.signature += f"|layer:{layer}|idf:no|rescaled:no"
         self._is_roberta = config.model_type == "roberta"
         # RoBERTa and XLM-R keep their first two positions for padding.
@@ -94,21 +72,10 @@ class BertScore(Scorer):
         ]
         start, end = self._around
         states: dict[int, Tensor] = {}
-        for numbers, ids in self.batches([[start, *window, end] for _, window in windows]):
+        for numbers, ids in unpadded_batches([[start, *window, end] for _, window in windows], self.model):
             units = torch.nn.functional.normalize(self.model(input_ids=ids).last_hidden_state, dim=-1)
             states.update(zip(numbers, units.cpu(), strict=True))
         vectors: dict[tuple[int, ...], Tensor] = {}
         for number, (text, _) in enumerate(windows):
             vectors[text] = torch.cat([vectors[text][:-1], states[number][1:]]) if text in vectors else states[number]
         return vectors
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """transformers would list every weight of the layers that are left out."""
-    level = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)

@@ -1,6 +1,5 @@
 """BLEURT-20 (Pu et al., 2021), from the checkpoints that `bleurt-pytorch` converted, on transformers' BERT blocks."""
 
-import json
 import pickle
 from typing import Any
 
@@ -12,7 +11,9 @@ from torch import Tensor, nn
 from transformers.models.bert.configuration_bert import BertConfig
 from transformers.models.bert.modeling_bert import BertEncoder, BertPooler
 
+from tilmach.checkpoints.store import CONFIG, Store
 from tilmach.errors import ModelError
+from tilmach.hub.encoders import unpadded_batches
 from tilmach.metrics.learned.scorer import Scorer
 from tilmach.progress import log
 
@@ -56,13 +57,13 @@ class Bleurt(Scorer):
     metric = "bleurt"
 
     def __init__(self, name: str) -> None:
-        super().__init__(name or DEFAULT_MODEL)
+        store = Store(name := name or DEFAULT_MODEL)
+        super().__init__(name, store.revision)
+        if (settings := store.read_json(CONFIG)).get("model_type") != "bleurt":
+            raise ModelError(f"{name} is not a BLEURT-20 checkpoint; use one such as {DEFAULT_MODEL}.")
+        pieces, file = store.require(["spm.model", "model.safetensors"], ["spm.model", "pytorch_model.bin"])
         try:
-            settings = json.loads(self.config_file.read_bytes())
-            if settings.get("model_type") != "bleurt":
-                raise ModelError(f"{self.name} is not a BLEURT-20 checkpoint; use one such as {DEFAULT_MODEL}.")
-            self._pieces = SentencePieceProcessor(str(self.find("spm.model")))
-            file = self.find("model.safetensors", "pytorch_model.bin")
+            self._pieces = SentencePieceProcessor(str(pieces))
             stored = torch.load(file, "cpu", weights_only=True) if file.suffix == ".bin" else load_file(file)
             with torch.device("meta"):
                 network = _Network(settings)
@@ -92,7 +93,7 @@ class Bleurt(Scorer):
         if cut:
             log.warning("Pairs whose ends go unread, since BLEURT takes %d tokens: %d.", self._room, cut)
         scores = torch.empty(len(rows))
-        for numbers, ids in self.batches(rows):
+        for numbers, ids in unpadded_batches(rows, self.model):
             scores[numbers] = self.model(ids, ids.new_tensor([first_lengths[n] for n in numbers])).cpu()
         return scores.tolist()
 

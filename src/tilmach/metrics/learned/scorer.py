@@ -1,13 +1,10 @@
-"""What the learned metrics share: finding a model's files, batching, and scoring each distinct pair once."""
+"""What the learned metrics share: scoring each distinct pair once, with a model that can read it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
-from huggingface_hub import hf_hub_download
 
 from tilmach.errors import ModelError
 from tilmach.progress import log, progress_bar
@@ -15,7 +12,7 @@ from tilmach.progress import log, progress_bar
 Pair = tuple[str, str]
 """A translation and its reference."""
 
-_PAIRS_AT_ONCE, _BATCH_TOKENS = 256, 4096
+_PAIRS_AT_ONCE = 256
 _UNKNOWN_SHARE_TO_NOTE, _UNKNOWN_SHARE_TO_REFUSE, _FEWEST_UNKNOWN = 0.02, 0.25, 10
 
 
@@ -24,15 +21,10 @@ class Scorer(ABC):
     model: torch.nn.Module
     unknown_id: int | None
 
-    def __init__(self, name: str) -> None:
-        self.name, self._folder, self._revision = name, Path(name).expanduser(), None
+    def __init__(self, name: str, revision: str | None) -> None:
+        self.name, self.signature = name, f"model:{name}" + (f"|revision:{revision[:8]}" if revision else "")
         self._known: dict[Pair, float] = {}
         self._checked: set[str] = set()
-        self.config_file = self.find("config.json")
-        if not self._folder.is_dir():
-            # The hub's cache keeps a folder per commit, so every later file comes from the same one.
-            self._revision = self.config_file.parent.name
-        self.signature = f"model:{name}" + (f"|revision:{self._revision[:8]}" if self._revision else "")
 
     @abstractmethod
     def encode(self, texts: list[str]) -> list[list[int]]:
@@ -40,20 +32,6 @@ class Scorer(ABC):
 
     @abstractmethod
     def score_tokens(self, hypotheses: list[list[int]], references: list[list[int]]) -> list[float]: ...
-
-    def find(self, *choices: str) -> Path:
-        """The first of these files that the model has."""
-        for choice in choices:
-            if (self._folder / choice).is_file():
-                return self._folder / choice
-            if not self._folder.is_dir():
-                with suppress(Exception):  # The hub's HTTP clients share no error type.
-                    return Path(hf_hub_download(self.name, choice, revision=self._revision))
-        fault = "has no" if self._folder.is_dir() else "is not a folder, and Hugging Face did not supply its"
-        raise ModelError(
-            f"{self.name} {fault} {' or '.join(choices)}; "
-            f"check the name and your connection, or name another model with --metric {self.metric}=MODEL."
-        )
 
     def score(self, hypotheses: list[str], references: Sequence[list[str]]) -> list[float]:
         """Each translation's score against the reference that suits it best."""
@@ -89,14 +67,3 @@ class Scorer(ABC):
         if share > _UNKNOWN_SHARE_TO_NOTE:
             log.warning("%s, and takes any two such tokens for the same.", found)
         self._checked |= unseen
-
-    def batches(self, rows: Sequence[list[int]]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """Row numbers with their (rows, length) ids. A batch has one length, so it needs no padding or mask."""
-        by_length: dict[int, list[int]] = {}
-        for number, row in enumerate(rows):
-            by_length.setdefault(len(row), []).append(number)
-        device = next(self.model.parameters()).device
-        for length, numbers in by_length.items():
-            size = max(1, _BATCH_TOKENS // length)
-            for batch in (numbers[start : start + size] for start in range(0, len(numbers), size)):
-                yield batch, torch.tensor([rows[number] for number in batch], device=device)

@@ -62,9 +62,9 @@ def _spacy_tags(pipeline: Any, pairs: Pairs) -> list[Carried]:
 
 
 def _answerer(name: str, language: Language, device: str) -> Callable[[Pairs], list[Carried]]:
-    from tilmach.tasks.learning.encoders import Encoder
+    from tilmach.hub.encoders import Encoder
     from tilmach.tasks.learning.heads import Answers
-    from tilmach.tasks.learning.model import predict
+    from tilmach.tasks.learning.inference import predict
     from tilmach.tasks.learning.packed_network import hardware_for, network_for
     from tilmach.tasks.learning.windows import Cutter
 
@@ -72,7 +72,7 @@ def _answerer(name: str, language: Language, device: str) -> Callable[[Pairs], l
     if not any("QuestionAnswering" in kind for kind in encoder.config.architectures or ()):
         raise ModelError(f"{name} was not trained to answer questions; name such a model with --labeller.")
     head, cutter = Answers(), Cutter(encoder.tokenizer, encoder.longest(_ANSWER_WINDOW), language.code)
-    network = network_for(encoder.load(head), hardware_for(encoder.config, device, "auto"))
+    network = network_for(encoder.load(head.architecture, head.labels), hardware_for(encoder.config, device, "auto"))
 
     def answer(pairs: Pairs) -> list[Carried]:
         # A model that was trained on SQuAD 1 answers anything, so unanswerable questions are not asked.

@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tilmach.base.owned_folder import OwnedFolder
 from tilmach.errors import InputError, LanguageError, ModelError
 from tilmach.files import write_json
+from tilmach.hub.encoders import Encoder
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
@@ -17,8 +19,7 @@ from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Kind
 from tilmach.tasks.learning.bridge import Bridge
-from tilmach.tasks.learning.card import TaskSummary, check_output
-from tilmach.tasks.learning.encoders import Encoder
+from tilmach.tasks.learning.card import CARD, TaskSummary, encoder_of, resumed
 from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.preparing import prepare, settings_from
 from tilmach.tasks.learning.scores import Tally, headline, tally
@@ -71,7 +72,10 @@ def compare_task(
     # The report's files lie beside the comparisons' folders.
     if name is not None and not re.fullmatch(r"(?i)\w[\w.-]{0,99}(?<!\.html|\.json)(?<!\.md)", name):
         raise InputError(f"--name {name!r} cannot name a folder; use letters, digits and hyphens.")
-    check_output(root, MARKER)
+    OwnedFolder(root / MARKER).check_free()
+    folder = root / (name or f"{language.tag}-{kind}")
+    for card in sorted(folder.glob(f"*/{CARD}")):
+        chosen = resumed(chosen, card.parent)
     task = prepare(kind, data, {"dev": dev, "test": test}, options, source, chosen)
 
     given = {"native": native, "translated": translated, "multilingual": multilingual}
@@ -84,7 +88,7 @@ def compare_task(
     for arm, model in given.items():
         if model == NONE:
             left_out[arm] = "It was not asked for."
-        elif not (model := model or defaults[arm]):
+        elif not (model := model or encoder_of(folder / arm) or defaults[arm]):
             left_out[arm] = f"No encoder is known for {language.name}; name one with --native."
         elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
             encoders[arm] = encoder
@@ -100,7 +104,7 @@ def compare_task(
         log.warning("%s", reason)
 
     write_json(root / MARKER, {"format_version": FORMAT_VERSION})
-    folder, tested = root / (name or f"{language.tag}-{kind}"), {}
+    tested = {}
     for arm, encoder in encoders.items():
         log.info("The %s arm, with %s.", arm, encoder.name)
         own, file = bridge if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"

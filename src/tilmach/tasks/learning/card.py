@@ -1,6 +1,5 @@
 """A task model's folder: a stock Hugging Face model, and one small file that says what it is for."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tilmach.checkpoints.run_folder import RunFolder
+from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record, with_unstated
 from tilmach.errors import InputError, ModelError
 from tilmach.files import write_json
 from tilmach.tasks.examples import Kind
-from tilmach.training.claim import check_free, locked
+from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
 FORMAT_VERSION = 1
 CARD = "tilmach_task.json"
@@ -78,6 +77,8 @@ class Card(BaseModel):
     max_tokens: int
     identity: dict[str, Any]
     """All that the weights depend on, by which a repeated command knows its own run."""
+    encoder: str | None = None
+    """Its name, for resuming before there is a summary."""
     labels: list[str] = []
     longest_answer: int = 0
     may_abstain: bool = False
@@ -92,35 +93,38 @@ class Card(BaseModel):
 def read_card(folder: Path) -> Card:
     if not (file := folder / CARD).is_file():
         raise ModelError(f"{folder} is not a task model; name a folder that `tilmach task train` wrote.")
-    try:
-        stored = json.loads(file.read_bytes())
-        if stored["format_version"] > FORMAT_VERSION:
-            raise ModelError(f"{folder} was written by a newer Tilmach; upgrade to open it.")
-        return Card.model_validate(stored)
-    except (ValueError, KeyError, TypeError):
-        raise ModelError(f"{file} is damaged; restore it from a copy.") from None
+    return read_record(Card, file, ModelError)
 
 
-def check_output(folder: Path, marker: str = CARD) -> RunFolder:
-    """Refuse a folder that holds other things than ours, which the file `marker` tells."""
-    run = RunFolder(folder)
-    run.manifest_file = folder / marker
-    check_free(run)
-    return run
+def begun_in(folder: Path) -> Card | None:
+    """The card of an earlier start that got as far as learning something."""
+    card = read_card(folder) if (folder / CARD).exists() else None
+    return card if card and (card.trials or any((folder / WORK).glob("*/*.safetensors"))) else None
+
+
+def resumed(settings: TaskSettings, folder: Path) -> TaskSettings:
+    """With the earlier start's values for whatever the user did not state. What it searched over stays open."""
+    if not (card := begun_in(folder)):
+        return settings
+    taken = with_unstated(settings, card.identity | ({"beam": card.route.beam} if card.route else {}))
+    still_open = set(card.identity.get("searched", SEARCHED)) - settings.model_fields_set
+    return TaskSettings.model_construct(taken.model_fields_set.union(SEARCHED) - still_open, **dict(taken))
+
+
+def encoder_of(folder: Path) -> str | None:
+    card = begun_in(folder)
+    return None if not card else card.summary.encoder if card.summary else card.encoder
 
 
 @contextmanager
 def claim(folder: Path, wanted: Card, advice: str) -> Iterator[Card]:
     """Hold the folder against other processes, and yield its card: `wanted`, or that of the same run from before."""
-    is_new = not folder.exists()
-    with locked(run := check_output(folder)):
-        card = read_card(folder) if run.exists() else wanted
-        has_learned = card.trials or any((folder / WORK).glob("*/*.safetensors"))
-        for key, value in wanted.identity.items():
-            if (before := card.identity.get(key)) != value and has_learned:
-                cause = f"another {key}" if isinstance(value, str | list) else f"its {key} is {before}, not {value}"
-                raise InputError(f"{folder} holds a different run ({cause}); {advice}.")
-            card = card if before == value else wanted
+    is_new, owned = not folder.exists(), OwnedFolder(folder / CARD, advice=advice)
+    with owned.held():
+        card = read_card(folder) if owned.record.exists() else wanted
+        if difference := first_difference(card.identity, wanted.identity):
+            owned.refuse_if(difference if begun_in(folder) else None)
+            card = wanted
         card.write(folder)
         try:
             yield card

@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tilmach.checkpoints.run_folder import read_tensors, write_tensors
-from tilmach.errors import TilmachError
-from tilmach.progress import log
 from tilmach.tasks.learning.heads import Head
+from tilmach.tasks.learning.inference import within_memory
 from tilmach.tasks.learning.inputs import Inputs, passes
 from tilmach.tasks.learning.network import Network
 from tilmach.tasks.learning.settings import TaskSettings
 from tilmach.tasks.learning.windows import Window
 from tilmach.training.defaults import Chosen
-from tilmach.training.learner import is_out_of_memory
 from tilmach.training.loop import BaseLoop
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.schedule import Progress
@@ -58,20 +56,6 @@ class Epochs:
 @lru_cache(maxsize=1)
 def _order(size: int, seed: int, epoch: int) -> NDArray[np.int64]:
     return np.random.default_rng([seed, epoch]).permutation(size)
-
-
-def within_memory(network: Network, windows: Sequence[Window], work: Callable[[], _Result]) -> _Result:
-    """Do `work` on these windows, and again with smaller passes each time that memory runs out."""
-    while True:
-        try:
-            return work()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-        if network.pass_tokens <= max(len(window.tokens) for window in windows):
-            raise TilmachError("Even one text does not fit in memory; lower --max-tokens or use a smaller encoder.")
-        network.pass_tokens //= 2
-        log.warning("Out of memory; continuing with %s tokens a pass.", f"{network.pass_tokens:,}")
 
 
 class TaskLearner:

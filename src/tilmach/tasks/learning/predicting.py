@@ -23,7 +23,8 @@ from tilmach.tasks.data.social import clean_social
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, Span, entities, is_labelled, split_words, word_offsets
 from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, Card, read_card
-from tilmach.tasks.learning.model import EXAMPLES_AT_ONCE, NO_LANGUAGE, TaskModel
+from tilmach.tasks.learning.inference import EXAMPLES_AT_ONCE
+from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
 from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.scores import tally
 from tilmach.tasks.projection.projector import Projector

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
 from tilmach.tasks.learning.card import Trial
-from tilmach.tasks.learning.settings import TaskSettings
+from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
-SEARCHED = ("learning_rate", "batch_size", "epochs", "weight_decay")
 # Optuna's default of ten would leave a usual search with no guided trial at all.
 _RANDOM_TRIALS = 4
 

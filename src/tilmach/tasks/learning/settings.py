@@ -17,6 +17,7 @@ NATIVE_ENCODERS = {
     "zh": "google-bert/bert-base-chinese",
 }
 
+SEARCHED = ("learning_rate", "batch_size", "epochs", "weight_decay")
 NOT_IDENTITY = {"trials", "beam", "device", "precision", "checkpoint_seconds"}
 """What may change when a run resumes. The beam counts as part of the translator."""
 

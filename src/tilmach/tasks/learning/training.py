@@ -12,8 +12,10 @@ from typing import Any
 
 import torch
 
+from tilmach.base.owned_folder import OwnedFolder
 from tilmach.errors import CorpusError, InputError
 from tilmach.files import atomic_path, has_lines
+from tilmach.hub.encoders import Encoder
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
 from tilmach.tasks.data.finding import Data
@@ -22,17 +24,17 @@ from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Example, Kind
 from tilmach.tasks.learning.baselines import best_baseline
 from tilmach.tasks.learning.bridge import Bridge
-from tilmach.tasks.learning.card import WORK, Baseline, Card, TaskSummary, Trial, check_output, claim
-from tilmach.tasks.learning.encoders import Encoder
+from tilmach.tasks.learning.card import CARD, WORK, Baseline, Card, TaskSummary, Trial, claim, encoder_of, resumed
 from tilmach.tasks.learning.heads import Answers, Classes, Head, class_weights, head_for, labels_of
+from tilmach.tasks.learning.inference import predict
 from tilmach.tasks.learning.learner import tune
-from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel, predict
+from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
 from tilmach.tasks.learning.packed_network import hardware_for, network_for
 from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.preparing import check_learnable, prepare, settings_from
 from tilmach.tasks.learning.scores import headline, tally
-from tilmach.tasks.learning.search import SEARCHED, next_settings, open_settings
-from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS, NOT_IDENTITY, TaskSettings
+from tilmach.tasks.learning.search import next_settings, open_settings
+from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS, NOT_IDENTITY, SEARCHED, TaskSettings
 from tilmach.tasks.learning.windows import Cutter, Window
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
@@ -68,7 +70,8 @@ def train_task(
         raise InputError("To train on a translation, name the data's language with --from and the model's with --to.")
     if len(languages) == 2 and languages[0].tag == languages[1].tag:
         raise InputError(f"--from and --to are both {languages[0].name}; leave out --to to train without translating.")
-    check_output(folder)
+    OwnedFolder(folder / CARD).check_free()
+    chosen, model = resumed(chosen, folder), model or encoder_of(folder)
     task = prepare(kind, data, {"dev": dev, "test": test}, options, source, chosen)
     if model is None:
         model = NATIVE_ENCODERS.get(languages[-1].code if languages else "", MULTILINGUAL_ENCODER)
@@ -90,7 +93,7 @@ class Job:
     folder: Path
     predictions_file: Path | None = None
     """Where to keep what the model says about each test example."""
-    if_taken: str = "name another folder with -o"
+    if_taken: str = OwnedFolder.advice
 
     def __post_init__(self) -> None:
         self._hardware = hardware_for(self.encoder.config, self.settings.device, self.settings.precision)
@@ -100,7 +103,7 @@ class Job:
         with claim(self.folder, wanted := self._card(), self.if_taken) as card:
             self._check_search(card)
             # The same translator may be in a new place, and cleaning may have left the data as it was.
-            card.route, card.social = wanted.route, wanted.social
+            card.route, card.social, card.encoder = wanted.route, wanted.social, wanted.encoder
             tested = not self.predictions_file or has_lines(self.predictions_file, len(self.task.splits["test"]))
             if card.summary and len(card.trials) >= self.settings.trials and tested:
                 log.info("%s already holds this model, finished.", self.folder)
@@ -141,6 +144,7 @@ class Job:
             social=self.social,
             max_tokens=self.encoder.longest(self.settings.max_tokens),
             identity=identity,
+            encoder=self.encoder.name,
         )
 
     @contextmanager
@@ -231,7 +235,10 @@ class Job:
         folder: Path,
     ) -> Trial:
         torch.manual_seed(settings.seed)
-        network, language = network_for(self.encoder.load(head), self._hardware), _code(card.language)
+        network, language = (
+            network_for(self.encoder.load(head.architecture, head.labels), self._hardware),
+            _code(card.language),
+        )
 
         def dev_score() -> float:
             return tally(card.kind, dev, predict(network, head, cutter, dev), language).score

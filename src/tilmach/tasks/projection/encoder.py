@@ -8,11 +8,9 @@ import numpy as np
 import regex
 import torch
 from numpy.typing import NDArray
-from transformers import AutoModel
 
 from tilmach.errors import ModelError
-from tilmach.progress import log
-from tilmach.tasks.learning.encoders import Encoder
+from tilmach.hub.encoders import Encoder
 from tilmach.tasks.learning.packed_network import hardware_for
 
 Floats = NDArray[np.float32]
@@ -59,8 +57,7 @@ class TokenEncoder(Encoder):
         self._hardware = hardware_for(config, device, "auto")
         is_labse = config.vocab_size == _LABSE_WORDS  # under whatever name its folder has
         depth = config.num_hidden_layers
-        config.num_hidden_layers = min(_LABSE_LAYERS, depth) if is_labse else round(_SHARE_OF_LAYERS * depth)
-        self._model = self._load_layers()
+        self._model = self._placed(min(_LABSE_LAYERS, depth) if is_labse else round(_SHARE_OF_LAYERS * depth))
         # What the tokenizer puts around a text, such as [CLS] and [SEP].
         framed = tokenizer("a", return_special_tokens_mask=True)
         inside = np.flatnonzero(np.array(framed["special_tokens_mask"]) == 0)
@@ -88,20 +85,8 @@ class TokenEncoder(Encoder):
             done += len(batch)
         return encoded
 
-    def _load_layers(self) -> torch.nn.Module:
-        if self.revision and not any(map(self._store.has, ("model.safetensors", "pytorch_model.bin"))):
-            log.info("Downloading %s, to align words with.", self.name)
-        with self._explaining():
-            model, loading = AutoModel.from_pretrained(
-                self.name,
-                config=self.config,
-                revision=self.revision,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
-        if any(not key.startswith("pooler.") for key in loading["missing_keys"]):
-            raise ModelError(f"{self.name} lacks some of its weights; use a complete copy of the model.")
+    def _placed(self, layers: int) -> torch.nn.Module:
+        model = self.load(layers=layers)
         # The table of words stays as it is on disk, so only the rows in use are ever read: LaBSE's is 1.5 GB.
         for module in model.modules():
             if isinstance(module, torch.nn.Linear):

@@ -1,6 +1,6 @@
-"""Loading any Hugging Face encoder with a task's head, and saving it as a stock model."""
+"""The one loader of Hugging Face encoders: for task models, word alignment, BERTScore and the semantic filter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,10 @@ from safetensors import SafetensorError
 from tilmach.checkpoints.quiet import quiet
 from tilmach.checkpoints.store import CONFIG, Store, file_digest
 from tilmach.errors import ModelError
-from tilmach.tasks.learning.heads import Head
 
 _WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"
 _NO_STATED_LIMIT = 1 << 20
+_BATCH_TOKENS = 4096
 
 
 class Encoder:
@@ -34,7 +34,7 @@ class Encoder:
                 self.name, local_files_only=here, **self._options
             )
         if self.config.is_encoder_decoder:
-            raise ModelError(f"{self.name} has a decoder; name an encoder such as BERT or XLM-R for the task.")
+            raise ModelError(f"{self.name} has a decoder; name an encoder such as BERT or XLM-R.")
         # With no files to read, transformers makes a tokenizer that knows its special tokens and nothing else.
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError(f"{self.name} has no tokenizer files; use a complete copy of the model.")
@@ -45,14 +45,11 @@ class Encoder:
     def fingerprint(self) -> str:
         if self.revision:
             return self.revision
-        files = [
-            self._store.folder / CONFIG,
-            *self._store.folder.glob("*.safetensors"),
-            *self._store.folder.glob("*.bin"),
-        ]
+        folder = self._store.folder
+        files = [folder / CONFIG, *folder.glob("*.safetensors"), *folder.glob("*.bin")]
         return xxhash.xxh3_128_hexdigest("".join(map(file_digest, sorted(files))).encode())
 
-    def longest(self, wanted: int) -> int:
+    def longest(self, wanted: int = _NO_STATED_LIMIT) -> int:
         """The most tokens of a window. RoBERTa and its kin keep two of their positions for padding."""
         positions = getattr(self.config, "max_position_embeddings", -1)
         return int(min(wanted, self.tokenizer.model_max_length, positions - 2 if positions > 0 else _NO_STATED_LIMIT))
@@ -60,16 +57,20 @@ class Encoder:
     def own_labels(self) -> list[str]:
         return [str(label) for _, label in sorted(self.config.id2label.items())]
 
-    def load(self, head: Head) -> Any:
-        """The model in float32. A head that it lacks, or has in another size, is drawn from torch's seed."""
-        labels = {
-            "id2label": dict(enumerate(head.labels)),
-            "label2id": {label: number for number, label in enumerate(head.labels)},
-        }
+    def load(self, head: str = "", labels: Sequence[str] = (), layers: int | None = None) -> Any:
+        """The model in float32, or its lowest `layers`.
+
+        `head` ends the name of an `AutoModelFor` class. One that the files lack, or have in another size, is drawn
+        from torch's seed.
+        """
         with self._explaining():
             config = transformers.AutoConfig.from_pretrained(self.name, **self._options)
-            config.update(labels | {"problem_type": None})
-            model, loading = getattr(transformers, f"AutoModelFor{head.architecture}").from_pretrained(
+            if head:
+                numbers = {label: number for number, label in enumerate(labels)}
+                config.update({"id2label": dict(enumerate(labels)), "label2id": numbers, "problem_type": None})
+            if layers:
+                config.num_hidden_layers = layers
+            model, loading = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel").from_pretrained(
                 self.name,
                 config=config,
                 dtype=torch.float32,
@@ -77,9 +78,10 @@ class Encoder:
                 output_loading_info=True,
                 **self._options,
             )
-        # transformers fills in what it cannot find, and a partly random encoder would train without complaint.
+        # transformers fills in what it cannot find, and a partly random encoder would run without complaint.
         drawn = [*loading["missing_keys"], *(name for name, *_ in loading["mismatched_keys"])]
-        if any(name.startswith(f"{model.base_model_prefix}.") and ".pooler" not in name for name in drawn):
+        body = f"{model.base_model_prefix}." if head else ""
+        if any(name.startswith(body) and "pooler." not in name for name in drawn):
             raise ModelError(f"The weights of {self.name} do not fit its {CONFIG}; use a complete copy of the model.")
         return model
 
@@ -93,6 +95,18 @@ class Encoder:
         try:
             with quiet():
                 yield
-        except (OSError, ValueError, KeyError, ImportError, SafetensorError) as error:
+        except (OSError, ValueError, KeyError, ImportError, RuntimeError, SafetensorError) as error:
             cause = " ".join(str(error).strip().partition("\n")[0].split()).partition(". ")[0].rstrip(".")
-            raise ModelError(f"The encoder {self.name} cannot be loaded for this task ({cause}).") from error
+            raise ModelError(f"The encoder {self.name} cannot be loaded ({cause}).") from error
+
+
+def unpadded_batches(rows: Sequence[list[int]], model: torch.nn.Module) -> Iterator[tuple[list[int], torch.Tensor]]:
+    """Row numbers with their (rows, length) ids, on the model's device. A batch has one length, so needs no mask."""
+    by_length: dict[int, list[int]] = {}
+    for number, row in enumerate(rows):
+        by_length.setdefault(len(row), []).append(number)
+    device = next(model.parameters()).device
+    for length, numbers in by_length.items():
+        size = max(1, _BATCH_TOKENS // length)
+        for batch in (numbers[start : start + size] for start in range(0, len(numbers), size)):
+            yield batch, torch.tensor([rows[number] for number in batch], device=device)

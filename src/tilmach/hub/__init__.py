@@ -1,0 +1,1 @@
+"""Models from a folder or the Hugging Face hub."""
