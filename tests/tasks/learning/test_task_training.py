@@ -232,7 +232,7 @@ def test_a_finished_run_is_reused_and_another_refused(encoder, tmp_path, monkeyp
     assert train_task("hate", task, output=tmp_path, **EXACT) == first and not calls
     with pytest.raises(InputError, match="its epochs is 1, not 2"):
         train_task("hate", task, **settings | {"epochs": 2})
-    with pytest.raises(InputError, match="another data set"):
+    with pytest.raises(InputError, match="its data set differs"):
         train_task("hate", replace(task, splits=task.splits | {"train": task.splits["train"][1:]}), **settings)
 
 

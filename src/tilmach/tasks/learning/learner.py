@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from tilmach.training.loop import BaseLoop
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.schedule import Progress
 
-_Result = TypeVar("_Result")
 _CLIP_NORM = 1.0
 _BETAS = 0.9, 0.999
 

@@ -235,13 +235,10 @@ class Job:
         folder: Path,
     ) -> Trial:
         torch.manual_seed(settings.seed)
-        network, language = (
-            network_for(self.encoder.load(head.architecture, head.labels), self._hardware),
-            _code(card.language),
-        )
+        network = network_for(self.encoder.load(head.architecture, head.labels), self._hardware)
 
         def dev_score() -> float:
-            return tally(card.kind, dev, predict(network, head, cutter, dev), language).score
+            return tally(card.kind, dev, predict(network, head, cutter, dev), _code(card.language)).score
 
         score, progress = tune(network, head, windows, settings, folder, dev_score)
         if all(score > trial.dev_score for trial in card.trials):
