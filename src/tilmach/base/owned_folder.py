@@ -83,9 +83,11 @@ def with_unstated(settings: Stored, stored: Mapping[str, Any]) -> Stored:
         with suppress(ValidationError):
             if name in stored:
                 taken[name] = TypeAdapter[Any](field.rebuild_annotation()).validate_python(values[name])
-    if taken := {name: value for name, value in taken.items() if value != getattr(settings, name)}:
-        log.info("Keeping the settings that this job began with: %s.", ", ".join(f"`{name}`" for name in taken))
-    return settings.model_copy(update=taken)
+    if differing := [name for name, value in taken.items() if value != getattr(settings, name)]:
+        log.info("Keeping the settings that this job began with: %s.", ", ".join(f"`{name}`" for name in differing))
+    # An equal table of settings may still state more of them.
+    tables = [name for name, value in taken.items() if isinstance(value, BaseModel)]
+    return settings.model_copy(update={name: taken[name] for name in differing + tables})
 
 
 def _overlaid(below: Any, above: Any) -> Any:
