@@ -113,10 +113,10 @@ def compare(row, options, folder):
     if options.no_peer:
         return
 
-    sizes = (128, 256, 512, 1024) if device == "cuda" else (8, 16, 32) if forced else (32, 64, 128)
+    sizes = (128, 256, 512, 1024, 2048) if device == "cuda" else (8, 16, 32) if forced else (32, 64, 128)
     layouts = [(1, 2, 1), (1, 1, 1)] if single else [(1, 2, sizes[2]), *((2, 1, size) for size in sizes)]
     if device == "cuda" and not single:
-        layouts = [(1, 2, size) for size in sizes] + [(2, 1, size) for size in sizes[1:3]]
+        layouts = [(1, 2, size) for size in sizes] + [(2, 1, size) for size in sizes[1:4]]
     job = {"model": model} if mode == "generate" else {"converted": converted(model, device)}
     layouts = [(1, 2, size) for size in sizes[::2]] if mode == "generate" else layouts
     layouts = [(workers, threads, size) for workers, threads, size in layouts if workers * size <= count]

@@ -112,7 +112,11 @@ def test_a_framed_batch_on_the_kernels_has_the_plain_loss_and_gradients(standin,
     frame = Frame(sentences + 1, sources + 5, targets + 3)
     results = []
     for ops, layer, given in (
-        (GpuOps(DTYPE), GpuOutputLayer(model, DTYPE), frame.unpack(frame.pack(batch, torch.device(DEVICE)), 128)),
+        (
+            GpuOps(DTYPE),
+            GpuOutputLayer(model, DTYPE),
+            frame.unpack(torch.tensor(frame.pack(batch), device=DEVICE), 128),
+        ),
         (Ops(), OutputLayer(model, torch.float32), Batch.of(*texts, DEVICE)),
     ):
         model.zero_grad()

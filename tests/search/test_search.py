@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from copy import deepcopy
 from typing import get_args
 
 import pytest
@@ -9,12 +10,13 @@ from hypothesis import strategies as st
 from tiny import EXACT, INT8, distance, engine, load, needs_kernels, sentences
 
 from tilmach.adapters.settings import Method
+from tilmach.model.hardware import Hardware
 from tilmach.model.output import Candidates
 from tilmach.model.packed import Batch
-from tilmach.search import runtime
+from tilmach.search import runtime, steppers
 from tilmach.search.sampling import sample
 from tilmach.search.settings import Request, SearchSettings
-from tilmach.search.steppers import Capacity, GraphStepper, PlainStepper
+from tilmach.search.steppers import Capacity, GraphStepper, KernelGraphStepper
 
 BOTH = pytest.mark.parametrize("hardware", [EXACT, pytest.param(INT8, marks=needs_kernels)], ids=["exact", "int8"])
 
@@ -36,9 +38,26 @@ def tokens_of(results):
 @pytest.mark.parametrize("method", get_args(Method))
 @pytest.mark.parametrize("family", ["t5", "flan-t5", "mbart-cc25", "nllb", "marian"])
 def test_cached_scores_equal_an_uncached_pass(standin, family, method, hardware):
-    model, direction = load(standin(family), method)
-    requests = requests_for(direction, 3, limit=18)
-    found = engine(model, direction, hardware).search(requests, SearchSettings(beam=3, n_best=3, length_penalty=0))
+    assert error_of_scores(standin(family), method, hardware, 3) < (1e-4 if hardware is EXACT else 0.06)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("has_triton", [True, False], ids=["kernels", "as on a T4"])
+@pytest.mark.parametrize(
+    ("family", "method", "precision"),
+    [("t5", "mam", "bfloat16"), ("nllb", "lora+bottleneck", "float16"), ("marian", "unipelt", "bfloat16")],
+)
+def test_scores_on_a_gpu_equal_an_uncached_pass(standin, monkeypatch, family, method, precision, has_triton):
+    if not has_triton:
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device=None: (7, 5))
+        monkeypatch.setattr(Hardware, "runs_gpu_kernels", False)
+    assert error_of_scores(standin(family), method, Hardware(torch.device("cuda"), precision), 200) < 0.03
+
+
+def error_of_scores(folder, method, hardware, count):
+    model, direction = load(folder, method)
+    requests, how = requests_for(direction, count, limit=18), SearchSettings(beam=3, n_best=3, length_penalty=0)
+    found = engine(deepcopy(model).to(hardware.device), direction, hardware).search(requests, how)
     ours, expected = [], []
     for request, hypotheses in zip(requests, found, strict=True):
         for tokens, score, hit_limit in hypotheses:
@@ -46,7 +65,7 @@ def test_cached_scores_equal_an_uncached_pass(standin, family, method, hardware)
             each = model.logits(batch).log_softmax(1).gather(1, batch.labels[:, None])
             ours.append(score)
             expected.append(each[len(direction.prefix) - 1 :].sum().item())
-    assert distance(torch.tensor(ours), torch.tensor(expected)) < (1e-4 if hardware is EXACT else 0.06)
+    return distance(torch.tensor(ours), torch.tensor(expected))
 
 
 @BOTH
@@ -58,10 +77,16 @@ def test_a_result_does_not_depend_on_neighbours_or_on_room(tuned, hardware, seed
     searcher = engine(model, direction, hardware)
     alone = [searcher.search([request], how)[0] for request in requests]
     cramped = engine(model, direction, hardware)
-    cramped.runtime._capacity = lambda beam, longest, least: Capacity(slots, beam, longest, 2 * least)
-    assert tokens_of(cramped.search(requests, how)) == tokens_of(alone)
-    stepper = cramped.runtime._stepper
-    assert sorted(stepper.beams.free.tolist()) == list(range(stepper.capacity.cells))
+    cramped.runtime._capacity = lambda longest, least: Capacity(slots * max(beam, 2), longest, 2 * least)
+    with cramped.running(how, requests) as search:
+        found = {}
+        while search.unfinished:
+            found |= search.step()
+    assert tokens_of(found[n] for n in range(7)) == tokens_of(alone)
+    free, (cell, used) = [], search.beams.free
+    while cell >= 0 and len(free) <= used:
+        free, cell = [*free, cell], search.beams.next_listed[cell]
+    assert sorted(free) == list(range(used)) and used <= search.stepper.capacity.cells
 
 
 @BOTH
@@ -74,17 +99,47 @@ def test_length_limits_and_bans_hold(tuned, hardware, how):
         assert not set(found.tokens) & {direction.eos, *direction.banned}
 
 
-def test_the_padded_inputs_of_a_graph_change_nothing(tuned, monkeypatch):
-    class Uncaptured(GraphStepper):
-        def step(self, count):
-            return self._run(*map(torch.from_numpy, self.padded_inputs(count)))[:count]
+class Uncaptured:
+    def __class_getitem__(cls, _):
+        return lambda device: cls()
 
+    def run(self, shape, values, work):
+        return work(torch.from_numpy(values))
+
+
+def test_the_spare_rows_of_a_graph_change_nothing(tuned, monkeypatch):
     model, direction = tuned
-    requests, results = requests_for(direction, 5), []
-    for kind in (PlainStepper, Uncaptured):
-        monkeypatch.setattr(runtime, "PlainStepper", kind)
-        results.append(tokens_of(engine(model, direction, EXACT).search(requests, SearchSettings(beam=3))))
-    assert results[0] == results[1]
+    requests, how = requests_for(direction, 5), SearchSettings(beam=3)
+    expected = tokens_of(engine(model, direction).search(requests, how))
+    monkeypatch.setattr(steppers, "Graphs", Uncaptured)
+    monkeypatch.setattr(runtime, "PlainStepper", GraphStepper)
+    assert tokens_of(engine(model, direction).search(requests, how)) == expected
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="Triton's interpreter is off where there is a GPU")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
+def test_the_gpu_kernels_search_as_the_plain_path_does(tuned, monkeypatch):
+    gpu_ops = pytest.importorskip("tilmach.model.gpu_ops", exc_type=ImportError)
+    model, direction = tuned
+    requests, how = [Request(r.source[-4:], 2) for r in requests_for(direction, 2)], SearchSettings(beam=2, n_best=2)
+    expected = engine(model, direction).search(requests, how)
+    monkeypatch.setattr(steppers, "Graphs", Uncaptured)
+    monkeypatch.setattr(steppers, "_graph_size", lambda count, per_doubling=0: count + 1)
+    monkeypatch.setattr(runtime, "PlainStepper", KernelGraphStepper)
+    monkeypatch.setattr(runtime, "MergedOps", gpu_ops.MergedGpuOps)
+    monkeypatch.setattr(runtime, "OutputLayer", gpu_ops.GpuOutputLayer)
+    found = engine(model, direction).search(requests, how)
+    assert tokens_of(found) == tokens_of(expected)
+    assert [h.score for row in found for h in row] == pytest.approx([h.score for row in expected for h in row], 1e-4)
+
+
+def test_searches_of_different_beams_share_one_cache(tuned):
+    model, direction = tuned
+    searcher, requests, used = engine(model, direction), requests_for(direction, 5), set()
+    for how in SearchSettings(beam=1), SearchSettings(beam=4), SearchSettings(beam=2):
+        assert searcher.search(requests, how) == engine(model, direction).search(requests, how)
+        used.add(searcher.runtime._stepper)
+    assert len(used) == 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -14,7 +14,7 @@ from torch import Tensor
 
 def to_device(values: NDArray[np.generic], device: torch.device) -> Tensor:
     """Copy without making the host wait for a GPU's queued work."""
-    tensor = torch.from_numpy(values)
+    tensor = torch.from_numpy(values).contiguous()
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 

@@ -1,7 +1,8 @@
 """The bookkeeping of beam search, for sentences that come and go independently. Greedy search is a beam of one.
 
-A sentence occupies a slot, and each of its beams a line: `slot * beam + n`. The rules are those of
-transformers' `generate` with `early_stopping=True`.
+A sentence occupies a slot, and each of its beams a line: `slot * beam + n`. Each token that is fed gets a cell of
+the KV cache, which points to the cell before it, so a step copies no history. The rules are those of transformers'
+`generate` with `early_stopping=True`.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
+_NONE = -1
 
 
 class Beams(NamedTuple):
@@ -22,30 +24,37 @@ class Beams(NamedTuple):
     earliest_end: Ints
     last_step: Ints
     finished: Ints
-    owned: Ints
-    """(slots, most cells): the cache cells to free when the sentence ends."""
-    owned_count: Ints
+    source_length: Ints
+    first_owned: Ints
+    """The head of the list of cells to free when the sentence ends."""
     # By line.
     scores: Floats
-    history: Ints
-    """(lines, longest + 1): tokens, from the decoder's prefix on."""
-    ancestry: Ints
-    """(lines, longest): the cache cells of an adapter's prefix, then of each of those tokens."""
+    next_token: Ints
+    parent: Ints
+    """The line that this one continues."""
+    last_cell: Ints
     final_scores: Floats
-    final_history: Ints
+    final_token: Ints
+    final_cell: Ints
     final_length: Ints
-    # The free cache cells, as a stack, so that few cells are ever touched.
+    """Without the decoder's prefix."""
+    # By cell.
+    token: Ints
+    previous: Ints
+    next_listed: Ints
+    """The next of a sentence's cells, or of the free ones."""
     free: Ints
-    free_count: Ints
+    """The head of the free list, and the first cell never used. Reusing cells first leaves most memory untouched."""
 
 
 class Rows(NamedTuple):
-    """One decoding step's input: a row for each live beam."""
+    """One decoding step's input, and all that the decoder knows of the search: a row for each live beam."""
 
     tokens: Ints
     positions: Ints
     lengths: Ints
     lines: Ints
+    parents: Ints
     slots: Ints
     cells: Ints
     source_lengths: Ints
@@ -53,8 +62,8 @@ class Rows(NamedTuple):
 
 class Rules(NamedTuple):
     beam: int
-    forced: int
-    """How many tokens the decoder starts from."""
+    forced: Ints
+    """The tokens that the decoder starts from."""
     prefix_cells: int
     end: int
     length_penalty: float
@@ -63,68 +72,77 @@ class Rules(NamedTuple):
     """Beams this far behind the best, in log-probability, are dropped."""
 
 
-def make_beams(slots: int, beam: int, longest: int, cells: int) -> Beams:
-    def ints(*shape: int) -> Ints:
-        return np.zeros(shape, np.int64)
+def make_beams(slots: int, beam: int, cells: int) -> Beams:
+    by_slot, by_line = np.zeros((7, slots), np.int64), np.zeros((6, slots * beam), np.int64)
+    scores, final_scores = np.zeros((2, slots * beam), np.float32)
+    by_cell = np.empty((3, cells), np.int64)
+    return Beams._make([*by_slot, scores, *by_line[:3], final_scores, *by_line[3:], *by_cell, np.array([_NONE, 0])])
 
-    lines = slots * beam
-    return Beams(
-        alive=ints(slots),
-        step=ints(slots),
-        earliest_end=ints(slots),
-        last_step=ints(slots),
-        finished=ints(slots),
-        owned=ints(slots, (beam + 1) * longest),
-        owned_count=ints(slots),
-        scores=np.zeros(lines, np.float32),
-        history=ints(lines, longest + 1),
-        ancestry=ints(lines, longest),
-        final_scores=np.zeros(lines, np.float32),
-        final_history=ints(lines, longest + 1),
-        final_length=ints(lines),
-        free=np.arange(cells - 1, -1, -1),
-        free_count=np.array([cells]),
-    )
+
+@njit(cache=True, inline="always")
+def _take_cell(beams: Beams, slot: int) -> int:
+    cell = int(beams.free[0])
+    if cell == _NONE:
+        cell = beams.free[1]
+        beams.free[1] += 1
+    else:
+        beams.free[0] = beams.next_listed[cell]
+    beams.next_listed[cell], beams.first_owned[slot] = beams.first_owned[slot], cell
+    return cell
 
 
 @njit(cache=True)
-def take_cells(beams: Beams, slot: int, count: int) -> Ints:
-    for _ in range(count):
-        beams.free_count[0] -= 1
-        beams.owned[slot, beams.owned_count[slot]] = beams.free[beams.free_count[0]]
-        beams.owned_count[slot] += 1
-    return beams.owned[slot, beams.owned_count[slot] - count : beams.owned_count[slot]]
+def start(beams: Beams, rules: Rules, sentences: Ints) -> Ints:
+    """Start a sentence for each row of slot, source length, least and most tokens.
+
+    Return their cells end to end: for each, an adapter's prefix for self-attention, its prefix for the source, and
+    the source's tokens.
+    """
+    cells, taken = np.empty(sentences[:, 1].sum() + 2 * rules.prefix_cells * len(sentences), np.int64), 0
+    for n in range(len(sentences)):
+        slot, line, first_step = sentences[n, 0], sentences[n, 0] * rules.beam, len(rules.forced) - 1
+        beams.alive[slot], beams.step[slot], beams.finished[slot], beams.first_owned[slot] = 1, 0, 0, _NONE
+        beams.source_length[slot] = rules.prefix_cells + sentences[n, 1]
+        beams.earliest_end[slot], beams.last_step[slot] = first_step + sentences[n, 2], first_step + sentences[n, 3] - 1
+        beams.scores[line], beams.next_token[line], beams.parent[line] = 0, rules.forced[0], line
+        for _ in range(rules.prefix_cells + beams.source_length[slot]):
+            cells[taken] = _take_cell(beams, slot)
+            taken += 1
+    return cells
 
 
 @njit(cache=True)
-def fill_rows(beams: Beams, rules: Rules, source_lengths: Ints, rows: Rows) -> int:
+def fill_rows(beams: Beams, rules: Rules, rows: Rows) -> int:
     """List the live beams in `rows`, give each a cell for this step, and return their number."""
     row = 0
     for slot in range(len(beams.alive)):
-        step = beams.step[slot]
-        for n, cell in enumerate(take_cells(beams, slot, beams.alive[slot])):
-            line = slot * rules.beam + n
-            beams.ancestry[line, rules.prefix_cells + step] = rows.cells[row] = cell
-            rows.tokens[row], rows.positions[row] = beams.history[line, step], step
-            rows.lengths[row] = rules.prefix_cells + step + 1
-            rows.lines[row], rows.slots[row], rows.source_lengths[row] = line, slot, source_lengths[slot]
+        for line in range(slot * rules.beam, slot * rules.beam + beams.alive[slot]):
+            cell, step = _take_cell(beams, slot), beams.step[slot]
+            beams.token[cell], beams.previous[cell] = beams.next_token[line], beams.last_cell[line]
+            beams.last_cell[line] = rows.cells[row] = cell
+            rows.tokens[row], rows.positions[row] = beams.next_token[line], step
+            rows.lengths[row], rows.source_lengths[row] = rules.prefix_cells + step + 1, beams.source_length[slot]
+            rows.lines[row], rows.parents[row], rows.slots[row] = line, beams.parent[line], slot
             row += 1
     return row
 
 
 @njit(cache=True)
-def _copy(source: Ints, target: Ints, count: int) -> None:
-    # Numba takes seconds to compile a slice assignment.
-    for i in range(count):
-        target[i] = source[i]
+def _trace(beams: Beams, cell: int, token: int, history: Ints) -> None:
+    """Fill `history` from its end with `token`, that of `cell`, and those before."""
+    history[-1] = token
+    for place in range(len(history) - 2, -1, -1):
+        history[place], cell = beams.token[cell], beams.previous[cell]
 
 
 @njit(cache=True)
-def _repeats(history: Ints, length: int, token: int, size: int) -> bool:
-    """Whether `token` would complete a run of `size` tokens that the first `length` already hold."""
+def _repeats(beams: Beams, cell: int, token: int, length: int, size: int) -> bool:
+    """Whether `token`, after the `length` tokens up to `cell`, would complete a run of `size` that they hold."""
+    history = np.empty(length + 1, np.int64)
+    _trace(beams, cell, token, history)
     for last in range(size - 1, length):
-        same = history[last] == token
-        for back in range(1, size):
+        same = True
+        for back in range(size):
             same = same and history[last - back] == history[length - back]
         if same:
             return True
@@ -132,87 +150,87 @@ def _repeats(history: Ints, length: int, token: int, size: int) -> bool:
 
 
 @njit(cache=True)
-def _finish(beams: Beams, rules: Rules, slot: int, parent: int, token: int, score: float) -> None:
-    """Keep the hypothesis if it is among the sentence's best `beam`."""
+def _finish(beams: Beams, rules: Rules, slot: int, cell: int, token: int, score: float) -> None:
+    """Keep the hypothesis if it is among the sentence's best `beam`, which stay in descending order."""
     first, step = slot * rules.beam, beams.step[slot]
     score /= (step + 1.0) ** rules.length_penalty
-    line = first + beams.finished[slot]
-    if beams.finished[slot] < rules.beam:
-        beams.finished[slot] += 1
-    else:
-        line = first
-        for other in range(first, first + rules.beam):
-            line = other if beams.final_scores[other] < beams.final_scores[line] else line
-        if score <= beams.final_scores[line]:
-            return
-    _copy(beams.history[parent], beams.final_history[line], step + 1)
-    beams.final_history[line, step + 1] = token
-    beams.final_scores[line], beams.final_length[line] = score, step + 2
+    if beams.finished[slot] == rules.beam and score <= beams.final_scores[first + rules.beam - 1]:
+        return
+    beams.finished[slot] = min(beams.finished[slot] + 1, rules.beam)
+    line = first + beams.finished[slot] - 1
+    while line > first and beams.final_scores[line - 1] < score:
+        beams.final_scores[line] = beams.final_scores[line - 1]
+        for field in (beams.final_token, beams.final_cell, beams.final_length):
+            field[line] = field[line - 1]
+        line -= 1
+    beams.final_scores[line], beams.final_length[line] = score, step + 2 - len(rules.forced)
+    beams.final_token[line], beams.final_cell[line] = token, cell
 
 
 @njit(cache=True)
-def _extend(beams: Beams, rules: Rules, slot: int, scores: Floats, tokens: Ints, scratch: Ints) -> None:
-    """Choose the sentence's next beams from its rows' candidates, which are in descending order."""
-    first, step, parents = slot * rules.beam, beams.step[slot], beams.alive[slot]
-    taken, before = np.zeros(parents, np.int64), np.empty(parents, np.float32)
-    for n in range(parents):
-        before[n] = beams.scores[first + n]
-        _copy(beams.history[first + n], scratch[0, n], step + 1)
-        _copy(beams.ancestry[first + n], scratch[1, n], rules.prefix_cells + step + 1)
-    floor = -np.inf
-    for line in range(first, first + beams.finished[slot]):
-        floor = max(floor, beams.final_scores[line] * (step + 1.0) ** rules.length_penalty - rules.margin / 2)
-
-    children, ranked = 0, 0
-    next_lines = np.empty((rules.beam, 2), np.int64)
-    while children < rules.beam:
-        parent, score = -1, floor
+def advance(beams: Beams, rules: Rules, rows: Rows, scores: Floats, tokens: Ints) -> Ints:
+    """Take one step, given each row's candidates in descending log-probability. Return the slots that ended."""
+    taken, before = np.empty(rules.beam, np.int64), np.empty(rules.beam, np.float32)
+    ended, count, next_row = np.empty(len(beams.alive), np.int64), 0, 0
+    while next_row < len(scores):
+        row, slot = next_row, rows.slots[next_row]
+        first, step, parents = slot * rules.beam, beams.step[slot], beams.alive[slot]
+        next_row += parents
+        if step + 1 < len(rules.forced):
+            beams.next_token[first], beams.step[slot] = rules.forced[step + 1], step + 1
+            continue
         for n in range(parents):
-            if taken[n] < scores.shape[1] and before[n] + scores[n, taken[n]] > score:
-                parent, score = n, before[n] + scores[n, taken[n]]
-        if parent < 0:
-            break
-        token = tokens[parent, taken[parent]]
-        taken[parent] += 1
-        if token == rules.end and step < beams.earliest_end[slot]:
-            continue
-        if rules.no_repeat_ngram and _repeats(scratch[0, parent], step + 1, token, rules.no_repeat_ngram):
-            continue
-        floor = max(floor, score - rules.margin)
-        if token != rules.end and step < beams.last_step[slot]:
-            next_lines[children, 0], next_lines[children, 1] = parent, token
-            beams.scores[first + children] = score
-            children += 1
-        elif ranked < rules.beam:
-            _finish(beams, rules, slot, first + parent, token, score)
-        ranked += 1
+            taken[n], before[n] = 0, beams.scores[first + n]
+        floor = -np.inf
+        if beams.finished[slot]:
+            floor = beams.final_scores[first] * (step + 1.0) ** rules.length_penalty - rules.margin / 2
 
-    if children == 0 and beams.finished[slot] == 0:
-        _finish(beams, rules, slot, first, rules.end, before[0])  # Every candidate was forbidden.
-    for n in range(children):
-        _copy(scratch[0, next_lines[n, 0]], beams.history[first + n], step + 1)
-        _copy(scratch[1, next_lines[n, 0]], beams.ancestry[first + n], rules.prefix_cells + step + 1)
-        beams.history[first + n, step + 1] = next_lines[n, 1]
-    beams.alive[slot] = 0 if beams.finished[slot] == rules.beam else children
+        children, ranked = 0, 0
+        while children < rules.beam:
+            parent, score = _NONE, floor
+            for n in range(parents):
+                if taken[n] < scores.shape[1] and before[n] + scores[row + n, taken[n]] > score:
+                    parent, score = n, before[n] + scores[row + n, taken[n]]
+            if parent == _NONE:
+                break
+            token, cell = tokens[row + parent, taken[parent]], rows.cells[row + parent]
+            taken[parent] += 1
+            if token == rules.end and step < beams.earliest_end[slot]:
+                continue
+            if rules.no_repeat_ngram and _repeats(beams, cell, token, step + 1, rules.no_repeat_ngram):
+                continue
+            floor = max(floor, score - rules.margin)
+            if token != rules.end and step < beams.last_step[slot]:
+                line = first + children
+                beams.scores[line], beams.next_token[line] = score, token
+                beams.parent[line], beams.last_cell[line] = first + parent, cell
+                children += 1
+            elif ranked < rules.beam:
+                _finish(beams, rules, slot, cell, token, score)
+            ranked += 1
 
-
-@njit(cache=True)
-def advance(beams: Beams, rules: Rules, scores: Floats, tokens: Ints) -> Ints:
-    """Take one step, given each row's candidates and log-probabilities. Return the slots that ended."""
-    scratch = np.empty((2, rules.beam, beams.history.shape[1]), np.int64)
-    ended, count, row = np.empty(len(beams.alive), np.int64), 0, 0
-    for slot in range(len(beams.alive)):
-        rows = beams.alive[slot]
-        if rows == 0:
-            continue
-        if beams.step[slot] + 1 >= rules.forced:
-            _extend(beams, rules, slot, scores[row : row + rows], tokens[row : row + rows], scratch)
-        row += rows
-        beams.step[slot] += 1
+        if children == 0 and beams.finished[slot] == 0:
+            _finish(beams, rules, slot, rows.cells[row], rules.end, before[0])  # Every candidate was forbidden.
+        beams.alive[slot], beams.step[slot] = 0 if beams.finished[slot] == rules.beam else children, step + 1
         if beams.alive[slot] == 0:
-            _copy(beams.owned[slot], beams.free[beams.free_count[0] :], beams.owned_count[slot])
-            beams.free_count[0] += beams.owned_count[slot]
-            beams.owned_count[slot] = 0
             ended[count] = slot
             count += 1
     return ended[:count]
+
+
+@njit(cache=True)
+def collect(beams: Beams, lines: Ints, slots: Ints) -> Ints:
+    """Return the tokens of these lines' finished hypotheses, end to end, and free these slots' cells."""
+    total = 0
+    for line in lines:
+        total += beams.final_length[line]
+    tokens, done = np.empty(total, np.int64), 0
+    for line in lines:
+        _trace(beams, beams.final_cell[line], beams.final_token[line], tokens[done : done + beams.final_length[line]])
+        done += beams.final_length[line]
+    for slot in slots:
+        while beams.first_owned[slot] != _NONE:
+            cell = beams.first_owned[slot]
+            beams.first_owned[slot] = beams.next_listed[cell]
+            beams.next_listed[cell], beams.free[0] = beams.free[0], cell
+    return tokens

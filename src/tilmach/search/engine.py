@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from tilmach.model.output import Candidates
 from tilmach.model.packed import Batch, to_device
-from tilmach.search.beams import Floats, Ints, Rules, advance, fill_rows
+from tilmach.search.beams import Floats, Ints, Rules, advance, collect, fill_rows, make_beams, start
 from tilmach.search.copying import SourceTokens
 from tilmach.search.runtime import Runtime
 from tilmach.search.sampling import draws_for, sample
@@ -67,11 +68,7 @@ class Engine:
     def running(self, settings: SearchSettings, requests: Sequence[Request] = ()) -> Iterator["Search"]:
         """Hold the model for a search that the caller steps to its end. If it starts empty, any sentence may join."""
         with self.runtime.busy, torch.inference_mode():
-            try:
-                yield Search(self, requests, settings)
-            except BaseException:
-                self.runtime.forget_stepper()  # Its slots may be half in use.
-                raise
+            yield Search(self, requests, settings)
 
     @torch.inference_mode()
     def score(self, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
@@ -101,7 +98,7 @@ class Search:
         margin = engine.margin if settings.n_best == 1 and not settings.sample else math.inf
         self.rules = Rules(
             beam,
-            len(self.prefix),
+            np.array(self.prefix, np.int64),
             engine.model.decoder.prefix_length,
             conventions.eos,
             float(settings.length_penalty),
@@ -110,15 +107,17 @@ class Search:
         )
         self.spares = _SPARES_FOR_REPEATS if settings.no_repeat_ngram else 0
         self.unfinished: dict[int, Request] = {}
-        self.results: dict[int, list[list[Hypothesis]]] = {}
+        self.samples: dict[int, list[Hypothesis]] = {}
         self.waiting: list[tuple[int, int]] = []
         self.added, self.draws_each = 0, settings.n_best if settings.sample else 1
         self.add(requests)
         largest = self.unfinished.values() or [Request(range(conventions.max_tokens), conventions.max_tokens)]
         needs = list(map(self._cells_needed, largest))
         wanted = sum(needs) * (self.draws_each if requests else _USUAL_CROWD)
-        self.stepper: Stepper = engine.runtime.stepper(beam, conventions.max_tokens, max(needs), wanted)
-        slots, _, longest, self.unreserved_cells = self.stepper.capacity
+        self.stepper: Stepper = engine.runtime.stepper(conventions.max_tokens, max(needs), wanted)
+        _, longest, self.unreserved_cells = capacity = self.stepper.capacity
+        slots = engine.runtime.slots(capacity, beam)
+        self.beams = make_beams(slots, beam, capacity.cells)
         self.free_slots = list(range(slots))[::-1]
         self.occupants: dict[int, int] = {}
         self.draws = np.zeros((slots, longest if settings.sample else 0), np.float32)
@@ -142,8 +141,8 @@ class Search:
         for number, request in zip(numbers, requests, strict=True):
             assert 0 < len(request.source) <= longest
             limit = max(1, min(request.max_tokens, longest - len(self.prefix) + 1))
-            self.unfinished[number], self.results[number] = request._replace(max_tokens=limit), []
-            self.spares = max(self.spares, 2 * bool(request.min_tokens))
+            self.unfinished[number] = request if limit == request.max_tokens else request._replace(max_tokens=limit)
+        self.spares = max(self.spares, 2 * any(request.min_tokens for request in requests))
         # Popped from the end: the longest go first, so that the last few to finish are short.
         order = sorted(numbers, key=lambda n: len(self.unfinished[n].source))
         self.waiting[:0] = [(n, draw) for n in order for draw in range(self.draws_each)]
@@ -152,46 +151,35 @@ class Search:
 
     def step(self) -> dict[int, list[Hypothesis]]:
         """Give each sentence one more token. Return the hypotheses, best first, of those that ended."""
-        stepper, ended = self.stepper, {}
         while self._admit():
             pass
-        count = fill_rows(stepper.beams, self.rules, stepper.source_lengths, stepper.rows)
-        for slot in advance(stepper.beams, self.rules, *self._candidates(stepper.step(count))):
-            if len(self.results[number := self._collect(int(slot))]) == self.draws_each:
-                found = [hypothesis for draw in self.results.pop(number) for hypothesis in draw]
-                ended[number] = sorted(found, key=lambda hypothesis: -hypothesis.score)[: self.settings.n_best]
-                del self.unfinished[number]
-        return ended
+        beams, rules, rows = self.beams, self.rules, self.stepper.rows
+        states = self.stepper.step(fill_rows(beams, rules, rows))
+        ended = advance(beams, rules, rows, *self._candidates(states))
+        return self._collect(ended.tolist()) if len(ended) else {}
 
     def _admit(self) -> bool:
         """Encode one batch of waiting sentences into free slots, once enough are free to be worth it."""
-        stepper, beams = self.stepper, self.stepper.beams
-        if len(self.free_slots) < min(len(self.waiting), stepper.capacity.slots // 8):
+        if len(self.free_slots) < min(len(self.waiting), len(self.beams.alive) // 8):
             return False
-        slots, sources, tokens = [], [], 0
-        while self.waiting and self.free_slots and tokens < self.engine.runtime.encoder_tokens:
+        sentences, sources, room = [], list[Sequence[int]](), self.engine.runtime.encoder_tokens
+        while self.waiting and self.free_slots:
             number, draw = self.waiting[-1]
-            request = self.unfinished[number]
-            if self._cells_needed(request) > self.unreserved_cells:
+            source, most, least, seed = request = self.unfinished[number]
+            if (needed := self._cells_needed(request)) > self.unreserved_cells or (sources and len(source) > room):
                 break
             self.waiting.pop()
-            self.unreserved_cells -= self._cells_needed(request)
-            slot, length = self.free_slots.pop(), len(request.source)
-            self.occupants[slot] = number
-            line, first_step = slot * self.rules.beam, len(self.prefix) - 1
-            beams.alive[slot], beams.step[slot], beams.finished[slot], beams.scores[line] = 1, 0, 0, 0
-            beams.earliest_end[slot] = first_step + request.min_tokens
-            beams.last_step[slot] = first_step + request.max_tokens - 1
-            beams.history[line, : len(self.prefix)] = self.prefix
+            self.unreserved_cells, room = self.unreserved_cells - needed, room - len(source)
+            self.occupants[slot := self.free_slots.pop()] = number
             if self.settings.sample:
-                self.draws[slot] = draws_for(request.seed, draw, self.draws.shape[1])
+                self.draws[slot] = draws_for(seed, draw, self.draws.shape[1])
             if self.copies:
-                self.copies.admit(slot, request.source)
-            sources.append(request.source)
-            slots.append(slot)
-            tokens += length
+                self.copies.admit(slot, source)
+            sources.append(source)
+            sentences.append((slot, len(source), least, most))
         if sources:
-            stepper.admit(slots, sources)
+            cells = start(self.beams, self.rules, table := np.array(sentences, np.int64))
+            self.stepper.admit(table[:, 0], table[:, 0] * self.rules.beam, sources, cells)
         return bool(sources)
 
     def _candidates(self, states: Tensor) -> tuple[Floats, Ints]:
@@ -227,14 +215,23 @@ class Search:
         found = sample(logits, bans, to_device(self.draws[slots, steps], states.device), self.settings, self.spares)
         return found._replace(columns=tokens.gather(1, found.columns))
 
-    def _collect(self, slot: int) -> int:
-        beams, number, found = self.stepper.beams, self.occupants.pop(slot), []
-        for line in range(slot * self.rules.beam, slot * self.rules.beam + beams.finished[slot]):
-            tokens = beams.final_history[line, len(self.prefix) : beams.final_length[line]].tolist()
-            ended = tokens[-1] == self.rules.end
-            score = float(beams.final_scores[line])
-            found.append(Hypothesis(tokens[:-1] if ended else tokens, score, not ended))
-        self.results[number].append(found)
-        self.unreserved_cells += self._cells_needed(self.unfinished[number])
-        self.free_slots.append(slot)
-        return number
+    def _collect(self, slots: list[int]) -> dict[int, list[Hypothesis]]:
+        beams, beam, ended = self.beams, self.rules.beam, {}
+        counts = beams.finished[slots].clip(max=self.settings.n_best).tolist()
+        lines = np.array([slot * beam + n for slot, count in zip(slots, counts, strict=True) for n in range(count)])
+        tokens, stops = collect(beams, lines, np.array(slots)).tolist(), beams.final_length[lines].cumsum().tolist()
+        hypotheses = (
+            Hypothesis(tokens[first : stop - (has_end := tokens[stop - 1] == self.rules.end)], score, not has_end)
+            for (first, stop), score in zip(pairwise([0, *stops]), beams.final_scores[lines].tolist(), strict=True)
+        )
+        for slot, count in zip(slots, counts, strict=True):
+            number = self.occupants.pop(slot)
+            self.unreserved_cells += self._cells_needed(self.unfinished[number])
+            found = [*self.samples.pop(number, ()), *islice(hypotheses, count)]
+            if len(found) < self.draws_each:
+                self.samples[number] = found
+            else:
+                ended[number] = sorted(found, key=lambda hypothesis: -hypothesis.score)
+                del self.unfinished[number]
+        self.free_slots += slots
+        return ended

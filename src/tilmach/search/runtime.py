@@ -13,6 +13,7 @@ from tilmach.model.ops import MergedOps, Ops
 from tilmach.model.output import Int8OutputLayer, OutputLayer
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.model.weights import Linear
+from tilmach.search.settings import MAX_BEAM
 from tilmach.search.steppers import (
     Capacity,
     GraphStepper,
@@ -25,6 +26,7 @@ from tilmach.search.steppers import (
 
 _HOST_CACHE_BYTES = 4 << 30
 """Only reserved: sentences use a small part of their worst case, and untouched pages cost nothing."""
+_HOST_ROWS = 192
 _GPU_ROWS = 2560
 _LEAST_GPU_CELLS = 1 << 14
 
@@ -56,22 +58,23 @@ class Runtime:
         else:
             self.ops = MergedOps(hardware.dtype)
             self.output = OutputLayer(model, hardware.dtype, kept)
-        self.encoder_tokens = {"cpu": 512, "cuda": 32768}.get(model.device.type, 4096)
+        self.encoder_tokens = {"cpu": 512, "cuda": 8192}.get(model.device.type, 4096)
 
     @cached_property
     def whole_output(self) -> OutputLayer:
         """For scoring given translations, whose tokens a trimmed vocabulary may lack."""
         return self.output if self.output.kept is None else type(self.output)(self.model, self.output.dtype)
 
-    def forget_stepper(self) -> None:
-        self._stepper = None
+    def slots(self, capacity: Capacity, beam: int) -> int:
+        """How many sentences to search at once. On a CPU, more would push their sources out of its own cache."""
+        return capacity.rows // (beam if self.model.device.type == "cuda" else max(beam, 2))
 
-    def stepper(self, beam: int, longest: int, least_cells: int, wanted_cells: int) -> Stepper:
+    def stepper(self, longest: int, least_cells: int, wanted_cells: int) -> Stepper:
         """`wanted_cells` would hold the whole job at once. A GPU's cache grows towards that, since it is paid for."""
         old = self._stepper and self._stepper.capacity
-        if not old or old.beam != beam or old.cells < max(least_cells, min(wanted_cells, self._most_cells)):
+        if not old or old.cells < max(least_cells, min(wanted_cells, self._most_cells)):
             self._stepper = None
-            capacity = self._capacity(beam, longest, least_cells)
+            capacity = self._capacity(longest, least_cells)
             self._most_cells = capacity.cells
             if self.model.device.type == "cuda":
                 capacity = capacity._replace(cells=min(capacity.cells, max(_LEAST_GPU_CELLS, 2 * wanted_cells)))
@@ -84,18 +87,17 @@ class Runtime:
         assert self._stepper is not None
         return self._stepper
 
-    def _capacity(self, beam: int, longest: int, least_cells: int) -> Capacity:
-        device, rows, cache_bytes = self.model.device, 96 if beam == 1 else 192, _HOST_CACHE_BYTES
+    def _capacity(self, longest: int, least_cells: int) -> Capacity:
+        device, rows, cache_bytes = self.model.device, _HOST_ROWS, _HOST_CACHE_BYTES
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + spare
             # Sampling, and picking the best without the kernels, hold a row's logits four times over in float32.
             most = _GPU_ROWS if self.hardware.runs_gpu_kernels else _GPU_ROWS // 2
-            rows, cache_bytes = min(most, free // 4 // (16 * self.output.width)), free // 3
+            rows, cache_bytes = max(MAX_BEAM, min(most, free // 4 // (16 * self.output.width))), free // 3
         elif device.type == "mps":
             cache_bytes //= 4
-        slots = max(1, rows // beam)
         element = 2 if isinstance(self.ops, MergedKernelOps) else self.ops.dtype.itemsize
         affordable = cache_bytes // (math.prod(cell_shape(self.model)) * element)
-        cells = max(least_cells, min(affordable, slots * (beam + 1) * longest))
-        return Capacity(slots, beam, longest, cells)
+        cells = max(least_cells, min(affordable, 2 * rows * longest))
+        return Capacity(rows, longest, cells)

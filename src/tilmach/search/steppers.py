@@ -1,27 +1,26 @@
-"""Running the decoder for one step over a cache that is allocated once."""
+"""Running the decoder for one step over a KV cache that is allocated once, and serves searches of any beam."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tilmach.gpu.graphs import Camera, Graph
+from tilmach.gpu.graphs import Graphs
 from tilmach.kernels.matmul import round_up
 from tilmach.kernels.memory import aligned_bytes
 from tilmach.model.merged_kernel_ops import MergedKernelOps, Recorder
 from tilmach.model.ops import Ops
-from tilmach.model.packed import Packed, to_device
+from tilmach.model.packed import Framed, Packed, to_device
 from tilmach.model.scope import Cached
-from tilmach.model.seq2seq import Attention, CrossAttention, Seq2Seq
-from tilmach.search.beams import Ints, Rows, make_beams, take_cells
+from tilmach.model.seq2seq import Attention, CrossAttention, Seq2Seq, Source
+from tilmach.search.beams import Ints, Rows
 
 
 class Capacity(NamedTuple):
-    slots: int
-    beam: int
+    rows: int
     longest: int
     cells: int
 
@@ -33,80 +32,87 @@ def cell_shape(model: Seq2Seq) -> tuple[int, int]:
 
 
 class Stepper(ABC):
-    """Holds the cache, and the host's arrays that say who reads which cell of it."""
+    """Holds the cache and, on the same device, the tables that say who reads which cell of it."""
 
     cells: Tensor
 
     def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
         self.model, self.ops, self.capacity = model, ops, capacity
-        slots, beam, longest, cells = capacity
-        self.prefix_length = model.decoder.prefix_length
-        self.beams = make_beams(slots, beam, longest + self.prefix_length, cells)
-        self.source_cells = np.zeros((slots, longest + self.prefix_length), np.int64)
-        self.source_lengths = np.zeros(slots, np.int64)
-        self._row_table = np.zeros((len(Rows._fields), slots * beam), np.int64)
-        self.rows = Rows(*self._row_table)
+        # The last line of each table, like the last cell, is for rows and tokens that only fill up a graph.
+        shape = 2, capacity.rows + 1, capacity.longest + model.decoder.prefix_length
+        self._ancestry, self._source_cells = tables = torch.zeros(shape, dtype=torch.int64, device=model.device)
+        tables[:, -1] = capacity.cells
+        self.row_table = np.zeros((len(Rows._fields), capacity.rows), np.int64)
+        self.rows = Rows(*self.row_table)
         self._attentions = [module for module in model.decoder.modules() if isinstance(module, Attention)]
-        self._bias = model.decoder.attention_bias(longest)
+        self._bias = model.decoder.attention_bias(capacity.longest)
 
-    def admit(self, slots: list[int], sources: list[Sequence[int]]) -> None:
-        """Put the sources' keys and values, and any prefixes, in the cache, where all beams read one copy."""
-        model, length, lines = self.model, self.prefix_length, np.array(slots) * self.capacity.beam
-        cells = []
-        for slot, line, tokens in zip(slots, lines, sources, strict=True):
-            self.source_lengths[slot] = count = length + len(tokens)
-            self.source_cells[slot, :count] = take_cells(self.beams, slot, count)
-            self.beams.ancestry[line, :length] = take_cells(self.beams, slot, length)
-            cells.append(self.source_cells[slot, length:count])
-        source, where = (
-            model.encode(self.ops, Packed.of(sources, model.device)),
-            to_device(np.concatenate(cells), model.device),
-        )
+    def admit(self, slots: Ints, lines: Ints, sources: Sequence[Sequence[int]], cells: Ints) -> None:
+        """Put the sources' keys and values, and any prefixes, in `cells`, where all beams read one copy."""
+        length, device, packed = self.model.decoder.prefix_length, self.model.device, Packed.of(sources)
+        counts = packed.lengths + 2 * length
+        owners = np.repeat(np.arange(len(counts)), counts)
+        places = np.arange(len(cells)) - (counts.cumsum() - counts)[owners] - length
+        table_lines, columns, listed = to_device(np.stack([slots[owners], places, cells])[:, places >= 0], device)
+        self._source_cells[table_lines, columns] = listed
+        states = self._encode(packed, cells[places >= length])
+        if not length:
+            return
+        own, cross = to_device(cells[places < length].reshape(-1, 2, length), device).unbind(1)
+        self._ancestry[to_device(lines, device), :length] = own
+        on_device = Packed.of(sources, device)
         for attention in self._attentions:
-            cells_here, is_cross = self.cells[attention.depth], isinstance(attention, CrossAttention)
-            if isinstance(attention, CrossAttention):
-                self.ops.store(self.ops.linear(source.states, attention.kv), cells_here, where)
             if attention.prefix is not None:
-                listed = self.source_cells[slots, :length] if is_cross else self.beams.ancestry[lines, :length]
-                prefixes = attention.prefix(*source).flatten(0, 1)
-                self.ops.store(prefixes, cells_here, to_device(listed.ravel(), model.device))
+                where = (cross if isinstance(attention, CrossAttention) else own).flatten()
+                self.ops.store(attention.prefix(states, on_device).flatten(0, 1), self.cells[attention.depth], where)
 
     @abstractmethod
     def step(self, count: int) -> Tensor:
         """(count, width): the decoder's states for the first `count` of `rows`."""
+
+    def _encode(self, sources: Packed, cells: Ints) -> Tensor:
+        """`sources` are on the host."""
+        tokens, where = to_device(np.stack([sources.tokens.numpy(), cells]), self.model.device)
+        return self._store_source(self.model.encode(self.ops, Packed(tokens, sources.lengths)), where)
+
+    def _store_source(self, source: Source, where: Tensor) -> Tensor:
+        for attention in self._attentions:
+            if isinstance(attention, CrossAttention):
+                self.ops.store(self.ops.linear(source.states, attention.kv), self.cells[attention.depth], where)
+        return source.states
 
     def _embed(self, rows: Tensor) -> Tensor:
         tokens, positions, *_ = rows
         return self.model.decoder.embed(self.model.look_up(self.model.decoder_table, tokens), positions)
 
     def _decode(self, ops: Ops, x: Tensor, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
-        _, _, lengths, lines, slots, newest, source_lengths = rows
+        _, _, lengths, lines, _, slots, newest, source_lengths = rows
         own = Cached(self.cells, ancestry, lines, lengths, newest, self._bias)
         return self.model.decoder.forward(ops, x, own, Cached(self.cells, source_cells, slots, source_lengths))
+
+
+def _inherit(ancestry: Any, rows: Any) -> None:
+    """Give each row's line its parent's cells, then its own. Both are tensors, or both arrays."""
+    _, _, lengths, lines, parents, _, newest, _ = rows
+    ancestry[lines] = ancestry[parents]
+    ancestry[lines, lengths - 1] = newest
 
 
 class PlainStepper(Stepper):
     def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
         layers, width = cell_shape(model)
-        self.cells = torch.empty(layers, capacity.cells, width, dtype=ops.dtype, device=model.device)
-
-    def _inputs(self, count: int, multiple: int = 1) -> list[Ints]:
-        """The live rows, and for each its lines of the two tables, cut to the lengths in use."""
-        own, source = (
-            round_up(int(lengths[:count].max()), multiple) for lengths in (self.rows.lengths, self.rows.source_lengths)
-        )
-        rows = self._row_table[:, :count].copy()
-        live = Rows(*rows)
-        tables = self.beams.ancestry[live.lines, :own], self.source_cells[live.slots, :source]
-        live.lines[:] = live.slots[:] = np.arange(count)
-        return [rows, *tables]
-
-    def _run(self, rows: Tensor, ancestry: Tensor, source_cells: Tensor) -> Tensor:
-        return self._decode(self.ops, self._embed(rows), rows, ancestry, source_cells)
+        self.cells = torch.empty(layers, capacity.cells + 1, width, dtype=ops.dtype, device=model.device)
 
     def step(self, count: int) -> Tensor:
-        return self._run(*(to_device(array, self.model.device) for array in self._inputs(count)))
+        return self._run(to_device(self.row_table[:, :count], self.model.device), *self._longest(count))
+
+    def _longest(self, count: int) -> list[int]:
+        return [int(lengths[:count].max()) for lengths in (self.rows.lengths, self.rows.source_lengths)]
+
+    def _run(self, rows: Tensor, own: int, source: int) -> Tensor:
+        _inherit(ancestry := self._ancestry[:, :own], rows)
+        return self._decode(self.ops, self._embed(rows), rows, ancestry, self._source_cells[:, :source])
 
 
 class GraphStepper(PlainStepper):
@@ -116,51 +122,40 @@ class GraphStepper(PlainStepper):
 
     def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
-        self._graphs: dict[tuple[tuple[int, ...], ...], tuple[list[Tensor], Graph, Tensor]] = {}
-        self._camera = Camera(model.device) if model.device.type == "cuda" else None
-
-    def padded_inputs(self, count: int) -> list[Ints]:
-        rows, *tables = self._inputs(count, self._length_step)
-        # Spare rows repeat the first, so they write the same values to the same cell.
-        spare = round_up(count, max(64, 1 << count.bit_length() - 2) if count > 8 else 8) - count
-        return [np.concatenate([rows, rows[:, :1].repeat(spare, 1)], 1), *tables]
-
-    def _shapes(self, arrays: list[Ints]) -> tuple[tuple[int, ...], ...]:
-        return arrays[0].shape, *(table.shape[1:] for table in arrays[1:])
-
-    def _places(self, arrays: list[Ints]) -> list[Tensor]:
-        shapes = arrays[0].shape, *((arrays[0].shape[1], table.shape[1]) for table in arrays[1:])
-        return [torch.empty(shape, dtype=torch.int64, device=self.model.device) for shape in shapes]
+        self._graphs = Graphs[tuple[str | int, ...]](model.device)
+        line, cell = capacity.rows, capacity.cells
+        self._spare_row = np.array([0, 0, 1, line, line, line, cell, 1])
 
     def step(self, count: int) -> Tensor:
-        shapes = self._shapes(arrays := self.padded_inputs(count))
-        inputs = self._graphs[shapes][0] if shapes in self._graphs else self._places(arrays)
-        for tensor, array in zip(inputs, arrays, strict=True):
-            tensor[: len(array), : array.shape[1]].copy_(torch.from_numpy(array), non_blocking=True)
-        if shapes in self._graphs:
-            _, graph, states = self._graphs[shapes]
-            graph.replay()
-        else:
-            assert self._camera is not None
-            states, graph, later_states = self._camera.run_and_capture(lambda: self._run(*inputs))
-            self._graphs[shapes] = inputs, graph, later_states
-        return states[:count]
+        rows = np.empty((len(self._spare_row), _graph_size(count)), np.int64)
+        rows[:, :count], rows[:, count:] = self.row_table[:, :count], self._spare_row[:, None]
+        lengths = [round_up(length, self._length_step) for length in self._longest(count)]
+        return self._graphs.run(("step", len(rows.T), *lengths), rows, lambda rows: self._run(rows, *lengths))[:count]
 
 
 class KernelGraphStepper(GraphStepper):
-    """The kernels read only as far as each row's length, so one pair of tables serves every graph."""
+    """The kernels read only as far as each sentence's length, so lengths hardly matter, even to the encoder."""
 
-    _length_step = 1
+    _length_step = 256
 
-    def __init__(self, model: Seq2Seq, ops: Ops, capacity: Capacity) -> None:
-        super().__init__(model, ops, capacity)
-        self._tables = torch.empty(2, *self.beams.ancestry.shape, dtype=torch.int64, device=model.device)
+    def _encode(self, sources: Packed, cells: Ints) -> Tensor:
+        count, size = len(cells), _graph_size(len(cells), per_doubling=1)
+        sentences = max(size // 8, _graph_size(len(sources.lengths), per_doubling=1))
+        frame = np.repeat([0, self.capacity.cells, count], [size, size, sentences + 1])
+        frame[:count], frame[size : size + count] = sources.tokens.numpy(), cells
+        frame[2 * size :][: len(sources.offsets)] = sources.offsets
 
-    def _shapes(self, arrays: list[Ints]) -> tuple[tuple[int, ...], ...]:
-        return (arrays[0].shape,)
+        def encode(frame: Tensor) -> Tensor:
+            tokens, where, starts = frame.split([size, size, sentences + 1])
+            framed = Framed(tokens, np.full(sentences, self.capacity.longest), starts.int())
+            return self._store_source(self.model.encode(self.ops, framed), where)
 
-    def _places(self, arrays: list[Ints]) -> list[Tensor]:
-        return [*super()._places(arrays[:1]), *self._tables]
+        return self._graphs.run(("encode", size, sentences), frame, encode)[:count]
+
+
+def _graph_size(count: int, per_doubling: int = 4) -> int:
+    """Up to 128 rows, a GPU takes about as long for any number."""
+    return 16 if count <= 16 else round_up(count, max(128, (1 << (count - 1).bit_length() - 1) // per_doubling))
 
 
 class RecordedStepper(Stepper):
@@ -171,13 +166,13 @@ class RecordedStepper(Stepper):
         layers, width = cell_shape(model)
         memory = aligned_bytes(2 * layers * capacity.cells * width, zeroed=False)
         self.cells = memory.view(torch.float16).view(layers, -1, width)
-        self._rows = torch.from_numpy(self._row_table)
-        self._x = torch.zeros(self._rows.shape[1], model.spec.width)
+        self._rows = torch.from_numpy(self.row_table)
+        self._x = torch.zeros(capacity.rows, model.spec.width)
         self._recorder = Recorder(ops.matrices)
-        tables = torch.from_numpy(self.beams.ancestry), torch.from_numpy(self.source_cells)
-        self._states = self._decode(self._recorder, self._x, self._rows, *tables)
+        self._states = self._decode(self._recorder, self._x, self._rows, self._ancestry, self._source_cells)
 
     def step(self, count: int) -> Tensor:
+        _inherit(self._ancestry.numpy()[:, : self.rows.lengths[:count].max()], self.row_table[:, :count])
         self._x[:count] = self._embed(self._rows[:, :count])
         self._recorder.program.run(count)
         return self._states[:count]

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from tilmach.gpu.graphs import Camera, Graph
+from tilmach.gpu.graphs import Graphs
 from tilmach.kernels.matmul import round_up
-from tilmach.model.packed import Batch, Framed, to_device
+from tilmach.model.packed import Batch, Framed
 
 _MOST_WASTE = 1.15
 """Or `_FREE_TOKENS`, so few that a GPU does not notice them."""
@@ -34,7 +35,7 @@ class Frame(NamedTuple):
         used, fits = needed.sources + needed.targets, all(a >= b for a, b in zip(self, needed, strict=True))
         return fits and self.sources + self.targets <= max(_MOST_WASTE * used, used + _FREE_TOKENS)
 
-    def pack(self, batch: Batch, device: torch.device) -> Tensor:
+    def pack(self, batch: Batch) -> NDArray[np.int64]:
         """A batch on the host as one vector, for one copy."""
         tokens = batch.source.tokens, batch.target.tokens, batch.labels
         parts = [*(part.numpy() for part in tokens), batch.source.offsets, batch.target.offsets]
@@ -42,7 +43,7 @@ class Frame(NamedTuple):
         packed = np.repeat(np.array(fillers, np.int64), self._sizes)
         for part, start in zip(parts, np.cumsum(self._sizes) - self._sizes, strict=True):
             packed[start : start + len(part)] = part
-        return to_device(packed, device)
+        return packed
 
     def unpack(self, packed: Tensor, longest: int) -> Batch:
         sources, targets, labels, *starts = packed.split(self._sizes)
@@ -64,21 +65,12 @@ class PassGraphs:
 
     def forget(self) -> None:
         """Give back the graphs' memory."""
-        self._graphs: dict[Frame, tuple[Tensor, Graph, Tensor]] = {}
-        self._camera = Camera(self._device)
+        self._graphs = Graphs[Frame](self._device, fills_memory=True)
 
     def run(self, batch: Batch, share: Tensor) -> Tensor:
         self._share.copy_(share)
         needed = Frame.of(batch)
-        if frame := next((frame for frame in self._graphs if frame.suits(needed)), None):
-            packed, graph, loss = self._graphs[frame]
-            packed.copy_(frame.pack(batch, self._device))
-            graph.replay()
-            return loss.clone()
-        new = needed.with_room()
-        packed = new.pack(batch, self._device)
-        loss, graph, later = self._camera.run_and_capture(
-            lambda: self._backward(new.unpack(packed, self._longest), self._share)
-        )
-        self._graphs[new] = packed, graph, later
-        return loss
+        frame = next((frame for frame in self._graphs.captured if frame.suits(needed)), needed.with_room())
+        return self._graphs.run(
+            frame, frame.pack(batch), lambda packed: self._backward(frame.unpack(packed, self._longest), self._share)
+        ).clone()
