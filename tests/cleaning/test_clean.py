@@ -32,6 +32,8 @@ def run(tmp_path):
     def clean(corpus, source="en", target="de", *, test=None, filters=True, **settings):
         if isinstance(corpus, str):
             source, target, path = EXPECTED[corpus]["source"], EXPECTED[corpus]["target"], CASES / corpus
+        elif isinstance(corpus, Path):
+            path = corpus
         else:
             path = tmp_path / "in.jsonl"
             path.write_text("".join(json.dumps({source: s, target: t}) + "\n" for s, t in corpus))
@@ -122,7 +124,35 @@ def test_leaks_are_dropped(run, filters):
         ("Der Laden ist heute geschlossen.", "The shop is closed today.", "swapped sides"),
         ("We sold 15 cars in 2019.", "Wir haben 2019 50 Autos verkauft.", "numbers differ"),
         ("Cannot open %s for %(user)s.", "%s kann nicht geöffnet werden.", "placeholders differ"),
-        ("The shop is closed for today.", "Der Laden ist zu zu zu zu zu.", "repetition"),
+        ("The shop is closed for today.", "Der Laden ist zu zu zu zu zu zu zu zu.", "repetition"),
+        (
+            "The shop is closed for today.",
+            "Der Laden ist heute zu, ist heute zu, ist heute zu, ist heute zu.",
+            "repetition",
+        ),
+        ("Amen.", "…", "empty side"),
+        ("...", "...", "empty side"),
+        ("The shop is closed.", "\x07\ufeff", "empty side"),
+        ("Amen.", "<range>", "no translation"),
+        ("<range>", "Er schlief.", "no translation"),
+        ("The shop is closed until Monday.", "[missing]", "no translation"),
+        ("The children are playing in the big garden.", "Ja.", "length ratio"),
+        ("Hello {name}, you have mail.", "Hallo, Sie haben Post.", "placeholders differ"),
+        ("It is [b]very[/b] good.", "Es ist sehr gut.", "placeholders differ"),
+        ("Covid isolation", "Covid isolation", "copy"),
+        ("Covid isolation", "Covid-Isolation", None),
+        ("[Music]", "Musik", None),
+        ("<none>", "(keine)", None),
+        ("The rain fell on the roof.", "Der Regen fiel plitsch, plitsch, plitsch, plitsch, plitsch aufs Dach.", None),
+        ("fomites", "Gegenstände oder Stoffe, die eine Ansteckung übertragen können", None),
+        ("yurt", "Ein rundes Zelt aus Filz, in dem die Nomaden der Steppe wohnen.", None),
+        ("I bailed Tom out.", "Ich habe Tom gegen eine Kaution aus dem Gefängnis geholt.", None),
+        ("It is 1984.", "Wir schreiben das Jahr eintausendneunhundertvierundachtzig nach Christus.", None),
+        ('He said "[i]n the end [u]s too".', "Er sagte: „Am Ende auch wir.“", None),
+        ("Copy %d files", "%'d Dateien kopieren", None),
+        ("It costs C$192 million.", "Es kostet 192 Millionen $CA.", None),
+        ("Three cats and 5 dogs came.", "Es kamen 3 Katzen und fünf Hunde.", None),
+        ("The dog was 50ft up.", "Der Hund war 15 Meter hoch.", None),
         ("Cannot open %s: %m", "Fehler beim Öffnen: %m", "placeholders differ"),
         ("New York", "New York", None),
         ("No, no, no, no!", "Nein, nein, nein, nein!", None),
@@ -156,6 +186,91 @@ def test_each_fault_gets_its_reason(run, source, target, reason):
 )
 def test_other_scripts_and_unknown_languages_survive(run, language, source, target):
     assert run([(source, target)], "en", language)[1] == [(source, target)]
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "reasons", "first_target"),
+    [
+        ("entities.tsv", "fr", {}, "L'enfant n'est pas à l'école aujourd'hui."),
+        ("mojibake.tsv", "fr", {2: "mis-decoded", 3: "mis-decoded"}, "La maison est petite."),
+        ("calendar.tsv", "th", {}, "โรงเรียนเปิดในปี พ.ศ. 2563"),
+        (
+            "billion.tsv",
+            "es",
+            {3: "numbers differ", 4: "numbers differ"},
+            "El país gastó 2500 millones de euros en carreteras.",
+        ),
+        (
+            "verse-range.tsv",
+            "de",
+            dict.fromkeys([3, 4, 5], "no translation") | dict.fromkeys([6, 7], "empty side"),
+            "Ein Bauer ging auf sein Feld. Er arbeitete bis zum Abend.",
+        ),
+    ],
+)
+def test_known_faults(run, name, language, reasons, first_target):
+    _, kept, found = run(CASES.with_name("faults") / name, "en", language)
+    assert (found, kept[0][1]) == (reasons, first_target)
+
+
+def test_the_summary_counts_repairs_and_the_side_file_shows_what_was_written(run):
+    pairs = [
+        ("It is cold.", "C&apos;est fr\xadoid."),
+        ("It is cold.", "C&#39;est froid."),
+        ("It is hot.", "Il fait chaud."),
+    ]
+    summary, kept, reasons = run(pairs, "en", "fr")
+    assert (kept[0][1], reasons) == ("C'est froid.", {2: "duplicate"})
+    assert summary.repaired == {"escapes undone": 1, "unprintable characters removed": 1}
+    assert all("line 1" in warning for warning in summary.warnings) and len(summary.warnings) == 2
+    assert run(pairs, "en", "fr", filters=False)[1] == pairs
+    assert run(pairs, "en", "fr", undo_escapes=False, remove_unprintable=False)[1] == pairs
+    summary, _, _ = run([pairs[2], ("It is 5.", "C&apos;est 6.")], "en", "fr")
+    assert json_lines(summary.dropped_file)[0]["target"] == "C&apos;est 6." and not summary.repaired
+
+
+def test_an_escaped_test_set_hides_no_leak(run, tmp_path):
+    (test := tmp_path / "test.tsv").write_text("The man sleeps.\tL&apos;homme dort.\nSummer\tÃ©tÃ©\n", encoding="utf-8")
+    summary, _, reasons = run(
+        [("He is asleep.", "L'homme dort."), ("It is hot.", "Il fait chaud.")], "en", "fr", test=test
+    )
+    assert reasons == {1: "overlap with test"}
+    assert "escapes undone: 1" in summary.warnings[0] and "mis-decoded text, kept as they are: 1" in summary.warnings[1]
+
+
+def numbered(source, target, count):
+    return [(source.format(n), target.format(n)) for n in range(count)]
+
+
+def test_a_dictionary_keeps_its_glosses_and_its_sentences(run):
+    entries = numbered("A kind of small fish that lives in the river number {}.", "Kuchi {}", 150)
+    sentences = numbered("We are all going to the big market at {}.", "Tamujé simí tienda walú ba aní chokéame {}.", 60)
+    assert run(entries + sentences, "en", "tar")[2] == {}
+    assert run(entries[:1] + sentences, "en", "tar")[2] == {1: "length ratio"}
+
+
+@pytest.mark.parametrize("filler", ["N/A", "null", "TODO translate"])
+def test_a_text_that_stands_for_many_sentences_is_no_translation(run, filler):
+    gaps = numbered("The shop on the corner is closed until the morning of day {}.", filler, 5)
+    assert run([*GOOD, *gaps, ("Yes.", filler)])[2] == dict.fromkeys(range(4, 10), "no translation")
+
+
+def test_brackets_that_only_ever_one_side_has_are_an_editors(run):
+    verses = numbered("The {{whole}} house {} {{is}} small.", "Kalí {} ta kuuchi ju.", 10)
+    summary, _, reasons = run(verses, "en", "tar")
+    assert reasons == {} and "What begins with {" in summary.warnings[0]
+    messages = numbered("Open {{name}} number {}.", "Irápi {{name}} {} ju.", 10)
+    assert run(verses + messages, "en", "tar")[2] == dict.fromkeys(range(1, 11), "placeholders differ")
+
+
+def test_a_borrowed_term_is_not_in_the_wrong_language(run):
+    assert run([("Proxy server:", "Прокси сервері:"), ("Navigation bar", "Навигация панелі")], "en", "kk")[2] == {}
+
+
+def test_next_to_nothing_of_a_small_language_is_dropped(shared_data, tmp_path):
+    corpus = shared_data / "parallel/americasnlp-es-bzd/train"
+    summary = tilmach.clean(corpus, source="es", target="bzd", output=tmp_path / "out.tsv")
+    assert summary.dropped.keys() <= {"duplicate", "copy"} and not summary.repaired
 
 
 def test_a_corpus_in_an_unusual_script_is_kept_with_a_warning(run):

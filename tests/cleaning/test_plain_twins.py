@@ -12,6 +12,7 @@ from tilmach.corpus.corpus import Pair
 from tilmach.corpus.filters.content import markup_spans
 from tilmach.corpus.filters.identifier import load_identifier
 from tilmach.corpus.filters.measures import measure
+from tilmach.corpus.filters.misdecoding import misdecoded_texts, misdecoding
 from tilmach.corpus.hashes import HashSet
 from tilmach.corpus.overlap import Overlap
 from tilmach.text.languages import fold_case, parse_language
@@ -57,7 +58,7 @@ def test_measures_agree_with_regular_expressions(texts):
         words = [word for word in plain_words(text) if regex.search(r"\p{L}", word)]
         folded = [word.lower() for word in words]
         runs = [
-            times + (period > 1 and times >= 3)
+            (period, times)
             for start in range(len(words))
             for period in range(1, len(words) + 1)
             for times in range(2, len(words) // period + 1)
@@ -68,8 +69,15 @@ def test_measures_agree_with_regular_expressions(texts):
         assert ours.width[i] == 10 * len(text) + 22 * text.count("中")
         assert ours.digits[i] == sum(map(str.isdecimal, text))
         assert ours.letters[i].sum() == sum(map(str.isalpha, text))
-        assert ours.repeats[i] == max(runs, default=1)
+        assert ours.repeats[i] == max((times + (period > 1 and times >= 3) for period, times in runs), default=1)
+        assert ours.repeated_words[i] == max((period * (times - 1) for period, times in runs if times >= 3), default=0)
         assert ours.mixed_letters[i] == len(regex.findall(r"[abB]ી*ж|жી*[abB]", text, overlapped=True))
+
+
+@seeded
+@given(st.lists(texts_of(*"a Ãé©â€™Рџ√\x9c\ufffd\xa0😀", "Ã©", size=5), max_size=6))
+def test_skipping_texts_with_no_telltale_characters_misses_no_misdecoding(texts):
+    assert misdecoded_texts(texts) == {i: found for i, text in enumerate(texts) if (found := misdecoding(text))}
 
 
 def plain_signatures(text, language, close):
@@ -125,7 +133,7 @@ def test_the_hash_set_agrees_with_a_set_as_it_grows():
             "&lt;",
             "$1",
             "`a`",
-            "[b]",
+            "[b]a[/b]",
             r"\n",
             "<br>",
             size=3,

@@ -41,6 +41,12 @@ def test_an_epoch_holds_every_pair_once_and_aligned(lengths, budget, pass_budget
     assert sorted(seen) == [(source, target[:-1], target[1:]) for source, target in zip(sources, targets, strict=True)]
 
 
+def test_short_pairs_are_not_padded_to_a_long_one():
+    sentences = store([[1] * 10] * 20 + [[1] * 400])
+    passes = Batches([(sentences, sentences)], 1000, seed=0).update(0).passes(5000, torch.device("cpu"))
+    assert [batch.source.lengths.tolist() for batch in passes] == [[10] * 20, [400]]
+
+
 @pytest.mark.parametrize(("temperature", "share"), [(1, 0.1), (2, 0.25), (1000, 0.5)])
 def test_the_temperature_sets_each_directions_share(temperature, share):
     corpora = [(store([[token] * 5] * size),) * 2 for token, size in ((0, 9000), (1, 1000))]

@@ -13,12 +13,13 @@ from training_tools import made_up
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.corpus import chunks
 from tilmach.corpus.reading import open_corpus
-from tilmach.errors import CorpusError
+from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log
 from tilmach.text.languages import parse_language
 from tilmach.training import data_building, token_cache
 from tilmach.training.data import log_account, prepare_data
 from tilmach.training.data_settings import DataSettings
+from tilmach.training.older_cleaning import settings_to_resume
 from tilmach.translation.pairs import encode_pairs
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -67,13 +68,46 @@ def texts(pairs):
 
 def test_the_stores_hold_the_tokens_of_exactly_the_training_pairs(prepare, direction):
     pairs = made_up(300)
-    pairs[70:72] = [(pairs[70][0] * 40, pairs[70][1])] * 2
+    pairs[70:72] = [(pairs[70][0] * 80, pairs[70][1])] * 2
     data = prepare(pairs)
     assert (len(data.dev), len(data.test), data.report["dropped"]) == (30, 30, {"too many tokens": 2})
     expected = encode_pairs(direction, *zip(*(pairs[line - 1] for line in training_lines(data)), strict=True))
     for store, sentences in zip((data.sources, data.targets), expected, strict=True):
         assert [store[i].tolist() for i in range(len(store))] == sentences
         assert store.lengths.tolist() == list(map(len, sentences))
+
+
+def test_a_long_verse_is_kept_if_the_model_can_take_it(prepare, direction):
+    pairs = made_up(40)
+    data = prepare([(pairs[0][0] * 14, pairs[0][1]), *pairs[1:]], made_up(2, 1), made_up(2, 2))
+    assert 256 < data.sources.lengths.max() <= direction.max_tokens and not data.report["dropped"]
+
+
+def test_recorded_drops_give_the_same_data_whatever_the_filters_now_say(prepare, tmp_path):
+    pairs = [(f"We sold {n} {s}.", f"Wir haben {n} {t}&apos;s verkauft.") for n, (s, t) in enumerate(made_up(60))]
+    pairs += [pairs[0], (" ".join(s for s, _ in pairs[1:25]), " ".join(t for _, t in pairs[1:25])), ("Sit down.", "Sit down."), ("It is 5.", "Es ist 6.")]
+    lenient = {"undo_escapes": False, "check_language": False}
+    first = prepare(pairs, filters=True, cleaning=lenient)
+    assert first.report["dropped"].keys() == {"duplicate", "too many tokens", "copy", "numbers differ"}
+    shutil.copy(first.dropped_file, recorded := tmp_path / "dropped.de-en.jsonl")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr("tilmach.corpus.cleaning.Judge")
+        again = prepare(pairs, filters=True, cleaning={"check_language": False}, drops_from=str(tmp_path))
+    assert (again.fingerprint, dropped_rows(again)) == (first.fingerprint, dropped_rows(first))
+    recorded.write_text("{")
+    with pytest.raises(InputError, match=r"de-en\.jsonl is damaged"):
+        prepare(pairs, drops_from=str(tmp_path))
+    with pytest.raises(InputError, match="no folder"):
+        prepare(pairs, drops_from=str(tmp_path / "gone"))
+
+
+@pytest.mark.parametrize("folder", [CASES.parent / "stored/study-1", CASES.parent / "training/stored/format-1"])
+def test_a_folder_from_before_repairs_resumes_with_its_own_drops_and_limit(folder, tmp_path):
+    assert settings_to_resume(folder, ()) == {"drops_from": str(folder), "max_tokens": 256}
+    assert settings_to_resume(folder, ["max_tokens"]) == {"drops_from": str(folder)}
+    assert settings_to_resume(tmp_path, ()) == {}
+    (tmp_path / "run.json").write_text(json.dumps({"recipe": DataSettings().model_dump()}))
+    assert settings_to_resume(tmp_path, ()) == {}
 
 
 def test_the_split_does_not_depend_on_the_order_of_rows(prepare):

@@ -28,6 +28,8 @@ class CleaningSummary:
     kept: int
     dropped: dict[str, int]
     """Rows by reason, commonest first."""
+    repaired: dict[str, int]
+    """Kept pairs whose text was mended, by the kind of change."""
     lookalike_pairs: int
     lookalikes: list[dict[str, Any]]
     """The `file`, `line` and `words` of the first 1,000 kept pairs with look-alike letters."""
@@ -76,7 +78,7 @@ def clean(
         writer as write,
     ):
         ledger = Ledger(side_file)
-        _, overlaps = read_held_out(given, ledger)
+        _, overlaps = read_held_out(given, ledger, settings if filters else None)
         semantic = semantic_filter(settings, ledger) if filters else None
         for pairs in clean_chunks(train, settings, ledger, filters=filters, held_out=overlaps, second_opinion=semantic):
             for pair in pairs:

@@ -15,6 +15,8 @@ from tilmach.corpus.ledger import DUPLICATE, SKIPPED, Ledger, Lookalike, Verdict
 from tilmach.corpus.normalising import normalise
 from tilmach.corpus.origin import marks_among
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
+from tilmach.corpus.recorded import RecordedVerdicts
+from tilmach.corpus.repairs import ESCAPES, Repaired, Repairer
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import CorpusError
 from tilmach.progress import progress_bar
@@ -27,20 +29,39 @@ class _Examined(NamedTuple):
     pairs: list[Pair]
     skipped: list[Skipped]
     verdicts: dict[int, Verdict]
+    repairs: dict[int, list[str]]
     lookalikes: dict[int, Lookalike]
     hashes: Hashes
 
 
-def read_held_out(given: Mapping[str, Corpus | None], ledger: Ledger) -> tuple[dict[str, list[Pair]], list[Overlap]]:
-    """Read the dev and test sets that the user gave, as they are."""
+def read_held_out(
+    given: Mapping[str, Corpus | None], ledger: Ledger, settings: CleaningSettings | None
+) -> tuple[dict[str, list[Pair]], list[Overlap]]:
+    """Read the dev and test sets that the user gave. Every pair stays; with `settings`, its escapes are undone."""
     sets, overlaps = {}, []
     for name, corpus in given.items():
         if corpus is not None:
             sets[name] = ledger.read_given(name, corpus.rows())
             if not sets[name]:
                 raise CorpusError(f"{corpus.name} holds no sentence pairs; give another --{name} set, or none.")
+            if settings:
+                sets[name] = _unescape_given(name, sets[name], settings, ledger)
             overlaps.append(Overlap(name, sets[name], (corpus.source, corpus.target)))
     return sets, overlaps
+
+
+def _unescape_given(name: str, pairs: list[Pair], settings: CleaningSettings, ledger: Ledger) -> list[Pair]:
+    """An escaped reference would hide a leak and lower every score. Otherwise a set must stay as it was published."""
+    mended, changes, misdecoded = Repairer(settings.model_copy(update={"remove_unprintable": False}), pairs).repair(
+        pairs
+    )
+    for what, found in (ESCAPES, changes), ("mis-decoded text, kept as they are", misdecoded):
+        if found:
+            first = pairs[min(found)]
+            ledger.notes.append(
+                f"Pairs of the {name} set with {what}: {len(found):,} (the first is {first.file}, line {first.line})."
+            )
+    return mended
 
 
 def clean_chunks(
@@ -51,30 +72,39 @@ def clean_chunks(
     filters: bool = True,
     held_out: Sequence[Overlap] = (),
     second_opinion: SecondOpinion | None = None,
+    recorded: RecordedVerdicts | None = None,
 ) -> Iterator[list[Pair]]:
     """Yield the pairs to keep, in order, and enter all other rows in the ledger.
 
-    Without `filters`, only unreadable rows and pairs that overlap `held_out` are dropped.
+    Without `filters`, nothing is repaired, and only unreadable rows and pairs that overlap `held_out` are dropped.
+    `recorded` verdicts take the place of the filters and the repairs.
     """
     chunks = chunked(corpus.rows())
     first = next(chunks, [])
     synthetic = any(marks_among(part.files) for part in corpus.parts)
-    judge = Judge(corpus.source, corpus.target, settings, _sort_rows(first)[0], synthetic) if filters else None
-    ledger.notes += judge.notes if judge else []
+    repairer = judge = None
+    if filters and not recorded:
+        repairer = Repairer(settings, sample := _sort_rows(first)[0])
+        sample, _, misdecoded = repairer.repair(sample)
+        sample = [pair for i, pair in enumerate(sample) if i not in misdecoded]
+        judge = Judge(corpus.source, corpus.target, settings, sample, synthetic)
+        ledger.notes += judge.notes
     seen = HashSet() if filters and settings.drop_duplicates else None
 
     def examine(rows: list[Pair | Skipped]) -> _Examined:
-        pairs, skipped = _sort_rows(rows)
+        written, skipped = _sort_rows(rows)
+        pairs, repairs, misdecoded = repairer.repair(written) if repairer else Repaired(written, {}, {})
         verdicts, lookalikes = judge.judge(pairs) if judge else ({}, {})
-        verdicts |= overlap_verdicts(held_out, pairs)
-        # The side file shows dropped pairs as the user wrote them.
-        rewritten = normalise(pairs, corpus.source, corpus.target, settings)
-        if rewritten is not pairs:
-            pairs = [pairs[i] if i in verdicts else pair for i, pair in enumerate(rewritten)]
-        return _Examined(pairs, skipped, verdicts, lookalikes, _hash_pairs(pairs if seen else []))
+        verdicts |= misdecoded | overlap_verdicts(held_out, pairs)
+        pairs = normalise(pairs, corpus.source, corpus.target, settings)
+        if recorded:  # The semantic filter's pairs were recorded after normalising.
+            verdicts |= recorded.of(written) | recorded.of(pairs)
+        for i in verdicts:  # The side file shows dropped pairs as the user wrote them.
+            pairs[i] = written[i]
+        return _Examined(pairs, skipped, verdicts, repairs, lookalikes, _hash_pairs(pairs if seen else []))
 
     with progress_bar("Cleaning") as update:
-        for pairs, skipped, verdicts, lookalikes, hashes in map_in_order(examine, chain([first], chunks)):
+        for pairs, skipped, verdicts, repairs, lookalikes, hashes in map_in_order(examine, chain([first], chunks)):
             ledger.read += len(pairs) + len(skipped)
             for row in skipped:
                 ledger.drop(row, Verdict(SKIPPED, row.reason))
@@ -83,6 +113,8 @@ def clean_chunks(
                 verdicts |= dict.fromkeys(passed[~seen.add(hashes[passed])].tolist(), Verdict(DUPLICATE))
             if second_opinion and (rest := [i for i in range(len(pairs)) if i not in verdicts]):
                 verdicts |= {rest[i]: found for i, found in second_opinion([pairs[i] for i in rest]).items()}
+            for i in sorted(repairs.keys() - verdicts.keys()):
+                ledger.note_repairs(pairs[i], repairs[i])
             ledger.note_lookalikes([found for i, found in lookalikes.items() if i not in verdicts])
             update(None, f"{ledger.read:,} rows")
             if kept := ledger.keep(pairs, verdicts):

@@ -12,6 +12,7 @@ from tilmach.corpus.corpus import Pair, Skipped
 SWAPPED = "swapped sides"
 DUPLICATE = "duplicate"
 SKIPPED = "skipped on reading"
+TOO_MANY_TOKENS = "too many tokens"
 
 _LOOKALIKES_LISTED = 1000
 _LOOKALIKES_SHOWN = 5
@@ -44,6 +45,8 @@ class Ledger:
     side_file: TextIO
     read: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
+    repaired: Counter[str] = field(default_factory=Counter)
+    first_repaired: dict[str, Pair] = field(default_factory=dict)
     lookalike_pairs: int = 0
     lookalikes: list[Lookalike] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -75,6 +78,11 @@ class Ledger:
             )
         return pairs
 
+    def note_repairs(self, pair: Pair, changes: list[str]) -> None:
+        for change in changes:
+            self.repaired[change] += 1
+            self.first_repaired.setdefault(change, pair)
+
     def note_lookalikes(self, found: list[Lookalike]) -> None:
         self.lookalike_pairs += len(found)
         self.lookalikes += found[: _LOOKALIKES_LISTED - len(self.lookalikes)]
@@ -86,12 +94,15 @@ class Ledger:
         return {
             "read": self.read,
             "dropped": dict(self.dropped.most_common()),
+            "repaired": dict(self.repaired),
             "lookalike_pairs": self.lookalike_pairs,
             "lookalikes": [found._asdict() for found in self.lookalikes],
             "warnings": [*self.notes, *self._warnings()],
         }
 
     def _warnings(self) -> Iterable[str]:
+        for change, pair in self.first_repaired.items():
+            yield f"Pairs with {change}: {self.repaired[change]:,} (the first is {pair.file}, line {pair.line})."
         if swapped := self.dropped[SWAPPED]:
             yield f"Pairs dropped because their columns look swapped: {swapped:,}."
         for reason, count in self.dropped.items():

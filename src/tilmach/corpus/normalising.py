@@ -1,4 +1,4 @@
-"""The only two changes that cleaning can make to text. Both are off by default."""
+"""Plain punctuation and lower case, which cleaning applies only when asked."""
 
 import re
 from collections.abc import Callable

@@ -28,6 +28,7 @@ from tilmach.corpus.ledger import Verdict
 from tilmach.text.languages import Language, fold_case
 
 Languages = tuple[Language, Language]
+OVERLAP = "overlap with"
 _MIN_WORDS_TO_VARY = 6
 _BASE = np.uint64(0x2545F4914F6CDD1D)
 
@@ -55,7 +56,7 @@ class Overlap:
     """A dev or test set, ready to say which other pairs share a sentence with it."""
 
     def __init__(self, name: str, pairs: Sequence[Pair], languages: Languages, *, close: bool = False) -> None:
-        self.reason = f"overlap with {name}"
+        self.reason = f"{OVERLAP} {name}"
         self._languages, self._close = languages, close
         self._own = signatures(pairs, languages, close=close)
         self._size = len(pairs)

@@ -11,13 +11,16 @@ from tilmach.settings_file import read_toml, validate
 class CleaningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    undo_escapes: bool = Field(default=True, description="Undo escapes such as `&apos;` that only one side has.")
+    remove_unprintable: bool = Field(default=True, description="Remove control characters and soft hyphens.")
+    check_encoding: bool = Field(default=True, description="Drop a pair with mis-decoded text, such as `Ã©` for `é`.")
     drop_duplicates: bool = Field(default=True, description="Drop a pair that repeats an earlier one exactly.")
     drop_copies: bool = Field(default=True, description="Drop a sentence whose target merely repeats its source.")
     max_characters: int = Field(default=2000, ge=1, description="Drop a pair with a side longer than this.")
     max_length_ratio: float = Field(
         default=2.0,
         gt=1,
-        description="Drop a pair with one side this many times the other, allowing for script.",
+        description="Drop a pair with one side this many times the other, allowing for script and for glosses.",
     )
     min_script_share: float = Field(
         default=0.1,

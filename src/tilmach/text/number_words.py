@@ -87,7 +87,8 @@ class NumberWords:
         self._scales |= {word: value for word, value in self._spellings.items() if is_power_of_ten(value // 10)}
         self._scales |= self._compact_words("short") | self._full_scales
         self._scaled_digit = re.compile(rf"\d[\s-]?(?:{any_of(self._full_scales)})")
-        self._scale_chain = regex.compile(rf"(?:[\s-]?{_word_from(self._scales)}){{1,3}}")
+        later = [word for word in self._scales if len(word) >= _SHORTEST_STEM or word in self._full_scales]
+        self._scale_chain = regex.compile(rf"[\s-]?{_word_from(self._scales)}(?:\s?{_word_from(later)}){{0,2}}")
 
     def fold(self, text: str) -> str:
         return fold_case(text, self.language)

@@ -11,6 +11,7 @@ from tilmach.model.packed import Batch, Packed, to_device
 from tilmach.training.token_cache import TokenStore
 
 Indices = NDArray[np.int64]
+_LONG_SENTENCE = 256
 
 
 class Update(NamedTuple):
@@ -38,7 +39,9 @@ class Update(NamedTuple):
 
         order = self.sizes.argsort(kind="stable")
         cuts = _even_cuts(self.sizes[order], min(len(order), -(-int(self.sizes.sum()) // budget)))
-        for part in np.split(order, cuts[1:-1]):
+        # Padding a pass of short pairs to the length of one long pair would take gigabytes.
+        is_long = np.maximum(self.sources.lengths, self.targets.lengths)[order] > _LONG_SENTENCE
+        for part in np.split(order, np.union1d(cuts, is_long.argmax())[1:-1]):
             inputs, labels = (packed(_gather(self.targets, part, skip, shorter=1)) for skip in (0, 1))
             yield Batch(packed(_gather(self.sources, part)), inputs, labels.tokens)
 

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import xxhash
@@ -21,12 +21,13 @@ from tilmach.corpus.characters import code_points
 from tilmach.corpus.chunks import map_in_order, rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.corpus import Corpus, Pair
-from tilmach.corpus.ledger import Ledger, Verdict
+from tilmach.corpus.ledger import TOO_MANY_TOKENS, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
+from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.splits import Split, Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
-from tilmach.errors import CorpusError
+from tilmach.errors import CorpusError, InputError
 from tilmach.files import write_json
 from tilmach.progress import progress_bar
 from tilmach.training.data_settings import Avoided, DataSettings
@@ -34,6 +35,12 @@ from tilmach.training.token_cache import TokenChunk, TokenWriter
 from tilmach.translation.pairs import encode_pairs
 
 _SIDES = "source", "target"
+# Stored runs hold the fingerprint, so a setting that is added to DataSettings must be left out of it, here.
+_SEEN_IN_THE_TOKENS: dict[str, Any] = {
+    "pairs": True,
+    "drops_from": True,
+    "cleaning": {"undo_escapes", "remove_unprintable", "check_encoding"},
+}
 
 
 class Cleaned:
@@ -75,7 +82,9 @@ def _clean_and_split(
     train: Corpus, given: dict[str, Corpus | None], settings: DataSettings, ledger: Ledger, spool: Spool
 ) -> tuple[dict[str, list[Pair]], Split, int]:
     """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
-    sets, overlaps = read_held_out(given, ledger)
+    recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
+    filters = settings.filters and not recorded
+    sets, overlaps = read_held_out(given, ledger, settings.cleaning if filters else None)
     if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
         ledger.notes.append(
             f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
@@ -83,13 +92,30 @@ def _clean_and_split(
         )
     sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
     splitter = Splitter(sizes, (train.source, train.target))
-    semantic = semantic_filter(settings.cleaning, ledger) if settings.filters else None
+    semantic = semantic_filter(settings.cleaning, ledger) if filters else None
     for pairs in clean_chunks(
-        train, settings.cleaning, ledger, filters=settings.filters, held_out=overlaps, second_opinion=semantic
+        train,
+        settings.cleaning,
+        ledger,
+        filters=settings.filters,
+        held_out=overlaps,
+        second_opinion=semantic,
+        recorded=recorded,
     ):
         splitter.offer(pairs)
         spool.append(pairs)
     return sets, splitter.split(spool.chunks, train.name), splitter.offered
+
+
+def _recorded_verdicts(corpus: Corpus, folder: str | None, synthetic: bool) -> RecordedVerdicts | None:
+    """None also for a corpus that the folder has no record of, such as a later round's synthetic pairs."""
+    if folder is None:
+        return None
+    if not Path(folder).is_dir():
+        raise InputError(f"There is no folder {folder}; give drops_from the folder of a run or study.")
+    tags, kind = [corpus.source.tag, corpus.target.tag], ".synthetic" * synthetic
+    paths = (Path(folder, f"dropped.{'-'.join(way)}{kind}.jsonl") for way in (tags, tags[::-1]))
+    return next((RecordedVerdicts(path) for path in paths if path.is_file()), None)
 
 
 def build_data(
@@ -119,7 +145,7 @@ def build_data(
     if not tokeniser.kept:
         raise CorpusError(
             f"No pair of {train.name} is left to train on ({ledger.reasons()}); "
-            "add pairs, or raise max_tokens if they are too long."
+            "add pairs, or, if they are too long, split them into sentences or raise max_tokens."
         )
 
     sets = cleaned.given_sets | split.sets
@@ -130,7 +156,7 @@ def build_data(
         [writer.fingerprint for writer in tokeniser.writers],
         texts,
         direction.fingerprint,
-        settings.model_dump(exclude={"pairs"}),  # which the tokens stand for
+        settings.model_dump(exclude=_SEEN_IN_THE_TOKENS),
     )
     report = ledger.report() | {
         "kept": tokeniser.kept,
@@ -183,7 +209,7 @@ class _Tokeniser:
         tokens = list(map(TokenChunk.of, encode_pairs(self._direction, *texts)))
         longest = np.maximum(tokens[0].lengths, tokens[1].lengths)
         verdicts = {
-            i: Verdict("too many tokens", f"{longest[i]:,}, with a limit of {self._max_tokens:,}")
+            i: Verdict(TOO_MANY_TOKENS, f"{longest[i]:,}, with a limit of {self._max_tokens:,}")
             for i in np.flatnonzero(longest > self._max_tokens).tolist()
         }
         verdicts |= overlap_verdicts(self._guards, pairs)

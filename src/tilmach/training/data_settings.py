@@ -30,7 +30,14 @@ class DataSettings(BaseModel):
 
     cleaning: CleaningSettings = CleaningSettings()
     filters: bool = Field(default=True, description="Clean the corpus. Overlap with dev and test always goes.")
-    max_tokens: int = Field(default=256, ge=4, description="Drop pairs with a longer side; none is ever cut.")
+    drops_from: str | None = Field(
+        default=None, description="A run or study folder whose dropped rows take the place of filters and repairs."
+    )
+    max_tokens: int = Field(
+        default=1024,
+        ge=4,
+        description="Drop pairs with a side longer than this or the model's limit; none is ever cut.",
+    )
     held_out: HeldOut = HeldOut()
     pairs: int | None = Field(
         default=None, ge=1, description="Train on a random subset of this many pairs; a larger one holds the smaller."

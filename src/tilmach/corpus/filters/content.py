@@ -1,10 +1,9 @@
-"""Comparing numbers and placeholders between sides, and finding look-alike letters."""
+"""Comparing placeholders between sides, and finding markers and look-alike letters."""
 
 import re
 import string
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import regex
@@ -13,11 +12,13 @@ from tilmach.corpus.characters import utf8_bytes
 from tilmach.text.placeholders import Kind, Span, find_spans
 
 _IS_UNUSUAL = np.isin(np.arange(256), [ord(mark) for mark in string.punctuation if mark not in ".,;:!?'\"()-"])
-_NUMBER = re.compile(r"\d+(?:[.,:'’٫٬]\d+|\s\d{3}(?!\d)| [.,] \d+)*")
 _DIGITS = re.compile(r"\d+")
 _ARGUMENT_NUMBER = re.compile(r"^%\d+\$")
+_FORMATTING = re.compile(r"(?<=^%)(?:\d+\$)?[-+#0']*\d*(?:\.\d+)?")
 _TAG_NAME = re.compile(r"[<\[]/?\w+|\]\(")
-_BRACKETED_WORDS = re.compile(r"<(\w+)[^=/<>]*>")
+_BRACKETED_WORDS = re.compile(r"([<\[])(\w+)[^=/<>\[\]]*[>\]]")
+_MARKER = re.compile(r"<[a-zA-Z][\w -]{0,20}/?>|\[[a-zA-Z][\w -]{0,20}\]", re.ASCII)
+_CURRENCY = re.compile(r"\$[A-Z]{1,3}")
 _NUMBERED = re.compile(r"[$%]\d")
 _DATE_FIELD = re.compile(r"%[-_]?[ABHIMYbkmly]")
 _WORD = regex.compile(r"[\p{L}\p{M}]+")
@@ -26,39 +27,18 @@ _LATIN_TWINS = frozenset("AaBCcEeHhIiJjKkMOoPpSsTXxYyNZvƏəëËïÏăĂĕĔçÇ
 _OTHER_TWINS = frozenset("АаВСсЕеНҺһІіЈјКМОоРрЅѕТХхУуҮӘәёЁїЇΑΒΕΖΗΙΚΜΝΟΡΤΥΧον")
 
 
-def numbers_conflict(source: str, target: str, *, any_scale: bool) -> bool:
-    """Whether each side has a number that the other lacks. One side alone may have spelt it out.
-
-    `any_scale` is for languages that count in ten thousands or lakhs, where 1.5 million is 150万 or 15 लाख.
-    """
-    numbers = _NUMBER.findall(source), _NUMBER.findall(target)
-    if numbers[0] == numbers[1]:
+def is_marker(text: str, other_side: str) -> bool:
+    """Whether the text only marks a gap, as `<range>` does in Bibles. A label such as `<none>` has a translation."""
+    if not _MARKER.fullmatch(text):
         return False
-    first, second = ([_readings(number, any_scale) for number in side] for side in numbers)
-    return _has_stranger(first, second) and _has_stranger(second, first)
-
-
-def _has_stranger(numbers: list[frozenset[str]], others: list[frozenset[str]]) -> bool:
-    return any(map(frozenset().union(*others).isdisjoint, numbers))
-
-
-@lru_cache(maxsize=8192)
-def _readings(number: str, any_scale: bool) -> frozenset[str]:
-    """The digit strings under which a number may turn up in a translation."""
-    parts = ["".join(str(int(digit)) for digit in part) for part in _DIGITS.findall(number)]
-    whole = "".join(parts).lstrip("0")
-    readings = {whole, *(part.lstrip("0") for part in parts if part.strip("0"))}  # dates and times come apart
-    if any_scale or len(parts) > 1 or whole.endswith("000"):  # 20,000 or 20 thousand; 1.5 or 1.50
-        readings.add(whole.rstrip("0"))
-    if len(parts[0]) <= 2 and 12 < int(parts[0]) <= 24:  # 15:00 or 3 pm
-        readings.add(str(int(parts[0]) - 12))
-    if len(whole) == 4 and whole.startswith(("19", "20")):  # the 1980s, the 80s
-        readings.add(whole[2:].lstrip("0"))
-    return frozenset(readings)
+    if other_side == text:
+        return True
+    is_bracketed = other_side.startswith(tuple("<[({‹«〈（【"))
+    return not is_bracketed and (text[0] == "<" or len(other_side) > 2 * len(text))
 
 
 def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
-    """The placeholders of the texts that have any, less words in angle brackets (`<none>`)."""
+    """The placeholders of the texts that have any, less bracketed words and letters (`<none>`, an editor's `[i]n`)."""
     # Most sentences have no unusual mark, and one look at all the bytes is ten times as fast as asking each.
     units, starts = utf8_bytes(texts)
     unusual = _IS_UNUSUAL.take(units)
@@ -72,28 +52,30 @@ def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
 
 def _is_bracketed_words(text: str, span: Span) -> bool:
     words = _BRACKETED_WORDS.fullmatch(text, span.start, span.end)
-    return span.kind is Kind.TAG and words is not None and f"</{words[1]}" not in text
+    return span.kind is Kind.TAG and words is not None and f"{words[1]}/{words[2]}" not in text
 
 
-def placeholder_mismatch(source: str, source_spans: list[Span], target: str, target_spans: list[Span]) -> str:
-    """Say which placeholders are on one side only, or nothing if the sides agree."""
+def unmatched_placeholders(
+    source: str, source_spans: list[Span], target: str, target_spans: list[Span]
+) -> list[tuple[str, str]]:
+    """The placeholders that only one side has, each with the name of that side."""
     first, second = _required(source, source_spans), _required(target, target_spans)
     if first == second:
-        return ""
+        return []
     has_arguments = "$1" in first + second
 
     def is_amount(found: str, other: str) -> bool:
-        """$5 may be a price, and %1 is Turkish for one per cent."""
+        """$5 may be a price, $US is French for dollars, and %1 is Turkish for one per cent."""
         if not _NUMBERED.fullmatch(found):
-            return False
+            return bool(_CURRENCY.fullmatch(found) and _DIGITS.search(other))
         return found[1] in _DIGITS.findall(other) or (found[0] == "$" and not has_arguments)
 
-    return ", ".join(
-        f"{found} only in the {side}"
+    return [
+        (found, side)
         for side, extra, other in (("source", first - second, target), ("target", second - first, source))
         for found in extra
         if not is_amount(found, other)
-    )
+    ]
 
 
 def _required(text: str, spans: list[Span]) -> Counter[str]:
@@ -105,8 +87,8 @@ def _required(text: str, spans: list[Span]) -> Counter[str]:
         found = text[start:end]
         if _DATE_FIELD.fullmatch(found):  # each language has its own clock and calendar
             return Counter(["a date format"] + ["%s"] * text.count("%s"))
-        if kind is Kind.POSITIONAL or _ARGUMENT_NUMBER.match(found):  # reordering turns %s into %2$s
-            required[_ARGUMENT_NUMBER.sub("%", found)] += 1
+        if kind is Kind.POSITIONAL or _ARGUMENT_NUMBER.match(found):  # %d may become %2$d or %'d
+            required[_FORMATTING.sub("", found)] += 1
         elif kind is Kind.TAG:  # attributes hold titles and links, which are localised
             required[name[0].lower() if (name := _TAG_NAME.match(found)) else found] = 1
         elif kind is Kind.VALUE and found[0] in "%{$#<":  # so are addresses and entities

@@ -47,6 +47,8 @@ class Measures(NamedTuple):
     digits: Counts
     repeats: Counts
     """The most times a word comes in a row; for a phrase said three times or more, one more than that."""
+    repeated_words: Counts
+    """The most words in a row that only repeat a word or phrase, said three times or more."""
     mixed_letters: Counts
     """Places where a Latin letter touches a Cyrillic or Greek one."""
     content: Counts
@@ -62,6 +64,10 @@ class Measures(NamedTuple):
         return is_prose
 
 
+def indices(flags: Flags) -> list[int]:
+    return list(np.flatnonzero(flags).tolist())
+
+
 def measure(texts: Sequence[str]) -> Measures:
     figures, letters = _measure(*code_points(texts), character_table())
     return Measures._make([*figures, letters])
@@ -69,7 +75,7 @@ def measure(texts: Sequence[str]) -> Measures:
 
 @njit(cache=True, nogil=True)
 def _measure(codes: NDArray[np.uint32], starts: Counts, table: NDArray[np.int32]) -> tuple[Counts, Counts]:
-    figures = np.zeros((7, len(starts) - 1), np.int64)
+    figures = np.zeros((8, len(starts) - 1), np.int64)
     letters = np.zeros((len(starts) - 1, _SCRIPT_COUNT), np.int64)
     word_hashes = np.empty(len(codes), np.int64)
     for text in range(len(starts) - 1):
@@ -96,15 +102,16 @@ def _measure(codes: NDArray[np.uint32], starts: Counts, table: NDArray[np.int32]
                 word_hashes[words] = word
                 words, plain_words = words + has_letter, plain_words + is_plain
                 word, has_letter, is_plain = 0, False, False
-        row = (width, words, plain_words, digits, _repeats(word_hashes[:words]), mixed, content)
+        repeats, repeated_words = _repeats(word_hashes[:words])
+        row = (width, words, plain_words, digits, repeats, repeated_words, mixed, content)
         for field in range(len(row)):
             figures[field, text] = row[field]
     return figures, letters
 
 
 @njit(cache=True, nogil=True)
-def _repeats(words: Counts) -> int:
-    most = 1
+def _repeats(words: Counts) -> tuple[int, int]:
+    most, repeated_words = 1, 0
     for period in range(1, min(len(words) // 2, LONGEST_LOOP) + 1):
         run = longest = 0
         for position in range(period, len(words)):
@@ -112,4 +119,5 @@ def _repeats(words: Counts) -> int:
             longest = max(longest, run)
         times = longest // period + 1
         most = max(most, times + (period > 1 and times >= 3))
-    return most
+        repeated_words = max(repeated_words, (times - 1) * period * (times >= 3))
+    return most, repeated_words

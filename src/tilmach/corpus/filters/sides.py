@@ -83,7 +83,8 @@ class Side:
                 rivals = np.delete(column.scores[unfamiliar], self._partner, axis=1).max(1)
                 lead[unfamiliar] = _best(column, self._partner)[unfamiliar] - rivals
         mostly_names = 2 * column.measures.plain_words < column.measures.words
-        wrong_language = is_prose & (total >= MIN_LETTERS) & (lead > MIN_LEAD * (1 + mostly_names))
+        is_term = (column.measures.words <= 3) & (total < 3 * MIN_LETTERS)  # Terms are often borrowed.
+        wrong_language = is_prose & (total >= MIN_LETTERS) & (lead > MIN_LEAD * (1 + (mostly_names | is_term)))
         return Fit(wrong_script, wrong_language, (2 * in_script > total) & (lead < MIN_LEAD / 4))
 
     def adapt(self, sample: Column) -> list[str]:
