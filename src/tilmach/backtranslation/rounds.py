@@ -24,6 +24,7 @@ from tilmach.files import has_lines
 from tilmach.progress import log
 from tilmach.training.feeds import Corpora, Feed, open_feeds
 from tilmach.training.job import train_recipe
+from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import MIXING_SETTINGS, MONO_SETTINGS, Recipe
 from tilmach.training.summary import TrainSummary
 from tilmach.translation.bulk import has_unfinished_job
@@ -53,6 +54,7 @@ def train_with_mono(
     if recipe.synthetic_ratio == 0:
         raise InputError("A synthetic ratio of 0 leaves --mono unused; leave out one of them.")
     data, stages = (corpus, dev, test), Stages(RunFolder(output))
+    recipe = as_begun(recipe, stages.parallel)  # Every stage must hold out the same pairs.
     feed = open_feeds(*data, recipe)[0]
     if feed.synthetic:
         raise InputError(f"--mono makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")

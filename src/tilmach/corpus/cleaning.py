@@ -52,9 +52,8 @@ def read_held_out(
 
 def _unescape_given(name: str, pairs: list[Pair], settings: CleaningSettings, ledger: Ledger) -> list[Pair]:
     """An escaped reference would hide a leak and lower every score. Otherwise a set must stay as it was published."""
-    mended, changes, misdecoded = Repairer(settings.model_copy(update={"remove_unprintable": False}), pairs).repair(
-        pairs
-    )
+    repairer = Repairer(settings.model_copy(update={"remove_unprintable": False}), pairs)
+    mended, changes, misdecoded = repairer.repair(pairs)
     for what, found in (ESCAPES, changes), ("mis-decoded text, kept as they are", misdecoded):
         if found:
             first = pairs[min(found)]
@@ -77,14 +76,14 @@ def clean_chunks(
     """Yield the pairs to keep, in order, and enter all other rows in the ledger.
 
     Without `filters`, nothing is repaired, and only unreadable rows and pairs that overlap `held_out` are dropped.
-    `recorded` verdicts take the place of the filters and the repairs.
+    `recorded` verdicts take the place of the filters'.
     """
     chunks = chunked(corpus.rows())
     first = next(chunks, [])
     synthetic = any(marks_among(part.files) for part in corpus.parts)
-    repairer = judge = None
-    if filters and not recorded:
-        repairer = Repairer(settings, sample := _sort_rows(first)[0])
+    sample, judge = _sort_rows(first)[0], None
+    repairer = Repairer(settings, sample) if filters else None
+    if repairer and not recorded:
         sample, _, misdecoded = repairer.repair(sample)
         sample = [pair for i, pair in enumerate(sample) if i not in misdecoded]
         judge = Judge(corpus.source, corpus.target, settings, sample, synthetic)

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from tilmach.errors import InputError
 from tilmach.settings_file import read_toml, validate
 
+REPAIRS = {"undo_escapes", "remove_unprintable", "check_encoding"}
+
 
 class CleaningSettings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

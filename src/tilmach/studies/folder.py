@@ -53,6 +53,8 @@ class Record(BaseModel):
             differences += [f"its {name} differs"] * (stored.fingerprints.get(name) != self.fingerprints.get(name))
         for name in sorted(stored.identity.keys() & self.identity.keys()):
             before, now = stored.identity[name], self.identity[name]
+            if isinstance(before, dict) and isinstance(now, dict):
+                before = now | before  # An older release did not know every setting.
             words = f"its [{name}] differs" if isinstance(now, dict) else f"its {name} is {before}, not {now}"
             differences += [words] * (before != now)
         if differences:

@@ -30,6 +30,7 @@ from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.feeds import Feed, Prepared, check_real, one_way, open_feeds, prepare_feeds
+from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, read_recipe
 from tilmach.training.starting_point import starting_point
 from tilmach.training.synthetic_settings import BacktranslationSettings
@@ -83,11 +84,11 @@ class Ground:
     _second_test: list[Pair] = field(default_factory=list)
 
     @classmethod
-    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, spare: Path) -> "Ground":
+    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path) -> "Ground":
         shape: Settings = {}
         if kind == "size" and study.scratch and settings.get("model") != SCRATCH:
             shape = {name: settings.pop(name) for name in ("size", "vocabulary_size") if name in settings}
-        recipe = read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {}))
+        recipe = as_begun(read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {})), folder)
         if recipe.mono and kind != "backtranslation":
             raise InputError(
                 "--mono is for `study backtranslation`; here, give --synthetic the pairs from `tilmach backtranslate`."

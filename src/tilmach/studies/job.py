@@ -50,7 +50,7 @@ def study(
             if first:
                 check_free(folder)
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                ground = Ground.open(kind, own, sets, shared, spare)
+                ground = Ground.open(kind, own, sets, shared, folder, spare)
                 estimator = Estimator(ground, spare)
                 record, plan = _plan(ground, folder, estimator)
                 held.enter_context(hold(folder, record))
@@ -84,6 +84,7 @@ def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[Record, P
         kind=ground.kind, identity=ground.identity(), fingerprints=ground.fingerprints(), sets=ground.sets, tests=tests
     )
     earlier = record.earlier_in(folder)
+    record.identity |= earlier.identity if earlier else {}
     record.budget = earlier.budget if earlier else choose_budget(ground, lambda: estimator.update_seconds)
     record.settings = ground.settings = changed(ground.settings, record.budget)
     ground.notes.insert(0, describe_budget(ground))

@@ -24,6 +24,7 @@ from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import TOO_MANY_TOKENS, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.recorded import RecordedVerdicts
+from tilmach.corpus.settings import REPAIRS
 from tilmach.corpus.splits import Split, Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
@@ -36,11 +37,7 @@ from tilmach.translation.pairs import encode_pairs
 
 _SIDES = "source", "target"
 # Stored runs hold the fingerprint, so a setting that is added to DataSettings must be left out of it, here.
-_SEEN_IN_THE_TOKENS: dict[str, Any] = {
-    "pairs": True,
-    "drops_from": True,
-    "cleaning": {"undo_escapes", "remove_unprintable", "check_encoding"},
-}
+_SEEN_IN_THE_TOKENS: dict[str, Any] = {"pairs": True, "drops_from": True, "cleaning": REPAIRS}
 
 
 class Cleaned:
@@ -83,8 +80,7 @@ def _clean_and_split(
 ) -> tuple[dict[str, list[Pair]], Split, int]:
     """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
     recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
-    filters = settings.filters and not recorded
-    sets, overlaps = read_held_out(given, ledger, settings.cleaning if filters else None)
+    sets, overlaps = read_held_out(given, ledger, settings.cleaning if settings.filters else None)
     if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
         ledger.notes.append(
             f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
@@ -92,7 +88,7 @@ def _clean_and_split(
         )
     sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
     splitter = Splitter(sizes, (train.source, train.target))
-    semantic = semantic_filter(settings.cleaning, ledger) if filters else None
+    semantic = semantic_filter(settings.cleaning, ledger) if settings.filters and not recorded else None
     for pairs in clean_chunks(
         train,
         settings.cleaning,

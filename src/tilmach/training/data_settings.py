@@ -31,7 +31,7 @@ class DataSettings(BaseModel):
     cleaning: CleaningSettings = CleaningSettings()
     filters: bool = Field(default=True, description="Clean the corpus. Overlap with dev and test always goes.")
     drops_from: str | None = Field(
-        default=None, description="A run or study folder whose dropped rows take the place of filters and repairs."
+        default=None, description="Drop the rows that this run or study dropped, in place of the filters."
     )
     max_tokens: int = Field(
         default=1024,

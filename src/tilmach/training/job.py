@@ -31,6 +31,7 @@ from tilmach.training.feeds import Corpora, Prepared, open_feeds, prepare_feeds
 from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
+from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe
 from tilmach.training.starting_point import keep_scratch_base, starting_point
 from tilmach.training.summary import DirectionSummary, TrainSummary
@@ -54,6 +55,7 @@ def train_recipe(
     With `backwards`, the model translates from the recipe's target to its source, on the same split and subset.
     """
     started, run = time.monotonic(), RunFolder(output)
+    recipe = as_begun(recipe, run.path)
     with ExitStack() as held:
         spare = Path(held.enter_context(tempfile.TemporaryDirectory()), "base")
 
@@ -176,7 +178,10 @@ class _Job:
         torch.manual_seed(recipe.seed)
         trainable = sum(weight.numel() for weight in adapt(model, recipe.design, self.extended.added_rows).values())
         kept = needed_tokens(feeds, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
-        learner, chosen = Learner(model, hardware, recipe, kept), Chosen(**manifest.chosen)
+        # A CUDA graph's attention is launched for `max_tokens`, which most corpora stay far below.
+        longest = max(int(side.lengths.max()) for f in feeds for d in f.parts for side in (d.sources, d.targets))
+        learner = Learner(model, hardware, recipe.model_copy(update={"max_tokens": longest}), kept)
+        chosen = Chosen(**manifest.chosen)
         log.info(
             "Tuning %s parameters (%s) of a model of %s, on %s in %s.",
             *(f"{trainable:,}", recipe.method, f"{parameters:,}", hardware.device, hardware.precision),

@@ -24,7 +24,7 @@ NOT_IDENTITY = {
     # How a run is carried out, which may change when it resumes.
     *("device", "precision", "micro_batch_tokens", "recompute", "compile", "checkpoint_seconds", "tensorboard"),
     # Names, which count by what they stand for: fingerprints and the adapters' whole design.
-    *("model", "source", "target", "corpora", "adapters", "synthetic"),
+    *("model", "source", "target", "corpora", "adapters", "synthetic", "drops_from"),
     # What makes synthetic pairs, which count by their own fingerprint.
     *MONO_SETTINGS,
 }
