@@ -16,7 +16,7 @@ from tilmach.text.numerals import MINUS, SPELLINGS_FILE, Numerals
 VALUES = [*range(101), *range(200, 1000, 100), 1000, 2000, 10**4, 10**5, 10**6, 10**7, 10**8, 10**9]
 HEADER = f"""\
 # Written by tools/numerals.py, with unicode-rbnf {version("unicode-rbnf")}. A language a line, then VALUE=WORD,WORD.
-# From the Unicode CLDR. Copyright © 1991-2021 Unicode, Inc.; terms of use: https://www.unicode.org/copyright.html
+# From the Unicode CLDR. Copyright © 1991-2021 Unicode, Inc., under the Unicode License in numerals.LICENSE.
 """
 
 
@@ -29,15 +29,8 @@ def spelt(engine: RbnfEngine, value: int) -> set[str]:
     except RbnfError:
         return set()
     words = {text.replace("\u200b", "") for text in texts}
-    if value in (
-        100,
-        1000,
-        10**4,
-        10**5,
-        10**6,
-        10**8,
-        10**9,
-    ):  # "hundred" for "one hundred", so that others can precede it
+    # "hundred" for "one hundred", so that others can precede it
+    if value in (100, 1000, 10**4, 10**5, 10**6, 10**8, 10**9):
         for one in {*spelt(engine, 1), *(["o"] if engine.language == "ro" else [])}:
             words |= {word.removeprefix(one).removesuffix(f" {one}").strip() for word in words}
     # CLDR writes Romanian's commas below as cedillas, and people write either.

@@ -3,18 +3,20 @@
 import unicodedata
 
 import numpy as np
+import pytest
 import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
+from tilmach.corpus import repairs
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.filters.content import markup_spans
 from tilmach.corpus.filters.identifier import load_identifier
 from tilmach.corpus.filters.measures import measure
-from tilmach.corpus.filters.misdecoding import misdecoded_texts, misdecoding
 from tilmach.corpus.hashes import HashSet
 from tilmach.corpus.overlap import Overlap
+from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.languages import fold_case, parse_language
 from tilmach.text.placeholders import find_spans
 
@@ -75,9 +77,25 @@ def test_measures_agree_with_regular_expressions(texts):
 
 
 @seeded
-@given(st.lists(texts_of(*"a Ãé©â€™Рџ√\x9c\ufffd\xa0😀", "Ã©", size=5), max_size=6))
-def test_skipping_texts_with_no_telltale_characters_misses_no_misdecoding(texts):
-    assert misdecoded_texts(texts) == {i: found for i, text in enumerate(texts) if (found := misdecoding(text))}
+@given(
+    st.lists(texts_of(*"a Ãé©â€™РџС‚√\x9c\ufffd\xa0", "Ã©", "Рџ", "â„¢", "&lt;", "\\'", " @-@ ", size=5), max_size=6)
+)
+def test_skipping_pairs_with_no_telltale_characters_misses_no_repair(texts):
+    assert_same_repairs_without_skipping(texts)
+
+
+def test_every_unprintable_character_is_a_telltale():
+    assert_same_repairs_without_skipping(
+        [f"a {c} b" for c in map(chr, range(0x10100)) if not c.isprintable() and c != "\n"]
+    )
+
+
+def assert_same_repairs_without_skipping(texts):
+    pairs = [Pair("water", text, "f", 1) for text in texts]
+    quick = repairs.Repairer(CleaningSettings(), pairs).repair(pairs)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(repairs, "_suspects", lambda pairs: range(len(pairs)))
+        assert repairs.Repairer(CleaningSettings(), pairs).repair(pairs) == quick
 
 
 def plain_signatures(text, language, close):

@@ -3,9 +3,13 @@
 import pytest
 
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.filters.misdecoding import misdecoded_texts
 from tilmach.corpus.repairs import Repairer
 from tilmach.corpus.settings import CleaningSettings
+
+
+def misdecoded_texts(texts):
+    pairs = [Pair("water", text, "f", line) for line, text in enumerate(texts)]
+    return Repairer(CleaningSettings(), pairs).repair(pairs).verdicts
 
 
 def repaired(*texts):
@@ -86,6 +90,8 @@ def test_utf_8_that_was_read_in_another_encoding_is_found(encoding):
         "été Ã©tÃ©",
         "ÃƒÂ©tÃƒÂ©",
         "voilÃ tout",
+        "L’Ã©tÃ©",
+        "ï»¿Bonjour",
         "c\x9cur",
         "l'\ufffdt\ufffd",
     ],

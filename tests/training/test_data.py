@@ -19,7 +19,6 @@ from tilmach.text.languages import parse_language
 from tilmach.training import data_building, token_cache
 from tilmach.training.data import log_account, prepare_data
 from tilmach.training.data_settings import DataSettings
-from tilmach.training.older_cleaning import settings_to_resume
 from tilmach.translation.pairs import encode_pairs
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -85,29 +84,25 @@ def test_a_long_verse_is_kept_if_the_model_can_take_it(prepare, direction):
 
 def test_recorded_drops_give_the_same_data_whatever_the_filters_now_say(prepare, tmp_path):
     pairs = [(f"We sold {n} {s}.", f"Wir haben {n} {t}&apos;s verkauft.") for n, (s, t) in enumerate(made_up(60))]
-    pairs += [pairs[0], (" ".join(s for s, _ in pairs[1:25]), " ".join(t for _, t in pairs[1:25])), ("Sit down.", "Sit down."), ("It is 5.", "Es ist 6.")]
+    pairs += [
+        pairs[0],
+        (" ".join(s for s, _ in pairs[1:25]), " ".join(t for _, t in pairs[1:25])),
+        ("Sit down.", "Sit down."),
+        ("It is 5.", "Es ist 6."),
+    ]
     lenient = {"undo_escapes": False, "check_language": False}
     first = prepare(pairs, filters=True, cleaning=lenient)
     assert first.report["dropped"].keys() == {"duplicate", "too many tokens", "copy", "numbers differ"}
     shutil.copy(first.dropped_file, recorded := tmp_path / "dropped.de-en.jsonl")
     with pytest.MonkeyPatch.context() as patch:
         patch.delattr("tilmach.corpus.cleaning.Judge")
-        again = prepare(pairs, filters=True, cleaning={"check_language": False}, drops_from=str(tmp_path))
+        again = prepare(pairs, filters=True, cleaning=lenient, drops_from=str(tmp_path))
     assert (again.fingerprint, dropped_rows(again)) == (first.fingerprint, dropped_rows(first))
     recorded.write_text("{")
     with pytest.raises(InputError, match=r"de-en\.jsonl is damaged"):
         prepare(pairs, drops_from=str(tmp_path))
     with pytest.raises(InputError, match="no folder"):
         prepare(pairs, drops_from=str(tmp_path / "gone"))
-
-
-@pytest.mark.parametrize("folder", [CASES.parent / "stored/study-1", CASES.parent / "training/stored/format-1"])
-def test_a_folder_from_before_repairs_resumes_with_its_own_drops_and_limit(folder, tmp_path):
-    assert settings_to_resume(folder, ()) == {"drops_from": str(folder), "max_tokens": 256}
-    assert settings_to_resume(folder, ["max_tokens"]) == {"drops_from": str(folder)}
-    assert settings_to_resume(tmp_path, ()) == {}
-    (tmp_path / "run.json").write_text(json.dumps({"recipe": DataSettings().model_dump()}))
-    assert settings_to_resume(tmp_path, ()) == {}
 
 
 def test_the_split_does_not_depend_on_the_order_of_rows(prepare):

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import regex
 
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.filters.misdecoding import misdecoded_texts
+from tilmach.corpus.filters.measures import indices
+from tilmach.corpus.filters.misdecoding import misdecoding, suspects
 from tilmach.corpus.ledger import Verdict
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.lines import tidy
@@ -39,6 +40,10 @@ _UNPRINTABLE = regex.compile(
     """.replace("OTHER", r"(?:(?![\p{Latin}\p{Cyrillic}\p{Greek}\p{Inherited}])[\p{L}\p{M}])"),
     regex.VERBOSE,
 )
+_TELLTALE_RANGES = (0, 8), (0xB, 0x1F), (0x7F, 0x9F), (0x2061, 0x206F), (0xE000, 0xF8FF), (0xFDD0, 0xFDEF)
+_TELLTALES = "&\\@\xad\u200b\ufeff\ufff9\ufffa\ufffb\ufffe\uffff" + "".join(
+    chr(code) for first, last in _TELLTALE_RANGES for code in range(first, last + 1)
+)
 _PRIVATE = regex.compile(r"\p{Co}")
 # Where these controls turn up, they are the quotes and dashes that every Windows code page has in their place.
 _WINDOWS_PUNCTUATION = {chr(byte): bytes([byte]).decode("cp1252") for byte in (0x82, 0x84, *range(0x91, 0x98))}
@@ -56,38 +61,35 @@ class Repairer:
 
     def __init__(self, settings: CleaningSettings, sample: Sequence[Pair]) -> None:
         self._settings = settings
+        sample = [sample[i] for i in _suspects(sample)]
         one_sided, shared = Counter[str](), Counter[str]()
-        for pair in filter(_may_have_escapes, sample):
+        for pair in sample:
             source, target = _escapes(pair.source), _escapes(pair.target)
             for escape in source | target:
                 (shared if source[escape] == target[escape] else one_sided)[escape] += 1
         # In a corpus that was escaped throughout, both sides often have an apostrophe by chance.
         self._habits = {each for each, count in one_sided.items() if count >= max(_PAIRS_FOR_A_HABIT, shared[each] / 3)}
         # A private-use character that only ever begins a line is a bullet from a symbol font.
-        texts = (text for pair in sample for text in pair[:2] if not str(text).isprintable())
-        uses = Counter(each for text in texts for each in _PRIVATE.findall(text, 1))
+        uses = Counter(each for pair in sample for text in pair[:2] for each in _PRIVATE.findall(text, 1))
         self._private_letters = {each for each, count in uses.items() if count > 1}
 
     def repair(self, pairs: list[Pair]) -> Repaired:
-        pairs, changes, verdicts = list(pairs), dict[int, list[str]](), dict[int, Verdict]()
-        if self._settings.undo_escapes:
-            for i, pair in enumerate(pairs):
-                if _may_have_escapes(pair) and (undone := self.undo_escapes(pair)) != pair:
-                    pairs[i], changes[i] = undone, [ESCAPES]
-        if self._settings.check_encoding:
-            for name, texts in ("target", [pair.target for pair in pairs]), ("source", [pair.source for pair in pairs]):
-                found = misdecoded_texts(texts)
-                verdicts |= {i: Verdict(MISDECODED, f"in the {name}, {what}") for i, what in found.items()}
-        if self._settings.remove_unprintable:
-            for i, pair in enumerate(pairs):
-                if not (pair.source.isprintable() and pair.target.isprintable()):
-                    source, target = self._printable(*pair[:2]), self._printable(pair.target, pair.source)
-                    if (source, target) != pair[:2]:
-                        pairs[i] = pair._replace(source=source, target=target)
-                        changes.setdefault(i, []).append(UNPRINTABLE)
-        return Repaired(pairs, changes, verdicts)
+        settings, repaired = self._settings, Repaired(list(pairs), {}, {})
+        for i in _suspects(pairs):
+            pair = self._undo_escapes(pairs[i]) if settings.undo_escapes else pairs[i]
+            changes = [ESCAPES] * (pair != pairs[i])
+            for name, text in (("target", pair.target), ("source", pair.source)) if settings.check_encoding else ():
+                if found := misdecoding(text):
+                    repaired.verdicts[i] = Verdict(MISDECODED, f"in the {name}, {found}")
+            if settings.remove_unprintable and not (pair.source + pair.target).isprintable():
+                source, target = self._printable(*pair[:2]), self._printable(pair.target, pair.source)
+                changes += [UNPRINTABLE] * ((source, target) != pair[:2])
+                pair = pair._replace(source=source, target=target)
+            if changes:
+                repaired.pairs[i], repaired.changes[i] = pair, changes
+        return repaired
 
-    def undo_escapes(self, pair: Pair) -> Pair:
+    def _undo_escapes(self, pair: Pair) -> Pair:
         """An escape that both sides have equally often belongs to the message's format, and stays."""
         source, target = _escapes(pair.source), _escapes(pair.target)
         undone = {each for each in source | target if source[each] != target[each] or each in self._habits}
@@ -108,9 +110,10 @@ class Repairer:
         return tidy(mended)
 
 
-def _may_have_escapes(pair: Pair) -> bool:
-    both = pair.source + pair.target
-    return "&" in both or "\\" in both or "@" in both
+def _suspects(pairs: Sequence[Pair]) -> list[int]:
+    """Most pairs have no character that calls for a closer look."""
+    sides = [pair.source for pair in pairs], [pair.target for pair in pairs]
+    return indices(suspects(sides[0], _TELLTALES) | suspects(sides[1], _TELLTALES))
 
 
 def _escapes(text: str) -> Counter[str]:

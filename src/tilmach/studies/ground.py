@@ -84,7 +84,9 @@ class Ground:
     _second_test: list[Pair] = field(default_factory=list)
 
     @classmethod
-    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path) -> "Ground":
+    def open(
+        cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path
+    ) -> "Ground":
         shape: Settings = {}
         if kind == "size" and study.scratch and settings.get("model") != SCRATCH:
             shape = {name: settings.pop(name) for name in ("size", "vocabulary_size") if name in settings}

@@ -50,11 +50,13 @@ _CALENDARS = {
     "Buddhist, from Vesak": Calendar(-544, "LK MM KH"),
     "Burmese": Calendar(638, "MM"),
     "Solar Hijri": Calendar(621, "IR AF"),
-    "Hijri": Calendar(621.57, "Arab ID MY BN MV SO", pace=0.970224),
+    "Hijri": Calendar(621.57, "Arab ID MY BN MV SO NG NE SN ML TZ TR", pace=0.970224),
     "Hebrew": Calendar(-3761, "Hebr"),
     "Ethiopian": Calendar(7, "ET ER Ethi"),
     "Vikram Samvat": Calendar(-57, "NP Deva Gujr"),
     "Bengali": Calendar(593, "Beng"),
+    "Saka": Calendar(78, "IN Bali"),
+    "Dangi": Calendar(-2333, "KR", own_months=False),
     "Minguo": Calendar(1911, "TW Hant", own_months=False),
     "Showa": Calendar(1925, "JP", own_months=False),
     "Heisei": Calendar(1988, "JP", own_months=False),
@@ -125,7 +127,8 @@ class NumberWords:
 
     def conversions_in(self, folded: str) -> list[tuple[float, float]]:
         """The factor and offset that make metric each of the units that the text names."""
-        units = [unit for unit, name in self._unit_names.items() if name.search(folded)]
+        named = {found["word"] for found in self._unit_anywhere.finditer(folded)}
+        units = [unit for unit, names in self._unit_names.items() if not named.isdisjoint(names)]
         conversions = [(size, 0.0) for unit in units for size in _METRIC_SIZES.get(unit, ())]
         return conversions + [(5 / 9, -160 / 9)] * any(unit in _DEGREES for unit in units)
 
@@ -168,15 +171,18 @@ class NumberWords:
         return regex.compile(rf"(?<!{SPACED_LETTER})[ap]\.?\s?m(?!{SPACED_LETTER})|o['’]clock|{own}")
 
     @cached_property
-    def _unit_names(self) -> dict[str, "regex.Pattern[str]"]:
+    def _unit_anywhere(self) -> "regex.Pattern[str]":
+        return _anywhere(set().union(*self._unit_names.values()))
+
+    @cached_property
+    def _unit_names(self) -> dict[str, set[str]]:
         from babel.units import format_unit
 
-        patterns = {}
+        names = {}
         for unit in (*_METRIC_SIZES, *_DEGREES) if self._locale else ():
             phrases = (format_unit(n, unit, width, "0", self._locale) for n in (1, 2, 5) for width in ("long", "short"))
-            names = {self.fold(re.sub(r"[\d.]", "", phrase).strip()) for phrase in phrases} - {"", "in"}
-            patterns[unit] = _anywhere(names)
-        return patterns
+            names[unit] = {self.fold(re.sub(r"[\d.]", "", phrase).strip()) for phrase in phrases} - {"", "in"}
+        return names
 
     def _compact_words(self, width: str) -> dict[str, int]:
         """CLDR's compact formats have one pattern for each power of ten: `0 million`, `00 million`."""

@@ -71,7 +71,7 @@ def changed_numbers(source: str, translation: str, source_language: Language, ta
     if not is_signed and _are_written_alike(source, translation, source_words, target_words):
         return []
     ours, theirs = _Text(source, source_words), _Text(translation, target_words)
-    lost, added = _unmatched(ours, theirs)
+    *_, (lost, added) = _unmatched(ours, theirs)
     # With no other number in its place, it may be spelt out in words that we do not know, or said once for twice.
     changed = [number for number in lost if added or not theirs.may_hide(number)]
     changed += _changed_signs(ours, theirs)
@@ -84,8 +84,10 @@ def conflicting_numbers(source: str, target: str, source_language: Language, tar
     if _are_written_alike(source, target, source_words, target_words):
         return []
     first, second = _Text(source, source_words), _Text(target, target_words)
-    lost, added = _unmatched(first, second)
-    if not (lost and added) or (all(map(second.may_hide, lost)) and all(map(first.may_hide, added))):
+    for lost, added in _unmatched(first, second):
+        if not (lost and added):
+            return []
+    if all(map(second.may_hide, lost)) and all(map(first.may_hide, added)):
         return []
     return [lost[0].written, added[0].written]
 
@@ -156,18 +158,20 @@ def _is_simple(value: Decimal) -> bool:
     return value % 1 == 0 if value <= _LARGEST_SPELT else len(value.normalize().as_tuple().digits) == 1
 
 
-def _unmatched(first: _Text, second: _Text) -> tuple[list[Number], list[Number]]:
-    """The numbers of each text for which the other has none. Each step looks at what the one before left."""
+def _unmatched(first: _Text, second: _Text) -> Iterator[tuple[list[Number], list[Number]]]:
+    """The numbers of each text for which the other has none, after each of several ever slower steps."""
     ours, theirs = _surplus(first.numbers, second.numbers), _surplus(second.numbers, first.numbers)
+    yield ours, theirs
     if not (ours or theirs):
-        return [], []
+        return
     ours, theirs = _without_years(ours, theirs, first, second)
     in_first, in_second = _Rest(first, ours), _Rest(second, theirs)
     ours, theirs = in_second.taken_apart(ours, first), in_first.taken_apart(theirs, second)
     in_first, in_second = _Rest(first, ours), _Rest(second, theirs)
     ours, theirs = in_second.lacks(ours, first), in_first.lacks(theirs, second)
+    yield ours, theirs
     converted = first.converted(second) | second.converted(first) if ours or theirs else set()
-    return _without(ours, converted), _without(theirs, converted)
+    yield _without(ours, converted), _without(theirs, converted)
 
 
 def _without(numbers: list[Number], values: set[Decimal]) -> list[Number]:

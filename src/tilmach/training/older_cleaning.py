@@ -14,7 +14,10 @@ def as_begun(recipe: Recipe, folder: Path) -> Recipe:
         with suppress(OSError, ValueError, KeyError, TypeError):  # A damaged record is reported by its own reader.
             if REPAIRS.isdisjoint(json.loads((folder / file).read_bytes())[key]["cleaning"]):
                 unrepaired = dict.fromkeys(REPAIRS - recipe.cleaning.model_fields_set, False)
-                former = {"drops_from": str(folder.absolute()), "cleaning": recipe.cleaning.model_copy(update=unrepaired)}
+                former = {
+                    "drops_from": str(folder.absolute()),
+                    "cleaning": recipe.cleaning.model_copy(update=unrepaired),
+                }
                 limit = {} if "max_tokens" in recipe.model_fields_set else {"max_tokens": 256}
                 return recipe.model_copy(update=former | limit)
     return recipe

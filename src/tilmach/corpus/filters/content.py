@@ -17,7 +17,8 @@ _ARGUMENT_NUMBER = re.compile(r"^%\d+\$")
 _FORMATTING = re.compile(r"(?<=^%)(?:\d+\$)?[-+#0']*\d*(?:\.\d+)?")
 _TAG_NAME = re.compile(r"[<\[]/?\w+|\]\(")
 _BRACKETED_WORDS = re.compile(r"([<\[])(\w+)[^=/<>\[\]]*[>\]]")
-_MARKER = re.compile(r"<[a-zA-Z][\w -]{0,20}/?>|\[[a-zA-Z][\w -]{0,20}\]", re.ASCII)
+_MARKER = re.compile(r"(?:(?:<[a-zA-Z][\w -]{0,20}/?>|\[[a-zA-Z][\w -]{0,20}\])[ .]?){1,4}", re.ASCII)
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|NULL|NUM|DIV/0|ERROR)!)")
 _CURRENCY = re.compile(r"\$[A-Z]{1,3}")
 _NUMBERED = re.compile(r"[$%]\d")
 _DATE_FIELD = re.compile(r"%[-_]?[ABHIMYbkmly]")
@@ -30,7 +31,7 @@ _OTHER_TWINS = frozenset("АаВСсЕеНҺһІіЈјКМОоРрЅѕТХхУу
 def is_marker(text: str, other_side: str) -> bool:
     """Whether the text only marks a gap, as `<range>` does in Bibles. A label such as `<none>` has a translation."""
     if not _MARKER.fullmatch(text):
-        return False
+        return other_side != text and _SPREADSHEET_ERROR.fullmatch(text) is not None
     if other_side == text:
         return True
     is_bracketed = other_side.startswith(tuple("<[({‹«〈（【"))

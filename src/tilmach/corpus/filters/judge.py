@@ -41,7 +41,7 @@ class Judge:
         self._settings = settings
         self._sides = Side(source, target, settings), Side(target, source, settings)
         self._one_language = source.code == target.code
-        columns = _read_columns(sample)
+        self._sample, self._sample_columns = sample, (columns := _read_columns(sample))
         self._refuse_swapped_files(sample, *self._orientation(*columns)[1:], is_sample=True)
         self.notes = [note for side, column in zip(self._sides, columns, strict=True) for note in side.adapt(column)]
         self._lengths = Lengths(*columns, settings.max_length_ratio)
@@ -54,7 +54,7 @@ class Judge:
 
     def judge(self, pairs: Sequence[Pair]) -> tuple[dict[int, Verdict], dict[int, Lookalike]]:
         """The pairs to drop and the pairs with look-alike letters, by index."""
-        source, target = _read_columns(pairs)
+        source, target = self._sample_columns if pairs == self._sample else _read_columns(pairs)
         verdicts = first_verdicts(self._findings(pairs, source, target))
         lookalikes = {
             i: Lookalike(pairs[i].file, pairs[i].line, words)

@@ -54,8 +54,9 @@ class Lengths:
     def _is_explained(self, source: Column, target: Column, i: int) -> bool:
         short, long = _short_and_long(source, target, i)
         short_ends, long_ends = _ends_sentence(short.prose[i]), _ends_sentence(long.prose[i])
-        # The start of a sentence that was cut off looks like a headword, but for its capital.
-        may_be_cut = long_ends and not (self._is_dictionary or short.prose[i][:1].islower())
+        # The start of a sentence that was cut off looks like a headword, but for its capital and its several words.
+        is_one_word = short.prose[i].isalpha() and short.prose[i][1:].islower()
+        may_be_cut = long_ends and not (self._is_dictionary or is_one_word or short.prose[i][:1].islower())
         if _is_headword(short, i) and not may_be_cut and long.measures.width[i] <= _GLOSS_LETTERS * LETTER_WIDTH:
             return True
         spelt = max(short.measures.digits[i] - long.measures.digits[i], 0) * _LETTERS_TO_SPELL_A_DIGIT * LETTER_WIDTH

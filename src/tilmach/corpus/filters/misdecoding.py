@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from tilmach.corpus.characters import code_points
@@ -14,10 +15,12 @@ from tilmach.corpus.characters import code_points
 _CODE_PAGES = "cp1252", "cp1250", "cp1251", "cp1254", "cp1257", "mac_roman", "cp437", "cp850"
 _LEADS, _CONTINUATIONS = range(0xC2, 0xF5), range(0x80, 0xC0)
 _SEQUENCE = re.compile(rb"[\xc2-\xf4][\x80-\xbf]+")
-_QUOTE_OR_DASH = b"\xe2\x80"
-# A letter that was lost, a Windows letter such as œ read as Latin-1, or a UTF-8 quote that lost its last byte.
+_QUOTE_OR_DASH, _BYTE_ORDER_MARK = b"\xe2\x80", b"\xef\xbb\xbf"
+# A letter that was lost, a Windows letter such as œ read as Latin-1, a UTF-8 sequence that lost its last byte,
+# or one in a word whose other characters are sound.
 _DAMAGE = re.compile(
     r"\ufffd|[^\W\d][\x8a\x8c\x8e\x9a\x9c\x9e]|[\x8a\x8c\x8e\x9a\x9c\x9e][^\W\d]|â€|[a-z]Ã(?: |$)| Ã  "
+    r"|Ã[¢-ª¯±¼]"
 )
 _DAMAGE_ALWAYS_HOLDS = "\ufffd\x8a\x8c\x8e\x9a\x9c\x9e€Ã"
 # Tone numbers and apostrophes are parts of words in many orthographies.
@@ -43,25 +46,40 @@ def _code_pages() -> list[_CodePage]:
 
 
 @cache
-def _page_masks() -> NDArray[np.uint8]:
-    """[2, code point]: a bit for each code page in which it would begin, or continue, a UTF-8 sequence."""
-    masks = np.zeros((2, 0x10000), np.uint8)
+def _tables(also: str) -> NDArray[np.int16]:
+    """[code point, 3]: by a bit for each code page, whether it begins or continues a sequence; whether it is wanted."""
+    tables = np.zeros((0x10000, 3), np.int16)
     for bit, page in enumerate(_code_pages()):
-        for mask, wanted in zip(masks, (_LEADS, _CONTINUATIONS), strict=True):
-            mask[[code for code, byte in page.to_bytes.items() if byte in wanted]] |= 1 << bit
-    return masks
+        for column, wanted in enumerate((_LEADS, _CONTINUATIONS)):
+            tables[[code for code, byte in page.to_bytes.items() if byte in wanted], column] |= 1 << bit
+    tables[list(map(ord, _DAMAGE_ALWAYS_HOLDS + also)), 2] = 1
+    return tables
 
 
-def misdecoded_texts(texts: Sequence[str]) -> dict[int, str]:
-    """`misdecoding` for many texts, of which only those with a telltale character or two are looked at."""
-    candidates = [i for i, text in enumerate(texts) if not text.isascii()]
-    units, starts = code_points([texts[i] for i in candidates])
-    places = np.flatnonzero(units >= 0x80)
-    leads, continuations = _page_masks()
-    telltale = leads.take(units[places], mode="clip") & continuations.take(units[places + 1], mode="clip")
-    places = places[(telltale > 0) | np.isin(units[places], list(map(ord, _DAMAGE_ALWAYS_HOLDS)), kind="table")]
-    suspects = (candidates[i] for i in np.unique(starts.searchsorted(places, "right") - 1).tolist())
-    return {i: found for i in suspects if (found := misdecoding(texts[i]))}
+def suspects(texts: Sequence[str], also: str) -> NDArray[np.bool_]:
+    """The texts that may be mis-decoded, or hold a character of `also`. U+FFFF stands for all that follow it."""
+    found: NDArray[np.bool_] = _suspects(*code_points(texts), _tables(also))
+    return found
+
+
+@njit(cache=True, nogil=True)
+def _suspects(codes: NDArray[np.uint32], starts: NDArray[np.int64], tables: NDArray[np.int16]) -> NDArray[np.bool_]:
+    found = np.zeros(len(starts) - 1, np.bool_)
+    for text in range(len(found)):
+        pages, before, is_ascii = 0xFF, 0, True  # the code pages in which the word so far may be UTF-8
+        for place in range(starts[text], starts[text + 1]):
+            code = min(np.int64(codes[place]), 0xFFFF)
+            if tables[code, 2]:
+                found[text] = True
+            if code >= 0x80 or before >= 0x80:
+                may_follow = tables[code, 0] | (tables[code, 1] if before >= 0x80 else 0) if code >= 0x80 else 0xFF
+                pages &= may_follow & (~tables[before, 0] | tables[code, 1])
+                is_ascii = False
+            if not is_ascii and (code == ord(" ") or code == ord("\n")):
+                found[text] |= pages > 0
+                pages, is_ascii = 0xFF, True
+            before = code
+    return found
 
 
 def misdecoding(text: str) -> str:
@@ -70,7 +88,7 @@ def misdecoding(text: str) -> str:
         if meant := not word.isascii() and _meant(word):
             return f"{word[:40]!r} stands for {meant[:40]!r}"
     damage = _DAMAGE.search(text)
-    return f"a character is lost in {text[max(damage.start() - 10, 0) : damage.end() + 10]!r}" if damage else ""
+    return f"a character is damaged in {text[max(damage.start() - 10, 0) : damage.end() + 10]!r}" if damage else ""
 
 
 @lru_cache(maxsize=1 << 16)
@@ -83,7 +101,8 @@ def _meant(word: str) -> str:
         except UnicodeError:
             continue
         spans = (sequence.span() for sequence in _SEQUENCE.finditer(as_bytes))
-        if _QUOTE_OR_DASH in as_bytes or any(_is_unnatural(word, as_bytes, *span) for span in spans):
+        is_certain = _QUOTE_OR_DASH in as_bytes or _BYTE_ORDER_MARK in as_bytes
+        if is_certain or any(_is_unnatural(word, as_bytes, *span) for span in spans):
             return meant
     return ""
 
