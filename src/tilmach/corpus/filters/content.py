@@ -11,7 +11,7 @@ import regex
 from tilmach.corpus.characters import utf8_bytes
 from tilmach.text.placeholders import Kind, Span, find_spans
 
-_IS_UNUSUAL = np.isin(np.arange(256), [ord(mark) for mark in string.punctuation if mark not in ".,;:!?'\"()-"])
+_IS_UNUSUAL = bytes(chr(byte) in string.punctuation and chr(byte) not in ".,;:!?'\"()-" for byte in range(256))
 _DIGITS = re.compile(r"\d+")
 _ARGUMENT_NUMBER = re.compile(r"^%\d+\$")
 _FORMATTING = re.compile(r"(?<=^%)(?:\d+\$)?[-+#0']*\d*(?:\.\d+)?")
@@ -42,7 +42,7 @@ def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
     """The placeholders of the texts that have any, less bracketed words and letters (`<none>`, an editor's `[i]n`)."""
     # Most sentences have no unusual mark, and one look at all the bytes is ten times as fast as asking each.
     units, starts = utf8_bytes(texts)
-    unusual = _IS_UNUSUAL.take(units)
+    unusual = np.frombuffer(bytearray(units.data).translate(_IS_UNUSUAL), np.bool_)
     unusual[1:] |= (units[1:] == ord(".")) & (units[:-1] == ord("w"))  # www.
     found = {}
     for i in np.unique(starts.searchsorted(np.flatnonzero(unusual), "right") - 1).tolist():

@@ -113,7 +113,11 @@ def _measure(codes: NDArray[np.uint32], starts: Counts, table: NDArray[np.int32]
 def _repeats(words: Counts) -> tuple[int, int]:
     most, repeated_words = 1, 0
     for period in range(1, min(len(words) // 2, LONGEST_LOOP) + 1):
-        run = longest = 0
+        equal = run = longest = 0
+        for position in range(len(words) - period):  # far quicker than the loop that it spares
+            equal += words[position] == words[position + period]
+        if equal < period:
+            continue
         for position in range(period, len(words)):
             run = run + 1 if words[position] == words[position - period] else 0
             longest = max(longest, run)
