@@ -41,6 +41,7 @@ CLEAN_SETS = [
     "software-en-gu/train en gu",
     "software-kk-ru/train kk ru",
     "mediawiki-ru-tt/train ru tt",
+    "americasnlp-es-bzd/train es bzd",
 ]
 NOISE_SETS = [
     "wmt-newstest/tr-en/newstest2017 en tr",
