@@ -105,9 +105,9 @@ class Repairer:
             return " " if character.isspace() else _WINDOWS_PUNCTUATION.get(character, "")
 
         mended = _UNPRINTABLE.sub(replacement, text)
-        if mended != text and "  " not in text:
-            mended = re.sub("  +", " ", mended)
-        return tidy(mended)
+        if mended == text:
+            return text
+        return tidy(mended if "  " in text else re.sub("  +", " ", mended))
 
 
 def _suspects(pairs: Sequence[Pair]) -> list[int]:

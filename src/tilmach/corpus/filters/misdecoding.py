@@ -68,7 +68,7 @@ def _suspects(codes: NDArray[np.uint32], starts: NDArray[np.int64], tables: NDAr
     for text in range(len(found)):
         pages, before, is_ascii = 0xFF, 0, True  # the code pages in which the word so far may be UTF-8
         for place in range(starts[text], starts[text + 1]):
-            code = min(np.int64(codes[place]), 0xFFFF)
+            code = min(int(codes[place]), 0xFFFF)
             if tables[code, 2]:
                 found[text] = True
             if code >= 0x80 or before >= 0x80:
