@@ -1,5 +1,8 @@
 """A translator whose model is a Python function, so that tests can make it misbehave at will."""
 
+from dataclasses import replace
+
+from tilmach.checkpoints.alphabet import Alphabet
 from tilmach.search.settings import Hypothesis
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -14,9 +17,15 @@ class Letters:
     prefix = (END,)
     fingerprint = "letters"
 
-    def __init__(self, source="en", target="de", lacks="", max_tokens=512):
-        self.source, self.target = parse_language(source), parse_language(target)
+    def __init__(self, source="en", target="de", lacks="", max_tokens=512, marks=""):
+        self.source, self.target = parse_language(source), replace(parse_language(target), word_punctuation=marks)
         self.lacks, self.max_tokens = set(lacks), max_tokens
+
+    def alphabet(self, *, target=False):
+        return Alphabet()
+
+    def respelt(self, text, *, target=False):
+        return text
 
     def encode_sources(self, texts):
         return [[*map(ord, text), END] for text in texts]

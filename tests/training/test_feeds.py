@@ -4,7 +4,7 @@ import pytest
 from training_tools import made_up
 
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.training import data_building, feeds
+from tilmach.training import data_building, feeds, samples
 from tilmach.training.recipe import read_recipe
 
 PAIRS = made_up(120)
@@ -21,14 +21,14 @@ def test_a_corpus_is_cleaned_once_if_the_sample_covers_it_and_gives_the_same_dat
     (corpus := tmp_path / "pairs.tsv").write_text("".join(f"{s}\t{t}\n" for s, t in rows), encoding="utf-8")
     recipe = read_recipe({"source": "en", "target": "de", "filters": False, **settings})
     tokenizer, clean_chunks, calls = open_checkpoint(standin("t5")).tokenizer(), data_building.clean_chunks, []
-    monkeypatch.setattr(feeds, "_SAMPLE_ROWS", sample_rows)
+    monkeypatch.setattr(samples, "_SAMPLE_ROWS", sample_rows)
     monkeypatch.setattr(data_building, "clean_chunks", lambda *a, **k: calls.append(1) or clean_chunks(*a, **k))
 
     def prepared(cache, planned):
         monkeypatch.setenv("TILMACH_CACHE", str(tmp_path / cache))
         opened = feeds.open_feeds(corpus, None, None, recipe)
         if planned:
-            feeds.sample_texts(opened, recipe.data)
+            samples.sample_texts(opened, recipe.data)
         found = [each.data for each in feeds.prepare_feeds(opened, tokenizer, recipe)]
         assert not any(feed.cleaned for feed in opened)
         return [(data.fingerprint, data.report, data.dev, data.test, data.dropped_file.read_bytes()) for data in found]

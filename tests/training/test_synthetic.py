@@ -17,10 +17,11 @@ from tilmach.corpus import chunks
 from tilmach.corpus.origin import mark_synthetic
 from tilmach.errors import InputError
 from tilmach.text.languages import parse_language
-from tilmach.training.feeds import open_feeds, prepare_feeds, sample_texts, tagged
+from tilmach.training.feeds import open_feeds, prepare_feeds, tagged
 from tilmach.training.learner import Learner
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import read_recipe
+from tilmach.training.samples import sample_texts
 
 SETTINGS = {"source": "en", "target": "de", "filters": False, "held_out": {"dev": 8, "test": 8}}
 REAL, SYNTHETIC = made_up(200), made_up(600, seed=1)

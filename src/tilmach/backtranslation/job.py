@@ -33,6 +33,7 @@ from tilmach.settings_file import read_toml, validate
 from tilmach.text.languages import parse_language
 from tilmach.training.feeds import Corpora
 from tilmach.training.synthetic_settings import BacktranslationSettings
+from tilmach.translation.alphabet import normalised
 from tilmach.translation.batching import growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import check_output, is_stream
@@ -190,7 +191,8 @@ class Job:
         from tilmach.metrics.scores import score_texts
 
         returned = forward.translate([each.text for each in made], SearchSettings(beam=1))
-        chrf = score_texts(returned, [texts], self.text.target, ["chrf"])["chrf"]
+        references = [normalised(forward.direction, text, target=True) for text in texts]
+        chrf = score_texts(returned, [references], forward.direction.target, ["chrf"])["chrf"]
         trips = map(chrf.formula, chrf.statistics.tolist())
         return [each._replace(round_trip=trip) for each, trip in zip(made, trips, strict=True)]
 

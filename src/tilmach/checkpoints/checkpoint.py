@@ -67,7 +67,7 @@ class Checkpoint:
         return {name: len(self._starts[name]) for name in has if has[name]}
 
     def tokenizer(self) -> Tokenizer:
-        return self._tokenizer
+        return self._tokenizer_in_use
 
     def load_model(self, dtype: "torch.dtype | None" = None) -> "Seq2Seq":
         """Return the network on the CPU, in eval mode. Matrices are in `dtype` (float32 unless given),
@@ -151,6 +151,10 @@ class Checkpoint:
             "Permissive choices are facebook/m2m100_418M (MIT), facebook/mbart-large-50 (MIT), "
             "google/madlad400-3b-mt (Apache-2.0) and Helsinki-NLP's OPUS-MT models (Apache-2.0 or CC-BY-4.0)."
         )
+
+    @cached_property
+    def _tokenizer_in_use(self) -> Tokenizer:
+        return self._tokenizer if self._tokenizer.by_character else self._tokenizer.in_context()
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
@@ -273,7 +277,7 @@ class _Extended(_Derived):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return self._base.tokenizer().extended(self.extension, bool(self.spec.target_vocab_size))
+        return self._base._tokenizer.extended(self.extension, bool(self.spec.target_vocab_size))
 
 
 def weights_fingerprint(files: list[Path]) -> str:

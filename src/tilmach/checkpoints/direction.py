@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import xxhash
 
+from tilmach.checkpoints.alphabet import Alphabet
 from tilmach.checkpoints.subwords import Subwords
 from tilmach.text.languages import Language
 
@@ -33,6 +34,14 @@ class Direction:
     eos: int
     max_tokens: int
     """The most ids that the encoder or the decoder can take."""
+    alphabets: tuple[Alphabet, Alphabet]
+
+    def alphabet(self, *, target: bool = False) -> Alphabet:
+        return self.alphabets[target]
+
+    def respelt(self, text: str, *, target: bool = False) -> str:
+        """Return what is encoded in place of `text`. Only a translator's direction changes anything."""
+        return text
 
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         """Return whole encoder inputs. Nothing is cut: compare lengths with `max_tokens`."""
@@ -73,4 +82,5 @@ class Direction:
     def fingerprint(self) -> str:
         """Equal for two directions only if they turn text into the same ids."""
         sides = self.source_subwords.fingerprint, self.target_subwords.fingerprint
-        return xxhash.xxh3_64_hexdigest(repr((sides, self.source_frame, self.target_frame)).encode())
+        alphabets = [alphabet.model_dump() for alphabet in self.alphabets if alphabet.language]
+        return xxhash.xxh3_64_hexdigest(repr((sides, self.source_frame, self.target_frame, *alphabets)).encode())

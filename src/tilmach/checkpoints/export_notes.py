@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from tilmach.checkpoints.alphabet import Alphabet
 from tilmach.checkpoints.store import Store, damaged
 
 NOTES = "tilmach.json"
@@ -15,6 +16,9 @@ class ExportNotes(BaseModel):
     directions: list[tuple[str, str]] = []
     kept_tokens: list[NonNegativeInt] | None = None
     """The output vocabulary, if it was trimmed."""
+    alphabets: tuple[Alphabet, ...] = ()
+    by_character: bool = True
+    """As in `Extension`. The exports that do not say are of runs that were trained so."""
 
 
 def read_notes(store: Store) -> ExportNotes:

@@ -1,15 +1,15 @@
 """Finding what a model lacks for a corpus: language codes, characters, joiners and subwords."""
 
 import math
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
+from typing import Any
 
 import regex
 
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.checkpoints.direction import Direction
 from tilmach.checkpoints.extension import AddedCode, AddedPiece, Extension, PieceKind, SideName, Start
 from tilmach.checkpoints.first_rows import FirstRows
 from tilmach.checkpoints.merges import learn_merges
@@ -18,14 +18,12 @@ from tilmach.checkpoints.subwords import JOINERS, SPACE, SentencePieces, model_p
 from tilmach.errors import LanguageError
 from tilmach.progress import log
 from tilmach.text.languages import Language, find_tag
+from tilmach.text.orthography import prose_of
 
 Pairs = Iterable[tuple[str, str]]
-Protect = Callable[[Direction, str, str], tuple[str, str]]
+STAND_IN_CHARACTERS = "X 0 1 2 3 4 5 6 7 8 9"
 
-# Beside a letter a joiner is spelling; between emoji it is not.
-_SPELLING_JOINER = regex.compile(r"(?V1)(?<=[\p{L}\p{M}--\ufe0f])[\u200c\u200d]|[\u200c\u200d](?=\p{L})")
 _WORD = regex.compile(rf"{SPACE}?[\p{{L}}\p{{M}}]{{1,32}}")
-_SCRIPT_PARTS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hani Hira Kana", "Kore": "Hang Hani"}
 _MOST_WORDS, _MOST_SUBWORDS, _LEAST_COUNT = 50_000, 8_000, 20
 
 
@@ -35,13 +33,11 @@ def plan_extension(
     *,
     like: Language | None = None,
     letters: bool = True,
-    protect: Protect | None = None,
 ) -> Extension:
     """Return what `checkpoint` needs to learn each direction of `texts`, whose pairs are read once.
 
     New codes start from `like`, or else from the closest language. Without `letters`, only codes are added.
-    `protect` is what training does to a pair before encoding it (`translation.pairs.protect_pair`). A
-    character that it always hides is not added, unless it is a letter of the language's own script.
+    Every character gets a token, so that the corpus can be spelt; the run's alphabets say which are shown.
     """
     base = checkpoint.extended(Extension())
     codes = _plan_codes(base, [(source, target) for source, target, _ in texts], like)
@@ -56,24 +52,15 @@ def plan_extension(
     else:
         own_table = _Table(target.names, 0) if base.spec.target_vocab_size else table
         sides = [_Vocabulary("source", source, table), _Vocabulary("target", target, own_table)]
-    vocabularies = list(dict.fromkeys(sides))
-
-    def so_far() -> Extension:
-        pieces = tuple(piece for vocabulary in vocabularies for piece in vocabulary.pieces)
-        return codes.model_copy(update={"pieces": pieces})
-
-    doubtful = [(first, second, _read(pairs, sides, (first, second))) for first, second, pairs in texts]
-    # Adding a character changes what is protected, which can lay bare another.
-    while any(pairs for *_, pairs in doubtful):
-        before = so_far()
-        grown = base.extended(before).tokenizer()
-        for first, second, pairs in doubtful:
-            _add_exposed(grown.direction(first, second), pairs, sides, protect)
-        if so_far() == before:
-            break
+    for *_, pairs in texts:
+        for pair in pairs:
+            sides[0].read(pair[0])
+            sides[1].read(pair[1])
+    vocabularies = dict.fromkeys(sides)
     for vocabulary in vocabularies:
         vocabulary.learn_subwords()
-    return so_far()
+        vocabulary.respell_subwords()
+    return codes.model_copy(update={"pieces": tuple(piece for each in vocabularies for piece in each.pieces)})
 
 
 def _plan_codes(base: Checkpoint, directions: list[tuple[Language, Language]], like: Language | None) -> Extension:
@@ -132,45 +119,47 @@ class _Vocabulary:
 
     def __init__(self, side: SideName, subwords: SentencePieces, table: _Table) -> None:
         self.side, self.subwords, self.table = side, subwords, table
-        self.normalise: Callable[[str], str] = subwords.processor.normalize
         self.words: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         self._characters: dict[str, PieceKind] = {}
+        self._intact = {SPACE, "\0"}  # SentencePiece can hold neither as a new piece.
         self._learned: dict[str, tuple[float, int]] = {}
+        self.read(STAND_IN_CHARACTERS)
 
-    def lacking(self, normalised: str) -> set[str]:
-        # SentencePiece can hold neither as a new piece.
-        return self.subwords.unknown_characters(normalised) - {SPACE, "\0"}
+    def read(self, text: str) -> None:
+        """Add the characters of `text` that would be lost or changed, and count them and their words."""
+        text = unicodedata.normalize("NFC", text)
+        if self._intact.issuperset(text):
+            return
+        characters = set(text) - self._intact
+        for character in sorted(characters.difference(self._characters)):
+            self._examine(character)
+        if added := characters - self._intact:
+            prose = SPACE + SPACE.join(prose_of(text).split())
+            self.counts.update(filter(added.__contains__, prose))
+            self.words.update(word for word in _WORD.findall(prose) if not added.isdisjoint(word))
 
-    def read(self, text: str) -> set[str]:
-        """Count what is lost of `text`, and return its unknown characters as the normaliser leaves them."""
-        if "\u200c" in text or "\u200d" in text:
-            for joiner in _SPELLING_JOINER.findall(text):
-                if joiner not in self.normalise(f"a{joiner}a") or self.lacking(joiner):
-                    self.add(joiner)
-                    self.counts[joiner] += 1
-        if not self.subwords.unknown_characters(text):
-            return set()
-        text = self.normalise(text)
-        lacking = self.lacking(text)
-        for character in lacking.difference(JOINERS):
-            self.counts[character] += text.count(character)
-        self.words.update(word for word in _WORD.findall(text) if not lacking.isdisjoint(word))
-        return lacking
+    def _examine(self, character: str) -> None:
+        is_changed = self._normalised(character) != character
+        if character.isspace() or not (is_changed or self.subwords.unknown_alone(character)):
+            self._intact.add(character)
+            return
+        self._characters[character] = "joiner" if character in JOINERS else "kept" if is_changed else "character"
+        partner = character.swapcase()
+        if len(partner) == 1 and partner not in self._characters and self._normalised(partner) == partner:
+            self._examine(partner)
 
-    def add(self, character: str) -> None:
-        if character not in self._characters:
-            self._characters[character] = "joiner" if character in JOINERS else "character"
-            partner = character.swapcase()
-            if len(partner) == 1 and self.lacking(partner) and partner in self.normalise(partner):
-                self.add(partner)
+    def _normalised(self, character: str) -> str:
+        # Between digits, a space is not stripped and a mark has nothing to combine with.
+        return str(self.subwords.processor.normalize(f"0{character}0")).lstrip(SPACE)[1:-1]
 
     @cached_property
-    def _model(self) -> tuple[bool, float, float]:
-        """Whether it is a Unigram model, and its lowest and highest score."""
-        proto = model_proto(self.subwords.processor.serialized_model_proto())
-        scores = [piece.score for piece in proto.pieces if piece.type == piece.NORMAL]
-        return proto.trainer_spec.model_type == proto.trainer_spec.UNIGRAM, min(scores), max(scores)
+    def _proto(self) -> Any:
+        return model_proto(self.subwords.processor.serialized_model_proto())
+
+    @cached_property
+    def _scores(self) -> dict[str, float]:
+        return {piece.piece: piece.score for piece in self._proto.pieces if piece.type == piece.NORMAL}
 
     def _piece(self, text: str, kind: PieceKind, score: float, count: int) -> AddedPiece:
         row, start = self.table.place(text)
@@ -178,19 +167,34 @@ class _Vocabulary:
 
     @property
     def pieces(self) -> list[AddedPiece]:
+        lowest = min(self._scores.values()) if self._characters else 0
         return [
-            *(self._piece(c, kind, self._model[1], self.counts[c]) for c, kind in self._characters.items()),
+            *(self._piece(c, kind, lowest, self.counts[c]) for c, kind in self._characters.items()),
             *(self._piece(text, "subword", *facts) for text, facts in self._learned.items()),
         ]
 
+    def respell_subwords(self) -> None:
+        """Copy the common old pieces that hold a kept letter in its normalised form, such as Thai ำ or Armenian և.
+
+        Without them, every word with that letter would be cut into pieces that the model never saw together.
+        """
+        for character, kind in self._characters.items():
+            if kind == "kept" and len(form := self._normalised(character)) > 1:
+                words = [(word, count) for word, count in self.words.most_common(_MOST_WORDS) if character in word]
+                for old, score in self._scores.items() if words else ():
+                    if form in old and (text := old.replace(form, character)) != character:
+                        count = sum(count for word, count in words if text in word)
+                        if count >= _LEAST_COUNT:
+                            self._learned[text] = round(score, 4), count
+
     def learn_subwords(self) -> None:
-        letters = {character for character, kind in self._characters.items() if kind == "character"}
+        letters = {character for character, kind in self._characters.items() if kind != "joiner"}
 
         def is_in_a_new_script(word: str) -> bool:
             # Around a stray added letter, long new pieces would compete with short old ones, which the search
             # nearly always prefers: the model would come to avoid every word with that letter.
             added = sum(character in letters for character in word)
-            return 3 * added > 2 * len(word.lstrip(SPACE)) and self.lacking(word) <= letters
+            return 3 * added > 2 * len(word.lstrip(SPACE))
 
         words = [(word, count) for word, count in self.words.most_common(_MOST_WORDS) if is_in_a_new_script(word)]
         # Each row needs examples to learn from, and a larger corpus affords both more rows and more of those.
@@ -198,7 +202,8 @@ class _Vocabulary:
         least = max(_LEAST_COUNT, math.isqrt(occurrences) // 10)
         if occurrences < least:
             return
-        unigram, lowest, highest = self._model
+        unigram = self._proto.trainer_spec.model_type == self._proto.trainer_spec.UNIGRAM
+        lowest, highest = min(self._scores.values()), max(self._scores.values())
 
         def cut(learned: dict[str, float]) -> list[tuple[list[str], int]]:
             processor = self.subwords.processor_with(dict.fromkeys(letters, lowest) | learned, bare=True)
@@ -221,36 +226,3 @@ class _Vocabulary:
                     used[piece] += count
             counts = {text: used[text] for text in counts if used[text] >= least // 2}
         self._learned = {text: (round(scores[text], 4), count) for text, count in counts.items()}
-
-
-def _read(pairs: Pairs, sides: list[_Vocabulary], languages: Sequence[Language]) -> list[tuple[str, str]]:
-    """Add the letters of the languages' own scripts, and return the pairs that lose something else."""
-    doubtful = []
-    for pair in pairs:
-        lacking = sides[0].read(pair[0]), sides[1].read(pair[1])
-        if lacking[0] or lacking[1]:
-            foreign = False
-            for side, language, characters in zip(sides, languages, lacking, strict=True):
-                for character in sorted(characters):
-                    if _is_letter_of(language.script, character):
-                        side.add(character)
-                    else:
-                        foreign = True
-            if foreign:
-                doubtful.append(pair)
-    return doubtful
-
-
-def _add_exposed(direction: Direction, pairs: Pairs, sides: list[_Vocabulary], protect: Protect | None) -> None:
-    for pair in pairs:
-        for side, text in zip(sides, protect(direction, *pair) if protect else pair, strict=True):
-            for character in sorted(side.lacking(side.normalise(text))):
-                side.add(character)
-
-
-@cache
-def _is_letter_of(script: str, character: str) -> bool:
-    parts = "".join(rf"\p{{scx={part}}}" for part in _SCRIPT_PARTS.get(script, script).split())
-    with suppress(regex.error):  # Some scripts with an ISO code are not in Unicode.
-        return bool(regex.match(rf"(?=[\p{{L}}\p{{M}}])[{parts}]", character))
-    return False

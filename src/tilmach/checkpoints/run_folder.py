@@ -13,14 +13,16 @@ from torch import Tensor
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
+from tilmach.checkpoints.alphabet import alphabet_of
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.text.languages import Language, parse_language
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCRATCH = "scratch"
 """In place of a base model's name: random weights, which the run folder itself holds."""
 _KEPT_TOKENS = "kept_tokens"
@@ -48,6 +50,15 @@ class Manifest(BaseModel):
     chosen: dict[str, Any]
     """The values that were chosen for settings left open, so that a resumed run keeps them."""
     versions: dict[str, str]
+
+    @property
+    def languages(self) -> list[tuple[Language, Language]]:
+        """Those of each direction, as the corpus writes them."""
+
+        def written(name: str) -> Language:
+            return alphabet_of(language := parse_language(name), self.extension.alphabets).applied_to(language)
+
+        return [(written(source), written(target)) for source, target in self.directions]
 
 
 class Tuned(NamedTuple):
@@ -95,6 +106,8 @@ class RunFolder:
             stored = json.loads(self.manifest_file.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{self.path} was written by a newer Tilmach; upgrade to open it.")
+            if stored["format_version"] == 1:
+                stored["extension"]["by_character"] = True
             return Manifest.model_validate(stored)
         except (ValueError, KeyError, TypeError, ValidationError):
             raise ModelError(f"{self.manifest_file} is damaged; restore it from a copy.") from None

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from tilmach.checkpoints.checkpoint import SCRATCH_MARK, weights_fingerprint
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
+from tilmach.checkpoints.planning import STAND_IN_CHARACTERS
 from tilmach.checkpoints.store import CONFIG
 from tilmach.checkpoints.subwords import SPACE, model_proto
 from tilmach.checkpoints.tokenizer import LAYOUTS
@@ -37,7 +38,6 @@ SIZES: dict[Size, _Shape] = {
     "base": _Shape(6, 512, 2048, 8, 0.1),
 }
 _SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]
-_STAND_IN_CHARACTERS = "X 0 1 2 3 4 5 6 7 8 9"
 _LONGEST_WORD = 1000  # SentencePiece's BPE trainer aborts the process on a word of 65,536 characters.
 
 
@@ -85,7 +85,7 @@ def _learn_pieces(texts: Iterable[str], vocabulary: int | None) -> tuple[list[st
     """Return BPE's pieces in order of merging, and the normaliser, which only makes all spaces alike."""
     from sentencepiece import SentencePieceTrainer
 
-    words = Counter(_STAND_IN_CHARACTERS.split())
+    words = Counter(STAND_IN_CHARACTERS.split())
     for text in texts:
         words.update(text.replace(SPACE, " ").replace("\0", " ").split())
     characters = sorted(set().union(*words))

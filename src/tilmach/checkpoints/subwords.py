@@ -4,11 +4,13 @@ import base64
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import xxhash
+
+from tilmach.checkpoints.normaliser import without_rules_for
 
 SPACE = "▁"
 JOINERS = ("\u200c", "\u200d")
@@ -18,6 +20,9 @@ _TEXTS_WORTH_THREADS = 64
 
 
 class Subwords(ABC):
+    by_character = True
+    """Whether a character that cannot be encoded alone counts as unknown in every text."""
+
     def __init__(self, names: list[str], definition: bytes) -> None:
         self.names = names
         """Each row's piece as the subword model spells it; "" for special and unused rows."""
@@ -38,7 +43,20 @@ class Subwords(ABC):
     @abstractmethod
     def _lacks(self, character: str) -> bool: ...
 
+    @cached_property
+    def characters(self) -> frozenset[str]:
+        """All that occur in any piece."""
+        return frozenset("".join(self.names)) - {SPACE}
+
+    def in_context(self) -> "Subwords":
+        """Return this model as one that judges what it lacks by the pieces of each text."""
+        return self
+
     def unknown_characters(self, text: str) -> set[str]:
+        return self.unknown_alone(text)
+
+    def unknown_alone(self, text: str) -> set[str]:
+        """Return the characters of `text` that are unknown in some context."""
         if self._known.issuperset(text):
             return set()
         characters = set(text) - self._known
@@ -69,14 +87,40 @@ class SentencePieces(Subwords):
         own_unk = self.processor.unk_id()
         return [[unk if token == own_unk else token + shift for token in tokens] for tokens in encoded]
 
-    def extended(self, names: list[str], scores: Mapping[str, float]) -> "SentencePieces":
+    def in_context(self) -> "SentencePieces":
+        processor = self.processor
+        if self._shift is None:
+            # OPUS-MT's vocab.json omits a few pieces of its SentencePiece models. Shorter ones can spell most.
+            pieces = enumerate(processor.id_to_piece(list(range(len(processor)))))
+            rowless = [index for index, piece in pieces if len(piece) > 1 and piece not in self._rows]
+            if rowless := [i for i in rowless if not (processor.is_control(i) or processor.is_unknown(i))]:
+                proto = model_proto(processor.serialized_model_proto())
+                for index in rowless:
+                    proto.pieces[index].type = proto.SentencePiece.UNUSED
+                processor = processor_for(proto)
+        judging = SentencePieces(processor, self.names, self.unk, self._shift)
+        judging.by_character = False
+        return judging
+
+    def unknown_characters(self, text: str) -> set[str]:
+        unknown = self.unknown_alone(text)
+        if self.by_character or not (in_pieces := unknown & self.characters):
+            return unknown
+        # OPUS-MT has 浏览 but not 浏, and Ç but no run of them.
+        lost = "".join(piece for piece in self._cut([text], str)[0] if piece not in self._rows)
+        return unknown - {c for c in in_pieces if c not in lost and c in self.processor.normalize(c)}
+
+    def extended(self, names: list[str], scores: Mapping[str, float], kept: Collection[str]) -> "SentencePieces":
         """Return this model with a longer table, and with the pieces of `scores`, which `names` places."""
         if not scores:
             return SentencePieces(self.processor, names, self.unk, self._shift)
-        return SentencePieces(self.processor_with(scores), names, self.unk, None)
+        return SentencePieces(self.processor_with(scores, kept), names, self.unk, None)
 
-    def processor_with(self, scores: Mapping[str, float], *, bare: bool = False) -> Any:
-        """Return the processor with more pieces. A `bare` one cuts text that is already normalised."""
+    def processor_with(self, scores: Mapping[str, float], kept: Collection[str] = (), *, bare: bool = False) -> Any:
+        """Return the processor with more pieces, and with a normaliser that spares the `kept` characters.
+
+        A `bare` one cuts text that is already normalised.
+        """
         proto = model_proto(self.processor.serialized_model_proto())
         for text, score in scores.items():
             index = self.processor.piece_to_id(text)
@@ -84,6 +128,9 @@ class SentencePieces(Subwords):
             piece.piece, piece.score = text, score
             # The normaliser passes user-defined pieces through untouched.
             piece.type = piece.USER_DEFINED if text in JOINERS else piece.NORMAL
+        if kept:
+            rules = proto.normalizer_spec
+            rules.precompiled_charsmap = without_rules_for(kept, rules.precompiled_charsmap)
         if bare:
             proto.ClearField("normalizer_spec")
             proto.normalizer_spec.add_dummy_prefix = proto.normalizer_spec.remove_extra_whitespaces = False

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import langcodes
 
 from tilmach.checkpoints import language_codes
+from tilmach.checkpoints.alphabet import Alphabet, alphabet_of
 from tilmach.checkpoints.direction import Direction, Frame
 from tilmach.checkpoints.extension import Extension, SideName
 from tilmach.checkpoints.subwords import SPACE, SentencePieces, Subwords
@@ -82,6 +83,9 @@ class Tokenizer:
     extension: Extension = field(default_factory=Extension)
     tuned_for: tuple[tuple[Language, Language], ...] = ()
     """The directions of the run that this model was exported from."""
+    alphabets: tuple[Alphabet, ...] = ()
+    by_character: bool = False
+    """As in `Extension`."""
 
     @property
     def default_languages(self) -> tuple[Language, Language] | None:
@@ -113,9 +117,26 @@ class Tokenizer:
         source = _extended(self.source, extension, "source", separate_tables)
         shared = self.target is self.source
         target = source if shared else _extended(self.target, extension, "target", separate_tables)
-        return replace(self, source=source, target=target, extension=extension)
+        earlier = {alphabet.language: alphabet for alphabet in self.alphabets}
+        own = {each.language: each.after(earlier.get(each.language, Alphabet())) for each in extension.alphabets}
+        return replace(
+            self,
+            source=source,
+            target=target,
+            extension=extension,
+            alphabets=tuple((earlier | own).values()),
+            by_character=extension.by_character,
+        )
+
+    def in_context(self) -> "Tokenizer":
+        source = self.source._replace(subwords=self.source.subwords.in_context())
+        shared = self.target is self.source
+        target = source if shared else self.target._replace(subwords=self.target.subwords.in_context())
+        return replace(self, source=source, target=target)
 
     def direction(self, source: Language, target: Language) -> Direction:
+        alphabets = alphabet_of(source, self.alphabets), alphabet_of(target, self.alphabets)
+        source, target = alphabets[0].applied_to(source), alphabets[1].applied_to(target)
         slots = {"START": [self.start]}
         for slot, language, fixed, verb in (
             ("S", source, self.fixed_source, "from"),
@@ -139,6 +160,7 @@ class Tokenizer:
             self._frame(self.layout.target, self.target, slots),
             eos=self._row("</s>", self.target),
             max_tokens=self.max_tokens,
+            alphabets=alphabets,
         )
 
     def _code(self, language: Language, fixed: Language | None) -> list[int]:
@@ -184,4 +206,5 @@ def _extended(side: Side, extension: Extension, name: SideName, separate_tables:
         names[piece.row] = piece.text
     codes = {} if table == "target" else {code.token: code.row for code in extension.codes}
     scores = {piece.text: piece.score for piece in extension.pieces_of(name)}
-    return Side(side.subwords.extended(names, scores), side.specials | codes)
+    kept = [piece.text for piece in extension.pieces_of(name) if piece.kind == "kept"]
+    return Side(side.subwords.extended(names, scores, kept), side.specials | codes)

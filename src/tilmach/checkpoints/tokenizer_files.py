@@ -117,8 +117,13 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
     start = config["pad_token_id"] if start is None else start
     if start >= spec.output_size:
         raise ModelError(f"{store.name} has no row {start}; correct decoder_start_token_id in its config.json.")
-    tuned = tuple((parse_language(first), parse_language(second)) for first, second in read_notes(store).directions)
-    return Tokenizer(store.name, layout, source, target, start, spec.max_positions, fixed[0], fixed[1], tuned_for=tuned)
+    notes = read_notes(store)
+    return Tokenizer(
+        *(store.name, layout, source, target, start, spec.max_positions, fixed[0], fixed[1]),
+        tuned_for=tuple((parse_language(first), parse_language(second)) for first, second in notes.directions),
+        alphabets=notes.alphabets,
+        by_character=bool(notes.directions) and notes.by_character,
+    )
 
 
 def _layout_name(config: Config, settings: Mapping[str, Any], table: _Table, has_vocab_file: bool) -> str:

@@ -45,6 +45,9 @@ def translate(
     labeller: Annotated[
         str | None, Option(metavar="NAME", help="For --paper, another answering model or spaCy pipeline.")
     ] = None,
+    word_punctuation: Annotated[
+        str | None, Option(metavar="MARKS", help="Marks that are letters in the new language. Default: the run's.")
+    ] = None,
     beam: Annotated[int, Option(help="Hypotheses kept per sentence; 1 is greedy.")] = SearchSettings.beam,
     precision: ExactPrecision = "auto",
     device: Device = "auto",
@@ -68,6 +71,7 @@ def translate(
         min_confidence=min_confidence,
         paper=paper,
         labeller=labeller,
+        word_punctuation=word_punctuation,
         beam=beam,
         precision=precision,
         device=device,

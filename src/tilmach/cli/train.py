@@ -40,6 +40,9 @@ TRAIN_OPTIONS: dict[str, Any] = {
     "both_ways": Annotated[bool | None, Option("--both-ways", help="Also train the opposite direction.")],
     "like": Annotated[str | None, Option(metavar="L", help="Start a new language's code from this one.")],
     "add_letters": Annotated[bool | None, Option(help="Add letters that the tokenizer lacks, as by default.")],
+    "word_punctuation": Annotated[
+        str | None, Option(metavar="MARKS", help="Marks that are letters in the target. Default: from the corpus.")
+    ],
     "size": Annotated[str | None, Option(help="From scratch: tiny (the default), small, medium or base.")],
     "trim": Annotated[bool | None, Option(help="Cut the output vocabulary to the target language.")],
     "filters": Annotated[bool | None, Option(help="Clean the corpus first, as by default.")],

@@ -16,11 +16,15 @@ The scores were measured in Tilmach, which does these things around the model. H
 
 - **Sentence splitting.** The model learned from single sentences, and may drop parts of a paragraph. Its limit
   is {limit:,} tokens, and Tilmach splits anything over 200.
-- **Placeholders.** Tilmach shows format strings, markup, addresses, emoji and unknown characters to the model as
-  `X1`, `X2` and so on, and puts them back afterwards. The model was trained on that form.
+- **Placeholders.** Tilmach shows format strings, markup, addresses, emoji and unknown or rare characters to the
+  model as `X1`, `X2` and so on, and puts them back afterwards. The model was trained on that form.
 - **Spelling.** Text is normalised to NFC, and curly quotes and dashes that the vocabulary lacks become plain ones.
   Text that spells a special token, such as `</s>`, stays text.
 - **Second tries.** An empty, looping, cut or far too short translation is searched again."""
+_NORMALISED = {
+    "lowercase": "\n- **Case.** The model was trained on lower-case text, so lower-case its input.",
+    "normalize_punctuation": "\n- **Punctuation.** The model was trained on plain quotes, dashes and ellipses only.",
+}
 _TRIMMED = """
 - **Copying.** The output vocabulary was trimmed to {kept:,} tokens. Tilmach adds each sentence's own tokens to
   those; here a name must be spelt from the kept ones."""
@@ -39,6 +43,7 @@ def model_card(run: TunedRun, library: str, usage: str, quantization: str | None
     )
     calls = [f"- `{function_name(run, one)}(sentences)`: {_name(one)}" for one in run.directions]
     guards = _GUARDS.format(limit=run.directions[0].max_tokens)
+    guards += "".join(note for name, note in _NORMALISED.items() if getattr(run.directions[0].alphabet(), name))
     sections = [
         f"---\n{metadata.to_yaml()}\n---",
         f"# {', '.join(map(_name, run.directions))}",

@@ -54,8 +54,9 @@ class Gaps(NamedTuple):
 
 
 def check_tokens(run: TunedRun, reader: Reader) -> None:
-    added = [piece.text for piece in run.tokenizer.extension.pieces if piece.kind != "joiner"]
-    added += [f"a{piece.text}a" for piece in run.tokenizer.extension.pieces if piece.kind == "joiner"]
+    pieces = run.tokenizer.extension.pieces
+    # What a normaliser would strip or turn into a space shows only inside a word.
+    added = [f"0{piece.text}0" if piece.kind in ("kept", "joiner") else piece.text for piece in pieces]
     added = [word for text in added if (word := text.replace("▁", " ").strip())]
     for direction in run.directions:
         sources, targets = zip(*_samples(run, direction), strict=True)

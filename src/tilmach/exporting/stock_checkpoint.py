@@ -35,7 +35,13 @@ def write_checkpoint(folder: Path, run: TunedRun, tokenizer: StockTokenizer) -> 
     write_tensors(folder / "model.safetensors", _weights(run), {})
     write_json(folder / CONFIG, _config(run) | {"tokenizer_class": tokenizer.class_name})
     write_json(folder / "generation_config.json", _generation_config(run))
-    write_json(folder / NOTES, ExportNotes(directions=run.manifest.directions, kept_tokens=run.kept).model_dump())
+    notes = ExportNotes(
+        directions=run.manifest.directions,
+        kept_tokens=run.kept,
+        alphabets=run.tokenizer.alphabets,
+        by_character=run.tokenizer.by_character,
+    )
+    write_json(folder / NOTES, notes.model_dump())
 
 
 def prefix_options(direction: Direction) -> dict[str, int]:

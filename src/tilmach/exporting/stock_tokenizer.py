@@ -50,7 +50,10 @@ class StockTokenizer:
             return _BART
         if run.base.config["model_type"] == "marian":
             return _MARIAN
-        if not run.tokenizer.extension and any(file.name == "vocab.json" for file in run.base.tokenizer_files()):
+        extension = run.tokenizer.extension
+        if not (extension.codes or extension.pieces) and any(
+            file.name == "vocab.json" for file in run.base.tokenizer_files()
+        ):
             return _M2M100
         trainer = model_proto(_serialized(subwords)).trainer_spec
         name = _CLASSES.get((self._layout, trainer.ModelType.Name(trainer.model_type)), _GENERIC)
@@ -90,6 +93,8 @@ class StockTokenizer:
         if isinstance(run.tokenizer.source.subwords, SentencePieces):
             for name, side in zip(self.subword_files, (run.tokenizer.source, run.tokenizer.target), strict=True):
                 (folder / name).write_bytes(_serialized(side.subwords))
+        if self.class_name == _M2M100:  # The base model's own may have pieces that the run does not use.
+            shutil.copyfile(folder / SUBWORDS, folder / "sentencepiece.bpe.model")
         if self.call(first).src_lang:
             settings |= {"src_lang": self._language(first, "S"), "tgt_lang": self._language(first, "T")}
         write_json(folder / _SETTINGS, settings | {"clean_up_tokenization_spaces": False})

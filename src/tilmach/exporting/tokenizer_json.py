@@ -3,12 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
+from tilmach.checkpoints.normaliser import without_rules_for
 from tilmach.checkpoints.subwords import JOINERS
-
-_HAS_LEAF = 1 << 8
 
 
 def converted(proto: Any, tokens: Sequence[str], specials: Collection[str]) -> Tokenizer:
@@ -31,6 +29,7 @@ def converted(proto: Any, tokens: Sequence[str], specials: Collection[str]) -> T
 
     steps: list[Any] = []
     if rules.precompiled_charsmap:
+        # SentencePiece spares its user-defined pieces, but transformers' classes keep nothing except the rules.
         kept_joiners = [joiner for joiner in JOINERS if joiner in whole]
         steps.append(normalizers.Precompiled(without_rules_for(kept_joiners, rules.precompiled_charsmap)))
     if rules.remove_extra_whitespaces:
@@ -44,23 +43,3 @@ def converted(proto: Any, tokens: Sequence[str], specials: Collection[str]) -> T
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), spaces]) if byte_fallback else spaces
     tokenizer.add_special_tokens([AddedToken(token, normalized=False, special=True) for token in specials])
     return tokenizer
-
-
-def without_rules_for(characters: Sequence[str], character_map: bytes) -> bytes:
-    """Return a normaliser's compiled rules, changed to leave these characters as they are.
-
-    SentencePiece spares its user-defined pieces, but transformers' classes keep nothing except the rules.
-    They are a length, a double-array trie in darts-clone's layout, and the replacements.
-    """
-    patched = bytearray(character_map)
-    units = np.frombuffer(patched, "<u4", count=int.from_bytes(patched[:4], "little") // 4, offset=4)
-    for character in characters:
-        node = 0
-        for byte in character.encode():
-            unit = int(units[node])
-            node ^= (unit >> 10 << (8 if unit & 1 << 9 else 0)) ^ byte
-            if int(units[node]) & (1 << 31 | 0xFF) != byte:
-                break
-        else:
-            units[node] = int(units[node]) & ~_HAS_LEAF
-    return bytes(patched)

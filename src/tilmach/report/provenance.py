@@ -89,14 +89,19 @@ def _shortened(text: str) -> str:
 def additions(extension: Extension) -> list[Block]:
     letters = {piece.text: piece.count for piece in extension.pieces if piece.kind != "subword"}
     subwords = [piece.text for piece in extension.pieces if piece.kind == "subword"]
+    protected = {text: letters.pop(text) for text in sorted(extension.protected)}
     blocks: list[Block] = [*extension.codes_only().notes()]
+    if checked := extension.round_trip:
+        blocks.append(Notice(checked.note()) if checked.changed else checked.note())
     if letters:
         blocks.append(
-            f"The base model had no token for {len(letters):,} characters, so they were added"
+            f"The base model would have lost or changed {len(letters):,} characters, so they were added"
             + (f", with {len(subwords):,} word pieces that contain them." if subwords else ".")
-            + " A count of 0 marks the other case of a letter that the corpus has."
+            + " A count of 0 marks the other case of a letter, or a character that only placeholders have."
         )
         blocks.append(_letters("Added characters", letters))
+    if protected:
+        blocks.append(_letters("Characters that stay protected, since they are rare or can be copied", protected))
     return blocks
 
 

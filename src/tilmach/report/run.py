@@ -13,7 +13,7 @@ from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.rounds import rounds
 from tilmach.report.sentences import Contrast
 from tilmach.report.tables import Cell, Number, Table
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language
 from tilmach.training.summary import DirectionSummary, TrainSummary
 
 _ARMS = ("untuned", "tuned")
@@ -28,8 +28,8 @@ def write_run_report(folder: Path) -> Path:
     folder = Path(folder)
     summary, manifest = figures.read_run_summary(folder), RunFolder(folder).read_manifest()
     directions = [
-        _Direction(folder, each, (parse_language(source), parse_language(target)))
-        for each, (source, target) in zip(summary.directions, manifest.directions, strict=True)
+        _Direction(folder, each, languages)
+        for each, languages in zip(summary.directions, manifest.languages, strict=True)
     ]
     several, model = len(directions) > 1, manifest.base.name
     # The opposite directions come last, and share the cleaning of the first ones.

@@ -33,6 +33,7 @@ from tilmach.training.feeds import Feed, Prepared, check_real, one_way, open_fee
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, read_recipe
 from tilmach.training.starting_point import starting_point
 from tilmach.training.synthetic_settings import BacktranslationSettings
+from tilmach.translation.alphabet import normalised_pairs
 
 
 class Sets(NamedTuple):
@@ -156,7 +157,7 @@ class Ground:
     def test_sets(self) -> list[TestSet]:
         sets = [(self.main.name, self.main.data.test)]
         if self.study.second_test:
-            self._second_test = self._read_second_test()
+            self._second_test = normalised_pairs(self.main.direction, self._read_second_test())
             sets.append((" + ".join(self.study.second_test), self._second_test))
         return [
             TestSet(

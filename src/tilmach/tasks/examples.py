@@ -108,8 +108,8 @@ def is_unspaced(language: Language) -> bool:
 
 def split_words(text: str, language: str | Language) -> list[tuple[int, int]]:
     """Cut raw text into words and punctuation. In a script without spaces, each letter counts as a word."""
-    code = (parse_language(language) if isinstance(language, str) else language).code
-    return [found.span() for found in _word_pattern(code).finditer(text)]
+    language = parse_language(language) if isinstance(language, str) else language
+    return [found.span() for found in _word_pattern(language.code, language.word_punctuation).finditer(text)]
 
 
 def running_text(words: Sequence[str]) -> str:
@@ -142,15 +142,18 @@ def _nearest_offsets(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
 
 
 @cache
-def _word_pattern(code: str) -> "regex.Pattern[str]":
+def _word_pattern(code: str, marks: str) -> "regex.Pattern[str]":
     clitic = _ENGLISH_CLITIC if code == "en" else "(?!)"
+    # Marks that are letters make no word by themselves, as in 2 + 2.
+    mark = "|".join(map(regex.escape, marks)) or "(?!)"
     choices = [
         r"(?:https?://|www\.)[!-~]*[a-z0-9/]",
         rf"\b(?:{_ELIDED.get(code, '(?!)')})['’](?=\w)",
         rf"(?<=\w){clitic}",
         r"(?:[\p{Latin}\p{Cyrillic}]\.){2,}(?!\w)",  # U.S., z.B.
         r"(?-i:\p{Lu}|Mrs?|Ms|Dr|Prof|St)\.(?=\s+\w)",
-        rf"[@#]?{_LETTER}(?:(?!{clitic})(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER})*",
+        rf"(?:(?:{mark}){{1,3}}(?=\p{{L}})|[@#])?{_LETTER}"
+        rf"(?:(?!{clitic})(?:(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER}|(?<!\d)(?:{mark})))*",
         r"\p{Katakana}[\p{Katakana}ー]*",
         r"\.{2,}|-{2,}",
         r"(?=\S)\X",

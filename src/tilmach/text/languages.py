@@ -41,11 +41,12 @@ _SAME_SCRIPT = ({"Kore", "Hang"}, {"Hani", "Hans"}, {"Hani", "Hant"})
 class Language:
     given: str  # as the user typed it
     code: str  # the shortest ISO 639 code
-    script: str  # ISO 15924, stated or else likely; UNKNOWN_SCRIPT where there is no data
+    script: str  # ISO 15924, stated, or a run's own, or else likely; UNKNOWN_SCRIPT where there is no data
     _: KW_ONLY
     script_stated: bool = False
     territory: str = ""
     variant: str = ""
+    word_punctuation: str = ""  # marks that are letters in it, as a run learned from its corpus
 
     @property
     def name(self) -> str:

@@ -52,7 +52,11 @@ def _difference(stored: Manifest, wanted: Manifest) -> str | None:
         return difference
     if stored.adapters != wanted.adapters:
         return "its adapters differ"
-    return "its data or languages differ" if stored.data_fingerprints != wanted.data_fingerprints else None
+    if stored.data_fingerprints == wanted.data_fingerprints:
+        return None
+    release = stored.versions.get("tilmach")
+    older = f", or Tilmach {release} prepared them otherwise" if release != wanted.versions["tilmach"] else ""
+    return f"its data or languages differ{older}"
 
 
 def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:

@@ -15,13 +15,17 @@ from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.progress import log
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.token_cache import TokenStore, cache_entry
+from tilmach.translation.alphabet import normalised_pairs
 
 if TYPE_CHECKING:
     from tilmach.training.data_building import Cleaned
 
 _UNKNOWN_SHOWN = 20
 # Whatever can change the tokens.
-_CODE = ("corpus/**/*", "text/*", "cleaning/*", "translation/p*", "training/data*", "training/token_cache")
+_CODE = (
+    "corpus/**/*", "text/*", "cleaning/*", "checkpoints/subwords", "translation/alphabet", "translation/p*",
+    "training/data*", "training/token_cache",
+)  # fmt: skip
 _LIBRARIES = ("py3langid", "regex", "sentencepiece", "tokenizers")
 
 
@@ -77,8 +81,8 @@ def prepare_data(
         return PreparedData(
             TokenStore.open(folder / "source"),
             TokenStore.open(folder / "target"),
-            list(map(Pair._make, saved.get("dev", []))),
-            list(map(Pair._make, saved.get("test", []))),
+            normalised_pairs(direction, map(Pair._make, saved.get("dev", []))),
+            normalised_pairs(direction, map(Pair._make, saved.get("test", []))),
             saved["close"],
             saved["fingerprint"],
             saved["report"],

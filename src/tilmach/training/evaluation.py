@@ -10,7 +10,6 @@ from tilmach.errors import ModelError
 from tilmach.files import atomic_path, has_lines
 from tilmach.metrics.scores import METRICS, Score, p_value, score_texts
 from tilmach.search.settings import SearchSettings
-from tilmach.text.languages import parse_language
 from tilmach.text.lines import read_lines, tidy
 from tilmach.training.feeds import Prepared
 from tilmach.training.summary import DirectionSummary, TrainSummary
@@ -42,7 +41,7 @@ def translate_tests(model: Translators, feeds: Sequence[Prepared], beam: int) ->
 
 def tuned_test_scores(run: RunFolder) -> dict[str, Score]:
     """A finished run's scores in its first direction, with the statistics that comparing it to another needs."""
-    source, target = map(parse_language, run.read_manifest().directions[0])
+    source, target = run.read_manifest().languages[0]
     count = TrainSummary.read(run.summary_file).directions[0].test_pairs
     files = (run.path / f"test.{source.tag}-{target.tag}.{name}.txt" for name in ("tuned", "reference"))
     tuned, reference = (read_test_text(file, count, run.summary_file) for file in files)

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tilmach.checkpoints.direction import Direction, Frame
 from tilmach.checkpoints.tokenizer import Tokenizer
-from tilmach.corpus.corpus import Corpus, Pair, Part
+from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.origin import by_origin, marks_among
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
@@ -22,8 +21,6 @@ if TYPE_CHECKING:
     from tilmach.training.data_building import Cleaned
 
 Corpora = str | Path | Sequence[str | Path]
-Samples = list[tuple[Language, Language, list[tuple[str, str]]]]
-_SAMPLE_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -110,25 +107,6 @@ def _open_feed(real: Corpus, dev: Corpus | None, test: Corpus | None, named: Cor
     if named:
         marked = replace(marked, name=f"{marked.name} + {named.name}", parts=marked.parts + named.parts)
     return Feed(unmarked, dev, test, synthetic=marked)
-
-
-def sample_texts(feeds: Sequence[Feed], settings: DataSettings) -> Samples:
-    """Each direction's first clean, real training pairs, from which to learn letters and subwords."""
-    from tilmach.training.data_building import Cleaned
-
-    samples: dict[Corpus, list[Pair]] = {}
-    for corpus, feed in one_way(feeds).items():
-        start = replace(corpus, parts=(Part((), lambda whole=corpus: islice(whole.rows(), _SAMPLE_ROWS)),))  # type: ignore[misc]
-        # A subset is drawn from the whole corpus.
-        read = corpus if settings.pairs else start
-        cleaned = Cleaned(read, {"dev": feed.dev, "test": feed.test}, settings)
-        samples[corpus] = cleaned.training_pairs(settings.pairs, _SAMPLE_ROWS)
-        if read is corpus or cleaned.rows_read < _SAMPLE_ROWS:
-            feed.cleaned[feed.cleaning_key(settings)] = cleaned
-    return [
-        (*feed.languages, [(pair[feed.backwards], pair[not feed.backwards]) for pair in samples[feed.corpus]])  # type: ignore[misc]
-        for feed in feeds
-    ]
 
 
 def one_way(feeds: Sequence[Feed]) -> dict[Corpus, Feed]:

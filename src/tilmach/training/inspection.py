@@ -16,8 +16,9 @@ from tilmach.errors import InputError
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.settings_file import read_toml, validate
-from tilmach.training.feeds import Corpora, open_feeds, sample_texts
+from tilmach.training.feeds import Corpora, open_feeds
 from tilmach.training.recipe import Recipe
+from tilmach.training.samples import sample_texts
 from tilmach.training.starting_point import plan_for
 
 _USUAL_TOKENS = 32

@@ -13,6 +13,7 @@ from tilmach.extras import import_extra
 from tilmach.progress import log
 from tilmach.search.settings import MAX_BEAM, Precision, SearchSettings
 from tilmach.settings_file import read_toml, validate
+from tilmach.text.orthography import WordPunctuation
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
@@ -57,6 +58,10 @@ class Recipe(DataSettings):
         default=None, description="The known language that a new code starts from; by default the closest."
     )
     add_letters: bool = Field(default=True, description="Add the letters and subwords that the tokenizer lacks.")
+    word_punctuation: WordPunctuation = Field(
+        default=None, description="Marks that are letters in the target language; by default learned from the corpus."
+    )
+    source_word_punctuation: WordPunctuation = Field(default=None, description="Likewise for the source language.")
     both_ways: bool = Field(default=False, description="Also train every corpus from target to source.")
     corpora: tuple[ExtraCorpus, ...] = ()
     sampling_temperature: float = Field(

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -12,42 +13,53 @@ from tilmach.checkpoints.scratch import write_scratch_checkpoint
 from tilmach.errors import InputError
 from tilmach.progress import log
 from tilmach.text.languages import parse_language
-from tilmach.training.feeds import Feed, Samples, one_way, sample_texts
+from tilmach.training.alphabets import learn_alphabets, texts_by_language
+from tilmach.training.feeds import Feed
 from tilmach.training.recipe import Recipe
-from tilmach.translation.pairs import protect_pair
+from tilmach.training.round_trip import check_round_trip
+from tilmach.training.samples import Samples, sample_texts, synthetic_samples
 
 
 def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare: Path) -> tuple[Checkpoint, Extension]:
     """A run that exists keeps its own revision and additions. A new scratch model is made in `spare`."""
     before = run.read_manifest() if run.exists() else None
+    samples = cache(lambda: sample_texts(feeds, recipe.data))
     if recipe.model == SCRATCH:
-        return open_checkpoint(
-            run.scratch_base if run.scratch_base.is_dir() else _make_scratch(recipe, feeds, spare)
-        ), Extension()
-
-    if RunFolder(recipe.model).exists():
+        base = open_checkpoint(
+            run.scratch_base if run.scratch_base.is_dir() else _make_scratch(recipe, samples(), spare)
+        )
+    elif RunFolder(recipe.model).exists():
         raise InputError(f"{recipe.model} is a run, and --model takes a base model; add your new data to its corpus.")
-    same_name = before is not None and before.base.name == recipe.model
-    base = open_checkpoint(recipe.model, before.base.revision if before and same_name else None)
+    else:
+        same_name = before is not None and before.base.name == recipe.model
+        base = open_checkpoint(recipe.model, before.base.revision if before and same_name else None)
     if before and before.base.fingerprint == base.fingerprint:
         return base, before.extension
 
-    extension = plan_for(base, sample_texts(feeds, recipe.data), recipe)
+    extension = plan_for(base, samples(), recipe)
     for note in extension.notes():
         log.info("%s", note)
+    if extension.round_trip and not extension.round_trip.changed:
+        log.info("%s", extension.round_trip.note())
+    # The vocabulary is the real pairs' own, so that runs with and without synthetic ones start alike.
+    if synthetic := synthetic_samples(feeds, recipe.data):
+        check_round_trip(base.extended(extension).tokenizer(), synthetic, "synthetic")
     return base, extension
 
 
 def plan_for(base: Checkpoint, samples: Samples, recipe: Recipe) -> Extension:
-    like = parse_language(recipe.like) if recipe.like else None
-    return plan_extension(base, samples, like=like, letters=recipe.add_letters, protect=protect_pair)
+    like, texts = parse_language(recipe.like) if recipe.like else None, texts_by_language(samples)
+    samples = [(texts[source.tag].language, texts[target.tag].language, pairs) for source, target, pairs in samples]
+    extension = plan_extension(base, samples, like=like, letters=recipe.add_letters)
+    untuned, tuned = (base.extended(each).tokenizer() for each in (extension.codes_only(), extension))
+    alphabets = learn_alphabets(untuned, tuned, [sample[:2] for sample in samples], texts, recipe)
+    return extension.model_copy(update={"alphabets": alphabets, "round_trip": check_round_trip(tuned, samples)})
 
 
-def _make_scratch(recipe: Recipe, feeds: Sequence[Feed], folder: Path) -> Path:
-    samples = sample_texts(list(one_way(feeds).values()), recipe.data)
-    languages = {language.tag: language for feed in feeds for language in feed.languages}
-    texts = (text for _, _, pairs in samples for pair in pairs for text in pair)
-    write_scratch_checkpoint(folder, list(languages.values()), texts, recipe.size, recipe.vocabulary_size, recipe.seed)
+def _make_scratch(recipe: Recipe, samples: Samples, folder: Path) -> Path:
+    written = texts_by_language(samples).values()
+    languages, texts = [each.language for each in written], (text for each in written for text, _ in each.pairs)
+    write_scratch_checkpoint(folder, languages, texts, recipe.size, recipe.vocabulary_size, recipe.seed)
     return folder
 
 

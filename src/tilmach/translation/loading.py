@@ -20,6 +20,7 @@ from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
 from tilmach.search.settings import Precision
 from tilmach.text.languages import Language, parse_language
+from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
 
 _Pair = tuple[Language, Language]
@@ -52,7 +53,7 @@ class SavedRun(RunFolder):
 
     @property
     def directions(self) -> list[tuple[Language, Language]]:
-        return [(parse_language(source), parse_language(target)) for source, target in self._manifest.directions]
+        return self._manifest.languages
 
     @property
     def is_tuned(self) -> bool:
@@ -92,7 +93,7 @@ class Translators:
         return cls(model, tokenizer, hardware, kept, base.fingerprint + saved.digest)
 
     def between(self, source: Language, target: Language) -> Translator:
-        direction = self._tokenizer.direction(source, target)
+        direction = RespellingDirection.of(self._tokenizer.direction(source, target))
         batch_size = 1024 if self.runtime.model.device.type == "cpu" else 8192
         return Translator(Engine(self.runtime, direction), direction, self._identity, batch_size)
 

@@ -23,18 +23,32 @@ def encode_pairs(
 
 
 def protect_pair(direction: "Direction", source: str, target: str) -> tuple[str, str]:
+    """Return a pair as the model is trained on it."""
+    source_unsafe = unsafe_characters(direction, source)
+    target_unsafe = unsafe_characters(direction, target, target=True)
+    # A name with a letter that only the target language has learned is hidden when translating, so here too.
+    either = target_unsafe | {character for character in source_unsafe if character in direction.alphabet().rare}
+    source, target = with_shared_stand_ins(source, target, source_unsafe, either)
+    # Punctuation that has a token stays, however rare, so that the model learns the corpus's own.
+    return (
+        plain_punctuation(source, {c for c in source_unsafe if c not in direction.alphabet().rare}),
+        plain_punctuation(target, {c for c in target_unsafe if c not in direction.alphabet(target=True).rare}),
+    )
+
+
+def with_shared_stand_ins(
+    source: str, target: str, source_unsafe: set[str], target_unsafe: set[str]
+) -> tuple[str, str]:
     """Give a stand-in to whatever needs one and is on both sides.
 
     One on a single side would teach the model to drop stand-ins, or to invent them.
     """
-    source_unknown = unsafe_characters(direction, source)
-    target_unknown = unsafe_characters(direction, target, target=True)
-    if source_spans := protected_spans(source, source_unknown):
+    if source_spans := protected_spans(source, source_unsafe):
         in_target: defaultdict[str, deque[Held]] = defaultdict(deque)
-        for held in hold(target, protected_spans(target, target_unknown)):
+        for held in hold(target, protected_spans(target, target_unsafe)):
             in_target[held.text].append(held)
         twins = [(held, in_target[held.text].popleft()) for held in hold(source, source_spans) if in_target[held.text]]
         numbered = sorted((twin, number) for number, (_, twin) in enumerate(twins, 1))
         source = with_stand_ins(source, [held for held, _ in twins])
         target = with_stand_ins(target, [twin for twin, _ in numbered], [number for _, number in numbered])
-    return plain_punctuation(source, source_unknown), plain_punctuation(target, target_unknown)
+    return source, target

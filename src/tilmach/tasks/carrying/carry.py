@@ -11,7 +11,16 @@ from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.settings import CarrySettings
-from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced, split_words
+from tilmach.tasks.examples import (
+    PROJECTED_KINDS,
+    SPAN_KINDS,
+    WORD_KINDS,
+    Example,
+    Kind,
+    Span,
+    is_unspaced,
+    split_words,
+)
 from tilmach.text.languages import Language
 from tilmach.translation.translator import Translation, Translator
 
@@ -75,6 +84,9 @@ class Carrier:
     ) -> None:
         check_target(kind, translator.direction.target, settings)
         self._kind, self._translator, self._settings = kind, translator, settings
+        self._target = translator.direction.target
+        if settings.word_punctuation is not None:
+            self._target = replace(self._target, word_punctuation=settings.word_punctuation)
         self._label: Callable[[list[tuple[Example, Example]], dict[str, str]], list[Carried]]
         self._needs_hints = kind in SPAN_KINDS and not settings.paper
         if kind not in PROJECTED_KINDS:
@@ -90,13 +102,29 @@ class Carrier:
     def carry(self, examples: Sequence[Example]) -> list[Carried]:
         if self._kind == "ner" and self._settings.paper:
             words = self._translate(word for example in examples for word in example.words)
-            return [word_by_word(example, words, self._translator.direction.target) for example in examples]
+            return [word_by_word(example, words, self._target) for example in examples]
         spans = [text for example in examples for text in span_texts(self._kind, example)] if self._needs_hints else []
         done = self._translate([*(text for example in examples for text in example.texts), *spans])
         pairs = [(example, self._bare(example, [done[text].text for text in example.texts])) for example in examples]
         flags = [sorted({str(flag) for text in example.texts for flag in done[text].flags}) for example in examples]
         labelled = self._label(pairs, sound_hints((text, done[text]) for text in spans))
-        return [replace(one, flags=tuple(own)) for one, own in zip(labelled, flags, strict=True)]
+        return [
+            replace(one, translated=self._with_whole_answers(one.translated), flags=tuple(own))
+            for one, own in zip(labelled, flags, strict=True)
+        ]
+
+    def _with_whole_answers(self, example: Example) -> Example:
+        """An answer may begin or end at any punctuation, but not at a mark that is one of its word's letters."""
+        marks, context = self._target.word_punctuation, example.texts[-1]
+        if not (marks and example.spans):
+            return example
+        words = [(a, b) for a, b in split_words(context, self._target) if not set(marks).isdisjoint(context[a:b])]
+
+        def widened(span: Span) -> Span:
+            edges = [edge for a, b in words if a < span.end and span.start < b for edge in (a, b)]
+            return replace(span, start=min([span.start, *edges]), end=max([span.end, *edges]))
+
+        return replace(example, spans=tuple(map(widened, example.spans)))
 
     def _translate(self, texts: Iterable[str]) -> dict[str, Translation]:
         distinct = list(dict.fromkeys(texts))
@@ -104,6 +132,6 @@ class Carrier:
         return dict(zip(distinct, self._translator.translate_detailed(distinct, search), strict=True))
 
     def _bare(self, example: Example, texts: list[str]) -> Example:
-        cuts = split_words(texts[0], self._translator.direction.target) if self._kind in WORD_KINDS else []
+        cuts = split_words(texts[0], self._target) if self._kind in WORD_KINDS else []
         words = tuple(texts[0][start:end] for start, end in cuts)
         return replace(example, texts=tuple(texts), spans=(), words=words, tags=())

@@ -4,6 +4,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from tilmach.search.settings import MAX_BEAM, SearchSettings
 from tilmach.tasks.examples import Kind
+from tilmach.text.orthography import WordPunctuation
 
 ANSWER_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SPACY_MODEL = "en_core_web_sm"
@@ -19,6 +20,8 @@ class CarrySettings(BaseModel):
     """In place of projection: a model's answers for qa, word-by-word translation for ner, spaCy's tags for pos."""
     labeller: str | None = None
     """The question-answering model or spaCy pipeline for `paper`. The defaults read English."""
+    word_punctuation: WordPunctuation = None
+    """Marks that are letters in the target language; by default those that the run learned."""
     device: str = "auto"
 
     def labelled_by(self, kind: Kind) -> str:

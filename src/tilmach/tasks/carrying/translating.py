@@ -42,6 +42,7 @@ def translate_task(
     min_confidence: float = 0.0,
     paper: bool = False,
     labeller: str | None = None,
+    word_punctuation: str | None = None,
     beam: int = SearchSettings.beam,
     precision: Precision = "auto",
     device: str = "auto",
@@ -50,9 +51,10 @@ def translate_task(
 
     Answers, entities and tags are projected with the multilingual `encoder`, or with `paper` made by a model.
     An example whose labels find no place is left out, and `OUTPUT.report.json` says why.
+    `word_punctuation` names the marks that are letters in the new language, in place of those that a run learned.
     """
     values = {"beam": beam, "min_confidence": min_confidence, "paper": paper, "labeller": labeller, "device": device}
-    settings = validate(CarrySettings, values)
+    settings = validate(CarrySettings, values | {"word_punctuation": word_punctuation})
     if paper and not settings.labelled_by(kind):
         raise InputError(f"The labels of {kind} are kept as they are, as in the paper; leave out --paper.")
     if labeller and not (paper and kind in ("qa", "pos")):

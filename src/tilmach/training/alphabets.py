@@ -1,0 +1,106 @@
+"""What a run takes from its corpus about each language: script, letters to learn or protect, and normalising."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from tilmach.checkpoints.alphabet import Alphabet
+from tilmach.checkpoints.run_folder import SCRATCH
+from tilmach.checkpoints.tokenizer import Tokenizer
+from tilmach.text.languages import Language, parse_language
+from tilmach.text.orthography import prose_of, script_of, word_punctuation
+from tilmach.training.recipe import Recipe
+from tilmach.training.samples import Samples
+from tilmach.translation.alphabet import EQUIVALENTS, unsafe_characters
+from tilmach.translation.pairs import with_shared_stand_ins
+
+LEAST_SEEN = 10
+"""How often a character must be seen to be learned. docs/new-languages.md has the measurement."""
+# A stand-in copies a sign without fail. Learning it pays only if copying is often wrong, or if it is so common that
+# even a short run meets it often.
+_UNCOPIED_SHARE, _COMMON_COUNT, _COMMON_SHARE = 0.25, 100, 0.02
+_PAIRS_FOR_PUNCTUATION = 20_000
+
+
+class Texts:
+    """All that a run's corpora hold in one language, each sentence with its translation."""
+
+    def __init__(self, language: Language, pairs: list[tuple[str, str]]) -> None:
+        self.pairs = pairs
+        self.counts = _characters(text for text, _ in pairs)
+        self.language = replace(language, script=script_of(language, self.counts))
+
+
+def texts_by_language(samples: Samples) -> dict[str, Texts]:
+    """By tag. Both ways of one corpus count once."""
+    languages = {language.tag: language for *both, _ in samples for language in both}
+    sides: defaultdict[str, dict[str, list[tuple[str, str]]]] = defaultdict(dict)
+    for source, target, pairs in samples:
+        sides[source.tag][target.tag] = pairs
+        sides[target.tag][source.tag] = [(second, first) for first, second in pairs]
+    return {
+        tag: Texts(language, [pair for pairs in sides[tag].values() for pair in pairs])
+        for tag, language in languages.items()
+    }
+
+
+def learn_alphabets(
+    untuned: Tokenizer,
+    tuned: Tokenizer,
+    directions: Sequence[tuple[Language, Language]],
+    texts: dict[str, Texts],
+    recipe: Recipe,
+) -> tuple[Alphabet, ...]:
+    """Return each language's alphabet, given the tokenizer before and after its letters were added."""
+    added = {piece.text for piece in tuned.extension.pieces if piece.kind != "subword"}
+    untrained: defaultdict[str, set[str]] = defaultdict(set)
+    for pair in directions:
+        before, after = untuned.direction(*pair), tuned.direction(*pair)
+        for target, language in zip((False, True), pair, strict=True):
+            counts, old = texts[language.tag].counts, (untuned.target if target else untuned.source).subwords.characters
+            unsafe = unsafe_characters(before, " ".join({*counts, *added}), target=target) | added & EQUIVALENTS.keys()
+            if recipe.model == SCRATCH:
+                unsafe |= {c for c in old if sum(counts[case] for case in {c, c.swapcase()}) < LEAST_SEEN}
+            # The model knows a character that is in one of its old pieces, even if it had no token for it alone.
+            unsafe -= added & old
+            untrained[language.tag] |= unsafe - after.unknown_characters(" ".join(unsafe), target=target)
+    settings = {recipe.source: recipe.source_word_punctuation, recipe.target: recipe.word_punctuation}
+    given = {parse_language(name).tag: marks for name, marks in settings.items()}
+    return tuple(_alphabet(own, untrained[tag], given.get(tag), recipe) for tag, own in texts.items())
+
+
+def _alphabet(texts: Texts, untrained: set[str], marks: str | None, recipe: Recipe) -> Alphabet:
+    if marks is None:
+        spread = texts.pairs[:: 1 + len(texts.pairs) // _PAIRS_FOR_PUNCTUATION]
+        marks = word_punctuation([(prose_of(text), prose_of(translation)) for text, translation in spread])
+    learned = _learned(texts, untrained)
+    return Alphabet(
+        language=texts.language.tag,
+        script=texts.language.script,
+        word_punctuation=marks,
+        learned="".join(sorted(learned)),
+        rare="".join(sorted(untrained - learned)),
+        lowercase=recipe.cleaning.lowercase,
+        normalize_punctuation=recipe.cleaning.normalize_punctuation,
+    )
+
+
+def _learned(texts: Texts, untrained: set[str]) -> set[str]:
+    """Choose the characters that the model will be shown."""
+    counts = texts.counts
+    # The two cases of a new letter count together, or words that begin with it would be copied.
+    often = {c for c in untrained if sum(counts[case] for case in {c, c.swapcase()} & untrained) >= LEAST_SEEN}
+    common = max(_COMMON_COUNT, _COMMON_SHARE * len(texts.pairs))
+    signs = {c for c in often if not (_is_letter(c) or c in EQUIVALENTS) and counts[c] < common}
+    with_signs = (pair for pair in texts.pairs if signs and not signs.isdisjoint(pair[0]))
+    uncopied = _characters(with_shared_stand_ins(*pair, signs, signs)[0] for pair in with_signs)
+    return often - {sign for sign in signs if uncopied[sign] < max(LEAST_SEEN, _UNCOPIED_SHARE * counts[sign])}
+
+
+def _is_letter(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LM"
+
+
+def _characters(texts: Iterable[str]) -> Counter[str]:
+    return Counter("".join(map(prose_of, texts)))

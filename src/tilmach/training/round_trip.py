@@ -1,0 +1,44 @@
+"""Checking that a corpus comes back from the tokenizer as it went in, NFC and spacing aside."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tilmach.checkpoints.extension import RoundTrip
+from tilmach.checkpoints.subwords import Subwords
+from tilmach.checkpoints.tokenizer import Tokenizer
+from tilmach.progress import log
+from tilmach.training.samples import Samples
+
+_BATCH = 4096
+
+
+def check_round_trip(tokenizer: Tokenizer, samples: Samples, kind: str = "training") -> RoundTrip:
+    """Encode and decode both sides of each pair, and warn if any changes."""
+    changed = [
+        found
+        for *_, pairs in samples
+        for side, (subwords, _) in enumerate((tokenizer.source, tokenizer.target))
+        for found in _changed(subwords, [pair[side] for pair in pairs])
+    ]
+    lost = Counter(character for text, back in changed for character in Counter(text) - Counter(back))
+    result = RoundTrip(
+        sentences=2 * sum(len(pairs) for *_, pairs in samples),
+        changed=len(changed),
+        lost="".join(character for character, _ in lost.most_common() if character != " "),
+    )
+    if changed:
+        log.warning("%s For example, %r becomes %r.", result.note(kind), *min(changed, key=lambda pair: len(pair[0])))
+    return result
+
+
+def _changed(subwords: Subwords, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for start in range(0, len(texts), _BATCH):
+        batch = texts[start : start + _BATCH]
+        for text, back in zip(batch, subwords.decode(subwords.encode(batch)), strict=True):
+            if text != back and _plain(text) != _plain(back):
+                yield _plain(text), _plain(back)
+
+
+def _plain(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())

@@ -1,0 +1,68 @@
+"""The pairs from which a run learns its vocabulary and alphabets: a corpus's start, and every rare character."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from tilmach.corpus.corpus import Pair, Part, Skipped
+from tilmach.corpus.normalising import normalise
+from tilmach.text.languages import Language
+from tilmach.training.data_settings import DataSettings
+from tilmach.training.feeds import Feed, one_way
+
+Samples = list[tuple[Language, Language, list[tuple[str, str]]]]
+Row = TypeVar("Row", bound=Pair | Skipped)
+_SAMPLE_ROWS = 200_000
+# Enough to tell whether a character can be learned, even if cleaning drops most of its rows.
+_ROWS_A_CHARACTER = 200
+
+
+def sample_texts(feeds: Sequence[Feed], settings: DataSettings) -> Samples:
+    """Each direction's clean, real training pairs, or enough of them to hold all of its characters."""
+    samples = {corpus: _sample(feed, settings) for corpus, feed in one_way(feeds).items()}
+    return [(*feed.languages, _texts(samples[feed.corpus], feed)) for feed in feeds]
+
+
+def synthetic_samples(feeds: Sequence[Feed], settings: DataSettings) -> Samples:
+    """The same of the synthetic pairs, which are not filtered for this."""
+    samples = []
+    for feed in feeds:
+        if corpus := feed.synthetic:
+            pairs = normalise(list(_start_and_rare(corpus.pairs())), corpus.source, corpus.target, settings.cleaning)
+            samples.append((*feed.languages, _texts(pairs, feed)))
+    return samples
+
+
+def _sample(feed: Feed, settings: DataSettings) -> list[Pair]:
+    from tilmach.training.data_building import Cleaned
+
+    corpus = feed.corpus
+    start = replace(corpus, parts=(Part((), lambda: _start_and_rare(corpus.rows())),))
+    # A subset is drawn from the whole corpus.
+    cleaned = Cleaned(corpus if settings.pairs else start, {"dev": feed.dev, "test": feed.test}, settings)
+    pairs = cleaned.training_pairs(settings.pairs, sys.maxsize)
+    if settings.pairs or cleaned.rows_read < _SAMPLE_ROWS:
+        feed.cleaned[feed.cleaning_key(settings)] = cleaned
+        return list(_start_and_rare(pairs))
+    # The whole corpus is split otherwise, so what was held out here may be trained on.
+    return pairs + [pair for held_out in cleaned.split.sets.values() for pair in held_out]
+
+
+def _start_and_rare(rows: Iterable[Row]) -> Iterator[Row]:
+    """Yield the first rows, and of the others those with a character that few rows have had on its side."""
+    counts: tuple[Counter[str], Counter[str]] = Counter(), Counter()
+    common: tuple[set[str], set[str]] = set(), set()
+    for number, row in enumerate(rows):
+        if isinstance(row, Pair) and not (common[0].issuperset(row.source) and common[1].issuperset(row.target)):
+            for text, seen, enough in zip(row[:2], counts, common, strict=True):
+                seen.update(scarce := set(text) - enough)
+                enough.update(character for character in scarce if seen[character] >= _ROWS_A_CHARACTER)
+        elif number >= _SAMPLE_ROWS:
+            continue
+        yield row
+
+
+def _texts(pairs: Iterable[Pair], feed: Feed) -> list[tuple[str, str]]:
+    return [(pair.target, pair.source) if feed.backwards else (pair.source, pair.target) for pair in pairs]
