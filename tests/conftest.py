@@ -54,6 +54,19 @@ def standin(_common_folder):
     return folder_of
 
 
+@pytest.fixture
+def untuned_never_wins(monkeypatch):
+    """For tests of saving, in which a few steps on random weights need not have helped."""
+    from tilmach.checkpoints.run_folder import RunFolder
+
+    write = RunFolder.write_weights
+
+    def with_no_bar(run, weights, kept, notes):
+        write(run, weights, kept, notes if weights else notes | {"chrf": -1})
+
+    monkeypatch.setattr(RunFolder, "write_weights", with_no_bar)
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -3,6 +3,8 @@
 Weight names and shapes come from transformers, so these can test Tilmach's loader.
 """
 
+import json
+import shutil
 import zlib
 from pathlib import Path
 
@@ -86,6 +88,19 @@ def build(family, folder, *, full_size=False):
     config |= write_tokenizer(family, config["model_type"], folder, full_size)
     write_json(folder / "config.json", config)
     _write_weights(family, folder, config)
+    return folder
+
+
+def build_round(published, folder):
+    """Give the `published` files of an OPUS-MT model a tiny network in `folder`, and return that."""
+    from safetensors.torch import save_model
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM
+
+    for file in published.iterdir():
+        shutil.copyfile(file, folder / file.name)
+    shape = bart_shape(16, 1, 2) | {"num_hidden_layers": 1}
+    write_json(folder / "config.json", json.loads((published / "config.json").read_bytes()) | shape)
+    save_model(AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder)), folder / "model.safetensors")
     return folder
 
 

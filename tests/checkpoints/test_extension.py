@@ -18,7 +18,7 @@ from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.relatives import closest_code
 from tilmach.errors import LanguageError
 from tilmach.text.languages import parse_language
-from tilmach.translation.pairs import encode_pairs, protect_pair
+from tilmach.translation.pairs import encode_pairs
 
 EN, DE, CV = map(parse_language, ("en", "de", "cv"))
 # Model-written.
@@ -30,7 +30,7 @@ CHUVASH = [
 
 
 def plan(checkpoint, pairs, source=EN, target=CV, **options):
-    return plan_extension(checkpoint, [(source, target, iter(pairs))], protect=protect_pair, **options)
+    return plan_extension(checkpoint, [(source, target, iter(pairs))], **options)
 
 
 def added(extension, kind="character"):
@@ -91,16 +91,11 @@ def test_a_corpus_that_needs_nothing_gets_nothing(standin):
     assert base.extended(extension) is base
 
 
-def test_what_stand_ins_carry_is_not_added(standin):
+def test_characters_are_counted_outside_placeholders(standin):
     base = open_checkpoint(standin("t5"))
-    pairs = [
-        ("Hi 👩\u200d🔧 and 東京", "Hallo 👩\u200d🔧 und 東京"),
-        ("Añil", "Añil"),
-        ("5 euros", "5 € «so»"),
-    ]
-    extension = plan(base, pairs, target=DE)
-    assert {piece.text for piece in extension.pieces} == set("ñÑ€")
-    assert "ñ (2)" in extension.notes()[0]
+    pairs = [("Añil {añil}", "Añil {añil}"), ("5 euros", "5 € m²")]
+    found = {piece.text: (piece.kind, piece.count) for piece in plan(base, pairs, target=DE).pieces}
+    assert found == {"ñ": ("character", 2), "Ñ": ("character", 0), "€": ("character", 1), "²": ("kept", 1)}
     assert not plan(base, pairs, target=DE, letters=False)
 
 
@@ -179,23 +174,16 @@ def test_every_real_training_sentence_survives(model, corpus, shared_data, real_
     pairs, languages = list(zip(*sides, strict=True)), list(map(parse_language, codes))
     extension = plan(base, pairs, *languages)
     direction = base.extended(extension).tokenizer().direction(*languages)
-    subwords = direction.target_subwords
-    shown = zip(*(protect_pair(direction, *pair) for pair in pairs), strict=True)
-    frames = direction.source_frame, direction.target_frame
-    changed = 0
-    for texts, encoded, frame in zip(shown, encode_pairs(direction, *sides), frames, strict=True):
-        assert not any(subwords.unk in ids for ids in encoded)
-        decoded = direction.decode([ids[len(frame.head) :] for ids in encoded])
-        for text, back in zip(texts, decoded, strict=True):
-            if back != text:
-                changed += 1
-                assert letters_of(back) == letters_of(text)
-    tokens = sum(map(len, subwords.encode(sides[0] + sides[1]))) / len(pairs)
-    print(model, corpus, len(added(extension)), "characters,", len(added(extension, "subword")), "subwords,")
-    print(f"joiners {added(extension, 'joiner')}, {tokens:.1f} tokens a pair, {changed} sentences normalised")
+    subwords, texts = direction.target_subwords, [" ".join(text.split()) for side in sides for text in side]
+    encoded = subwords.encode(texts)
+    assert subwords.decode(encoded) == texts
+    counts = {kind: len(added(extension, kind)) for kind in ("character", "kept", "joiner", "subword")}
+    print(model, corpus, counts, f"{sum(map(len, encoded)) / len(pairs):.1f} tokens a pair")
 
 
-def letters_of(text):
-    """All but what SentencePiece's normaliser may change: compatibility forms, spaces and invisible marks."""
-    text = unicodedata.normalize("NFKC", text)
-    return [c for c in text if unicodedata.category(c)[0] not in "ZC" and c not in "\ufffd▁"]
+def test_words_with_a_letter_that_the_normaliser_splits_are_cut_as_the_model_knows_them(real_models):
+    base, text = real_models["mbart"], "น้ำดื่ม ทำงาน สำหรับ նաև"
+    grown = base.extended(plan(base, [("water", text)] * 20))
+    old, new = (each.tokenizer().target.subwords for each in (base, grown))
+    assert new.decode(new.encode([text])) == [text] != old.decode(old.encode([text]))
+    assert len(new.encode([text])[0]) == len(old.encode([text])[0])

@@ -18,6 +18,8 @@ from tilmach.text.languages import parse_language
 
 # Made-up words: letters that no stand-in has, dense and common enough to become subwords, and both joiners.
 CHUVASH = ["ӑҫӗ", "ӗҫӗ", "ҫӗнӗ", "ӗҫ", "ӳҫӗм", "Ӑшӑ", "кун", "ӳҫ\u200cҫӗр", "ӗҫ\u200dҫӳ", "тата", "12,", "да?"]
+# Letters that normalisers rewrite, also under a mark.
+CHUVASH += ["laᴴ", "kʷa¹²", "ts´o", "tʼaʰ\u0331", "«น้ำ\u200b…»"]
 
 
 def texts_in(language, count, seed=0):
@@ -31,6 +33,8 @@ class Made(NamedTuple):
     path: object
     sources: dict
     """The test sentences of each direction."""
+    training: dict
+    """Likewise its training sources."""
 
 
 @pytest.fixture(scope="session")
@@ -65,7 +69,8 @@ def make_run(standin, tmp_path_factory):
         for pair, rows in pairs.items():
             for side, lines in zip(("source", "reference"), zip(*rows[:8], strict=True), strict=True):
                 (run.path / f"test.{'-'.join(pair)}.{side}.txt").write_text("\n".join(lines), "utf-8")
-        return Made(run.path, {pair: [source for source, _ in rows[:8]] for pair, rows in pairs.items()})
+        sources = {pair: [source for source, _ in rows] for pair, rows in pairs.items()}
+        return Made(run.path, {pair: texts[:8] for pair, texts in sources.items()}, sources)
 
     return make
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import standins
 import transformers
+from sentencepiece import SentencePieceProcessor
 
 import tilmach
 from tilmach.checkpoints.checkpoint import open_checkpoint
@@ -66,15 +67,27 @@ def squeezed(texts):
     return [" ".join(text.split()) for text in texts]
 
 
+def assert_no_letter_is_lost(folder, texts):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert squeezed(tokenizer.batch_decode(tokenizer(text_target=texts).input_ids, skip_special_tokens=True)) == texts
+    for file in folder.glob("*.spm"):
+        pieces = SentencePieceProcessor(model_file=str(file))
+        assert pieces.decode(pieces.encode(texts)) == texts
+
+
 @pytest.mark.parametrize(("family", "method", "directions"), CASES)
 def test_other_runtimes_translate_as_the_run_does(make_run, elsewhere, tmp_path, family, method, directions):
     run = make_run(family, method, directions)
     extension = RunFolder(run.path).read_manifest().extension
     if family not in ("scratch", "bart") and directions[1:]:
-        assert {piece.kind for piece in extension.pieces} == {"character", "joiner", "subword"}
+        assert {piece.kind for piece in extension.pieces} == {"character", "kept", "joiner", "subword"}
     stock = tilmach.export(run.path, output=tmp_path / "hf")
     converted = tilmach.export(run.path, output=tmp_path / "ct2", format="ctranslate2", quantization="float32")
     [vocabulary] = [json.loads(file.read_bytes()) for file in converted.glob("s*_vocabulary.json")]
+
+    if directions[1:]:
+        for folder in stock, converted:
+            assert_no_letter_is_lost(folder, run.training["cv", "en"])
 
     for pair, texts in run.sources.items():
         ours, name = load(run.path, pair), "translate" + ("_{}_{}".format(*pair) if directions[1:] else "")

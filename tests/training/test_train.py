@@ -19,7 +19,6 @@ from training_tools import assert_same_weights, before_update
 
 import tilmach
 from tilmach.adapters.settings import Method
-from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError, ModelError, TilmachError
 
 NUMBERS = {"one": "ein", "two": "zwei", "red": "Hund", "green": "Buch", "dog": "Mann", "book": "Haus"}
@@ -48,17 +47,6 @@ def train(corpus, standin, tmp_path):
         return tilmach.train(corpus, output=tmp_path / name, **{"model": standin(family)} | QUICK | settings)
 
     return run
-
-
-@pytest.fixture
-def untuned_never_wins(monkeypatch):
-    """For tests of saving, in which a few steps on random weights need not have helped."""
-    write = RunFolder.write_weights
-
-    def with_no_bar(run, weights, kept, notes):
-        write(run, weights, kept, notes if weights else notes | {"chrf": -1})
-
-    monkeypatch.setattr(RunFolder, "write_weights", with_no_bar)
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-_LABEL = 1 << 31 | 0xFF
-_NEVER_IN_UTF8 = 0xFF
+_NOT_A_NODE = 1 << 31
+_LABEL = _NOT_A_NODE | 0xFF
 
 
 def without_rules_for(characters: Iterable[str], rules: bytes) -> bytes:
@@ -24,5 +24,5 @@ def without_rules_for(characters: Iterable[str], rules: bytes) -> bytes:
             if int(units[node]) & _LABEL != byte:
                 break
         else:
-            units[node] |= _NEVER_IN_UTF8
+            units[node] = _NOT_A_NODE
     return bytes(patched)

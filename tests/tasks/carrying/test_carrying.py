@@ -267,3 +267,25 @@ def test_a_question_that_outgrew_its_context_stays_the_question(write, tmp_path)
     onto = write("de.txt", "Die alte Mühle kam 1910.\tWann?\nTom kam.\tWer ist gekommen?\n")
     projected("qa", write("en.csv", f"question,context,answer\n{rows}"), onto, tmp_path / "de.csv")
     assert (tmp_path / "de.csv").read_text(encoding="utf-8").endswith("Wer ist gekommen?,Tom kam.,Tom\n")
+
+
+@pytest.mark.parametrize(
+    ("learned", "given", "words"),
+    [
+        ("'+´", None, "Ye' 'iki t+ri m+k+ ts´okat , 2 + 2 ."),
+        ("", "'", "Ye' 'iki t + ri m + k + ts ´ okat , 2 + 2 ."),
+        ("'", "", "Ye ' ' iki t + ri m + k + ts ´ okat , 2 + 2 ."),
+    ],
+)
+def test_marks_that_are_letters_stay_in_their_words(tmp_path, learned, given, words):
+    (tmp_path / "en.conll").write_text("Ye\tB-PER\ncame\tO\n\n")
+    model = fake_translator(lambda *_: "Ye' 'iki t+ri m+k+ ts´okat, 2+2.", target="bzd", marks=learned)
+    translated("ner", tmp_path / "en.conll", tmp_path / "bzd.conll", model, word_punctuation=given)
+    rows = [line.split("\t") for line in (tmp_path / "bzd.conll").read_text(encoding="utf-8").splitlines() if line]
+    assert [word for word, _ in rows] == words.split() and rows[0][1] == "B-PER"
+
+
+def test_an_answer_keeps_the_marks_that_are_its_letters():
+    example = Example("1", ("Who?", "Ye came."), spans=(Span(0, 2),))
+    [carried] = carry("qa", [example], fake_translator(lambda *_: "Ye' de.", target="bzd", marks="'"), BySpelling())
+    assert [(span.start, span.end) for span in carried.translated.spans] == [(0, 3)]
