@@ -46,15 +46,15 @@ def real(shared_data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def quirky(standin, tmp_path_factory):
-    """It has 浏览 but not 浏, ça but not Ç, ü only as the target's piece, and no row for its piece ▁报告."""
+    """It has 浏览 but not 浏, ça but not Ç, ü and ß only from the target, and no row for its piece ▁报告."""
     folder = shutil.copytree(standin("marian"), tmp_path_factory.mktemp("quirky") / "model")
     proto, vocabulary = (
         ModelProto.FromString((folder / "source.spm").read_bytes()),
         json.loads((folder / "vocab.json").read_bytes()),
     )
-    with_rows = ["浏览", "器", "报告", "▁ça", "ç"]
+    with_rows = ["浏览", "器", "报告", "▁ça", "ç", "ß", "ßß"]
     spare = [piece for piece in vocabulary if "а" <= piece[-1] <= "я"] + ["Ç"]
-    for piece in [*with_rows, "浏", "▁报告"]:
+    for piece in [*with_rows[:-2], "浏", "▁报告"]:
         proto.pieces.add(piece=piece, score=-5)
     for piece in with_rows:
         vocabulary[piece] = vocabulary.pop(piece if piece in vocabulary else spare.pop())
@@ -71,6 +71,8 @@ def quirky(standin, tmp_path_factory):
         ("The 报告 is here", "The 报告 is here"),
         ("The Tür is red", "The Tür is red"),
         ("The Tüür is red", "The X1 is red"),
+        ("The Fuß is red", "The Fuß is red"),
+        ("The Füße are red", "The X1 are red"),
         ("Ça is good", "ça is good"),
         ("He met Çelik today", "He met X1 today"),
     ],

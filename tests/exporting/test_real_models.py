@@ -17,7 +17,7 @@ from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
 from tilmach.metrics.scores import score_texts
 from tilmach.text.languages import parse_language
-from tilmach.text.lines import read_lines
+from tilmach.text.lines import read_lines, tidy
 
 pytestmark = pytest.mark.slow
 T5 = "google-t5/t5-small"
@@ -28,37 +28,38 @@ def lines(folder, pattern):
     return list(read_lines(file))
 
 
-@pytest.mark.parametrize("model", ["mbart-50", T5])
-def test_the_exported_tokenizer_cuts_gujarati_as_we_do(shared_data, tmp_path, monkeypatch, model):
-    if model != T5:
+@pytest.mark.filterwarnings("ignore:Recommended")
+@pytest.mark.parametrize("model", ["mbart-50", T5, "opus-mt-zh-en", "opus-mt-tc-big-fr-en"])
+@pytest.mark.parametrize(
+    ("code", "pattern"),
+    [("gu", "samanantar-en-gu/train.gu*"), ("bzd", "americasnlp-es-bzd/train.bzd*"), ("zh", "ntrex128/*zho*")],
+)
+def test_the_exported_tokenizer_keeps_every_letter(shared_data, tmp_path, monkeypatch, model, code, pattern):
+    if model == "mbart-50":
         write_json(tmp_path / "config.json", standins.CONFIGS[model] | write_tokenizer(model, "mbart", tmp_path, True))
-    base, pair = open_checkpoint(T5 if model == T5 else tmp_path), (parse_language("gu"), parse_language("en"))
-    texts, english = (lines(shared_data / "parallel/samanantar-en-gu", f"train.{code}*") for code in ("gu", "en"))
-    extension = plan_extension(base, [(*pair, list(zip(texts, english, strict=True)))])
-    assert "joiner" in {piece.kind for piece in extension.pieces}
-    run = TunedRun(
-        SimpleNamespace(directions=[pair], path=tmp_path),
-        None,
-        None,
-        base,
-        None,
-        base.extended(extension).tokenizer(),
-        None,
-    )
+    base = open_checkpoint({T5: T5, "mbart-50": tmp_path}.get(model, shared_data / "checkpoints" / model))
+    pair = parse_language(code), parse_language("en")
+    texts = [" ".join(tidy(line).split()) for line in lines(shared_data / "parallel", pattern)]
+    texts += ["laᴴ neqᶜ kʷa tʰa ts´okat na³ kwa¹²"]
+    extension = plan_extension(base, [(*pair, list(zip(texts, texts, strict=True)))])
+    tuned = base.extended(extension)
+    folder, network = SimpleNamespace(directions=[pair], path=tmp_path), SimpleNamespace(spec=tuned.spec)
+    run = TunedRun(folder, None, None, base, network, tuned.tokenizer(), None)
     (folder := tmp_path / "stock").mkdir()
     (stock := StockTokenizer(run)).write(folder)
     monkeypatch.setattr(in_transformers, "load_network", lambda _: None)
     check_tokens(run, in_transformers.InTransformers(folder, stock))
     [direction] = run.directions
-    found = transformers.AutoTokenizer.from_pretrained(folder)(
-        [stock.call(direction).before + t.strip() for t in texts]
-    )
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    for ids in tokenizer(texts).input_ids, tokenizer(text_target=texts).input_ids:
+        assert tokenizer.batch_decode(ids, skip_special_tokens=True) == texts
+    found = tokenizer([stock.call(direction).before + text for text in texts])
     odd = [
         t
         for t, ours, theirs in zip(texts, direction.encode_sources(texts), found.input_ids, strict=True)
         if ours != theirs
     ]
-    print(f"\n{model}: {len(odd)} of {len(texts):,} sentences differ", *map(ascii, odd[:3]), sep="\n")
+    print(f"\n{model}, {code}: {len(odd)} of {len(texts):,} sentences differ", *map(ascii, odd[:3]), sep="\n")
     assert len(odd) < len(texts) / 200
 
 

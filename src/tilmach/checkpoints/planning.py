@@ -41,7 +41,7 @@ def plan_extension(
     """
     base = checkpoint.extended(Extension())
     codes = _plan_codes(base, [(source, target) for source, target, _ in texts], like)
-    tokenizer = base.tokenizer()
+    tokenizer = base.tokenizer().in_context()
     source, target = tokenizer.source.subwords, tokenizer.target.subwords
     if not (letters and isinstance(source, SentencePieces) and isinstance(target, SentencePieces)):
         return codes

@@ -161,7 +161,10 @@ class SentencePieces(Subwords):
     def _lacks(self, character: str) -> bool:
         # SentencePiece reads its own space mark as a space. A doubled letter also shows one that only
         # the other side's model knows, since a run of those is a single unknown piece.
-        return character == SPACE or any(self.unk in ids for ids in self.encode([character, character * 2]))
+        if character == SPACE or any(self.unk in ids for ids in self.encode([character, character * 2])):
+            return True
+        # The table may have that run too, as it has % and %%, and still lack %+.
+        return not self.by_character and self.processor.unk_id() in self.processor.encode(character)
 
 
 def _byte_text(name: str) -> str:
