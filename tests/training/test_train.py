@@ -20,6 +20,7 @@ from training_tools import assert_same_weights, before_update
 import tilmach
 from tilmach.adapters.settings import Method
 from tilmach.errors import InputError, ModelError, TilmachError
+from tilmach.training.evaluation import dev_score
 
 NUMBERS = {"one": "ein", "two": "zwei", "red": "Hund", "green": "Buch", "dog": "Mann", "book": "Haus"}
 QUICK = {
@@ -258,14 +259,22 @@ def test_an_untuned_denoiser_does_not_translate(standin, family):
 
 @pytest.mark.parametrize("method", get_args(Method))
 @pytest.mark.usefixtures("untuned_never_wins")
-def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_path, method):
+def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_path, monkeypatch, method):
+    scores = []
+
+    def also_scored(model, feeds, *more):
+        translator = model.between(feeds[0].direction.source, feeds[0].direction.target)
+        scores.append(translator.score(list(NUMBERS), list(NUMBERS.values())))
+        return dev_score(model, feeds, *more)
+
+    monkeypatch.setattr("tilmach.training.job.dev_score", also_scored)
     summary = train(
         family="mbart-50", method=method, steps=30, dropout=0, dev=(dev := head(corpus, tmp_path)), test=dev
     )
     assert summary.best_step == 30 and summary.losses[-1][1] < summary.losses[0][1]
-    # Loading rounds these two methods' changed matrices to bfloat16; the others must not differ at all.
-    allowed = 3 if method in ("foldable", "full") else 0
-    assert summary.scores.tuned.chrf == pytest.approx(summary.validations[-1]["chrf"], abs=allowed)
+    assert summary.scores.tuned.chrf == summary.validations[-1]["chrf"]
+    reloaded = tilmach.load_translator(tmp_path / "run", device="cpu")
+    assert reloaded.score(list(NUMBERS), list(NUMBERS.values())) == scores[-1] != scores[0]
 
 
 def head(corpus, folder):

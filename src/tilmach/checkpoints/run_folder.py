@@ -1,5 +1,6 @@
 """A run folder: what was trained, from which base model, and the weights that it changed."""
 
+import copy
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
@@ -17,6 +18,7 @@ from tilmach.checkpoints.alphabet import alphabet_of
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.tokenizer import Tokenizer
+from tilmach.checkpoints.weights import loaded_dtype
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
@@ -158,3 +160,18 @@ class RunFolder:
             model.settle_new_rows()
             fold_into_ffn(model)
         return Tuned(model.eval().requires_grad_(False), base.tokenizer(), None if kept is None else kept.clone())
+
+
+def as_reloaded(model: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
+    """Return a model in training as `RunFolder.load_model` would give it: rounded to `dtype`, its adapters folded.
+
+    Rounding can change a translation, so this is the model to validate. It shares every tensor that it can.
+    """
+    copies: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    for name, weight in model.named_parameters():
+        # The base model's matrices learn only under `full`. Adapters stay in float32.
+        wanted = loaded_dtype(name, weight.shape, dtype) if model.embedding.requires_grad else weight.dtype
+        copies[id(weight)] = nn.Parameter(weight.detach().to(wanted), requires_grad=False)
+    reloaded = copy.deepcopy(model.eval(), copies)
+    fold_into_ffn(reloaded)
+    return reloaded

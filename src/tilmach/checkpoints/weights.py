@@ -115,12 +115,16 @@ def load_model(paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: to
 
     # The largest go first, while there is most room for a second copy.
     for name in sorted(sources, key=lambda name: -shapes[name].numel()):
-        is_matrix = len(shapes[name]) == 2 and not name.endswith("relative_bias")
-        state[name] = stored.take(sources[name], shapes[name], dtype if is_matrix else torch.float32)
+        state[name] = stored.take(sources[name], shapes[name], loaded_dtype(name, shapes[name], dtype))
     if head_is_copy:
         state["output"] = state["embedding"].clone()
     model.load_state_dict(state, assign=True)
     return model.eval()
+
+
+def loaded_dtype(name: str, shape: torch.Size, dtype: torch.dtype) -> torch.dtype:
+    """Only matrices take `dtype`."""
+    return dtype if len(shape) == 2 and not name.endswith("relative_bias") else torch.float32
 
 
 def read_weights_file(path: Path) -> dict[str, Tensor]:

@@ -16,7 +16,7 @@ from tilmach import ranks
 from tilmach.adapters.methods import adapt
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.extension import Extension
-from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder
+from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
 from tilmach.errors import InputError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.kernels.memory import return_freed_memory
@@ -184,8 +184,8 @@ class _Job:
 
         def score_now() -> float:
             with learner.resting():
-                tokenizer = self.extended.tokenizer()
-                return dev_score(Translators(model, tokenizer, hardware, kept), feeds, recipe.validation_pairs)
+                reloaded, tokenizer = as_reloaded(model, hardware.storage_dtype), self.extended.tokenizer()
+                return dev_score(Translators(reloaded, tokenizer, hardware, kept), feeds, recipe.validation_pairs)
 
         return_freed_memory()
         batches, closing = plan_batches(feeds, recipe, chosen.batch_tokens)

@@ -1,7 +1,7 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -150,8 +150,7 @@ class Learner:
         self.ops.refresh(frozen_too=True)
         self.model.eval().zero_grad(set_to_none=not self._graphs)
         return_freed_memory()
-        with torch.compiler.set_stance("force_eager") if self.recipe.compile else nullcontext():
-            yield
+        yield
         return_freed_memory()
 
     def state(self) -> dict[str, Tensor]:
