@@ -1,7 +1,7 @@
 """One labelled example of any task, and the ways between words, tags and character offsets."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, Literal, get_args
@@ -10,6 +10,7 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 from tilmach.text.languages import Language, parse_language
+from tilmach.text.orthography import word_punctuation
 from tilmach.text.sentences import UNSPACED_LETTERS
 
 Kind = Literal["sentiment", "hate", "nli", "qa", "ner", "pos"]
@@ -110,6 +111,18 @@ def split_words(text: str, language: str | Language) -> list[tuple[int, int]]:
     """Cut raw text into words and punctuation. In a script without spaces, each letter counts as a word."""
     language = parse_language(language) if isinstance(language, str) else language
     return [found.span() for found in _word_pattern(language.code, language.word_punctuation).finditer(text)]
+
+
+def punctuation_in_words(examples: Sequence[Example], language: Language) -> str:
+    """Return the marks that must count as letters for raw text to be cut as these examples' words are."""
+    cut = [(each.texts[0], set(word_offsets(each.texts[0], each.words))) for each in examples if each.words]
+
+    def words_found(marks: str) -> int:
+        written = replace(language, word_punctuation=marks)
+        return sum(len(offsets.intersection(split_words(text, written))) for text, offsets in cut)
+
+    candidates = word_punctuation([(text, "") for text, _ in cut])
+    return "".join(mark for mark in candidates if words_found(mark) > words_found(""))
 
 
 def running_text(words: Sequence[str]) -> str:

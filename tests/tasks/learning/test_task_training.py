@@ -167,6 +167,17 @@ def test_data_carried_out_of_english_is_used_in_the_new_language(encoder, tmp_pa
     assert record["label"] == "negative" and "translation" not in record
 
 
+@pytest.mark.parametrize("words", ["Ye' t+ri", "Ye ' t + ri"])
+def test_raw_text_is_cut_into_words_as_the_training_data_was(encoder, tmp_path, words):
+    tagged = "".join(f"{word}\tNOUN\n" for word in words.split())
+    (data := tmp_path / "data.conll").write_text(
+        "".join(f"# text = Ye' t+ri {n}\n{tagged}{n}\tNUM\n\n" for n in range(40))
+    )
+    train_task("pos", data, model=encoder, output=tmp_path / "m", source="bzd", epochs=1, **EXACT)
+    [record] = predict_task(tmp_path / "m", ["Ye' t+ri"], **EXACT).records
+    assert [word["text"] for word in record["words"]] == words.split()
+
+
 def test_social_cleaning_is_repeated_on_new_text(encoder, tmp_path):
     table = write_table(tmp_path / "data.tsv", toy_examples("sentiment", 40))
     train_task(

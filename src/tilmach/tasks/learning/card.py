@@ -79,6 +79,8 @@ class Card(BaseModel):
     identity: dict[str, Any]
     """All that the weights depend on, by which a repeated command knows its own run."""
     labels: list[str] = []
+    word_punctuation: str = ""
+    """Marks that were letters of the training data's words, and so are in raw text."""
     longest_answer: int = 0
     may_abstain: bool = False
     translation_seconds: float = 0

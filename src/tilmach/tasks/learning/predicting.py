@@ -150,7 +150,9 @@ def _lines(records: list[dict[str, Any]]) -> list[str]:
 def _language_of(card: Card, source: str | None) -> Language:
     # English data is carried into another language in order to be used there.
     usual = card.route.source if card.route and parse_language(card.route.source).code != "en" else card.language
-    return parse_language(source or usual or NO_LANGUAGE)
+    language = parse_language(source or usual or NO_LANGUAGE)
+    is_its_own = card.language is None or parse_language(card.language).code == language.code
+    return replace(language, word_punctuation=card.word_punctuation) if is_its_own else language
 
 
 def _bridge(

@@ -19,7 +19,7 @@ from tilmach.progress import log
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.reading import DataOptions, TaskData
-from tilmach.tasks.examples import Example, Kind
+from tilmach.tasks.examples import Example, Kind, punctuation_in_words
 from tilmach.tasks.learning.baselines import best_baseline
 from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import WORK, Baseline, Card, TaskSummary, Trial, check_output, claim
@@ -187,6 +187,7 @@ class Job:
             card.longest_answer, card.may_abstain = head.longest, head.may_abstain
         else:
             card.labels = labels
+            card.word_punctuation = punctuation_in_words(train, parse_language(card.language or NO_LANGUAGE))
         self._check_readable(windows)
         # A held-out text that is past the limit is refused now, not after the training.
         deque(head.windows(cutter, dev if self.bridge else [*dev, *self.task.splits["test"]]), 0)
