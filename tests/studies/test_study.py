@@ -57,6 +57,22 @@ def test_methods_survives_a_failure_and_reuses_what_is_done(toy, quick, standin,
         run(folder, steps=4)
 
 
+def test_a_study_is_not_silently_mixed_with_what_an_earlier_release_made(toy, quick, standin, tmp_path):
+    def run():
+        return study("methods", toy / "corpus.tsv", output=tmp_path, model=standin("t5"), **quick | settings)
+
+    settings = {"method": "lora", "seeds": 2}
+    first = run()
+    older = manifest(tmp_path, first.arms[1]) | {"format_version": 1}
+    (tmp_path / first.arms[1].runs[0] / "run.json").write_text(json.dumps(older))
+    assert [any("0.2.0 began" in note for note in summary.notes) for summary in (first, run())] == [False, True]
+
+    record = tmp_path / "study.json"
+    record.write_text(record.read_text().replace(first.test.reference, "texts/reference-in-capitals.txt"))
+    with pytest.raises(InputError, match="prepared the test set"):
+        run()
+
+
 def test_dev_chooses_among_the_rates_that_a_worker_process_tried(toy, quick, standin, tmp_path, monkeypatch):
     monkeypatch.undo()  # so that reports are written
     settings = quick | {"model": standin("t5"), "method": "full", "rate_factors": [1e-6, 10], "steps": 12, "jobs": 1}

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import TilmachError
 from tilmach.files import write_json
 from tilmach.progress import log
@@ -45,7 +46,9 @@ def conclude(ground: Ground, record: Record, plan: Plan, queue: Queue) -> None:
         said.append(f"This leaves out {listed(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
         said.append("With one seed, the tests cover the choice of sentences but not the luck of training (--seeds).")
-    notes = ground.notes
+    notes, runs = ground.notes, [RunFolder(folder / run) for arm in arms for run in arm.runs]
+    if len({run.read_manifest().extension.by_character for run in runs if run.exists()}) > 1:
+        notes.append("Tilmach 0.2.0 began some of these runs, and its tokenizer treats rare characters otherwise.")
     for second in evidence[1:]:
         if UNTUNED in second.scores and (scored := [arm for arm in arms if arm.name in second.scores]):
             notes.append(f"On the second test set: {DESIGNS[ground.kind].verdict(scored, second)}")

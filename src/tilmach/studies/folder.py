@@ -57,6 +57,11 @@ class Record(BaseModel):
             differences += [words] * (before != now)
         if differences:
             raise InputError(f"{folder} holds a different study ({differences[0]}); name another folder with -o.")
+        if stored.tests[0].reference != self.tests[0].reference or stored.tests[0].source != self.tests[0].source:
+            raise InputError(
+                f"An earlier Tilmach prepared the test set of {folder} otherwise, so its scores cannot be compared "
+                "with new ones; name another folder with -o."
+            )
         return stored
 
 
