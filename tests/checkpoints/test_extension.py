@@ -93,9 +93,10 @@ def test_a_corpus_that_needs_nothing_gets_nothing(standin):
 
 def test_characters_are_counted_outside_placeholders(standin):
     base = open_checkpoint(standin("t5"))
-    pairs = [("Añil {añil}", "Añil {añil}"), ("5 euros", "5 € m²")]
+    pairs = [("Añil {añil}", "Añil {añil}"), ("5 euros", "5 € µm²")]
     found = {piece.text: (piece.kind, piece.count) for piece in plan(base, pairs, target=DE).pieces}
-    assert found == {"ñ": ("character", 2), "Ñ": ("character", 0), "€": ("character", 1), "²": ("kept", 1)}
+    lacking = {"ñ": ("character", 2), "Ñ": ("character", 0), "€": ("character", 1)}
+    assert found == lacking | {"µ": ("kept", 1), "²": ("kept", 1)}
     assert not plan(base, pairs, target=DE, letters=False)
 
 

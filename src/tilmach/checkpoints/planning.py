@@ -146,7 +146,8 @@ class _Vocabulary:
             return
         self._characters[character] = "joiner" if character in JOINERS else "kept" if is_changed else "character"
         partner = character.swapcase()
-        if len(partner) == 1 and partner not in self._characters and self._normalised(partner) == partner:
+        is_its_own = len(partner) == 1 and partner.swapcase() == character  # The capital of µ is a Greek letter's.
+        if is_its_own and partner not in self._characters and self._normalised(partner) == partner:
             self._examine(partner)
 
     def _normalised(self, character: str) -> str:
