@@ -27,13 +27,16 @@ from tilmach.metrics.scores import LEARNED_METRICS, load_scorer
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.report.results import Kind, TestSet
 from tilmach.settings_file import validate
+from tilmach.studies.folder import settings_begun_with
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.feeds import Feed, Prepared, check_real, one_way, open_feeds, prepare_feeds
+from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, read_recipe
 from tilmach.training.starting_point import starting_point
 from tilmach.training.synthetic_settings import BacktranslationSettings
+from tilmach.translation.alphabet import normalised_pairs
 
 _SHAPE = "size", "vocabulary_size"
 
@@ -86,15 +89,12 @@ class Ground:
     _second_test: list[Pair] = field(default_factory=list)
 
     @classmethod
-    def open(
-        cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, begun: Settings, spare: Path
-    ) -> Self:
-        """`begun` are the settings of an earlier start, which fill in for those that were not given."""
-        shape: Settings = {}
+    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path) -> Self:
+        begun, shape = settings_begun_with(folder), {}
         if kind == "size" and study.scratch and settings.get("model", begun.get("model")) != SCRATCH:
             shape = {name: each.pop(name) for each in (begun, settings) for name in _SHAPE if name in each}
         recipe = read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {}))
-        note_default_model(recipe := with_unstated(recipe, begun))
+        note_default_model(recipe := as_begun(with_unstated(recipe, begun), folder))
         shape = {name: value for name, value in shape.items() if value != getattr(recipe, name)}
         if recipe.mono and kind != "backtranslation":
             raise InputError(
@@ -164,7 +164,7 @@ class Ground:
     def test_sets(self) -> list[TestSet]:
         sets = [(self.main.name, self.main.data.test)]
         if self.study.second_test:
-            self._second_test = self._read_second_test()
+            self._second_test = normalised_pairs(self.main.direction, self._read_second_test())
             sets.append((" + ".join(self.study.second_test), self._second_test))
         return [
             TestSet(
