@@ -1,7 +1,7 @@
 """Placeholders, markup and addresses: the parts of a text that a translation must repeat exactly."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ class Kind(Enum):
     """Ends whatever sentence comes before it: `<p>`, `<br>`, the head of an ICU choice."""
     BRANCH = auto()
     """Divides the forms of a choice, such as `} other {`. Languages differ in how many they need."""
+    IDENTIFIER = auto()
+    """Only looks as if it must stay as it is, such as a path. See `identifiers`; `find_spans` gives none."""
 
 
 class Span(NamedTuple):
@@ -28,6 +30,7 @@ class Span(NamedTuple):
 _BLOCK_TAGS = "p|div|br|hr|li|[uod]l|d[td]|h[1-6]|t[rdh]|table|thead|tbody|blockquote|title|section|option"
 _ATTRIBUTES = r"""(?:\s(?:"[^"<]*+"|'[^'<]*+'|[^<>])*+)?"""
 _CONVERSION = r"(?:hh|ll|I64|[hlLzjtq])?[diouxXeEfFgGaAcspr@]"
+_ARGUMENT = r"[\w.-]++"
 _FORMAT = rf"[-+#0']{{0,3}}(?:\d{{1,3}}|\*)?(?:\.(?:\d{{1,3}}|\*))?{_CONVERSION}"
 _NOT_AN_AMOUNT = r"(?!\d|[.,]\d|\s?(?:[mb]illion|trillion|bn|[mkMK])\b)"
 _ADDRESS_CHARACTER = r"""[^\s<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
@@ -36,44 +39,53 @@ _ADDRESS_CHARACTER = r"""[^\s<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
 _PLACEHOLDER = re.compile(
     rf"""
       (?P<choice>
-          \{{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,
+          \{{\s*+{_ARGUMENT}\s*+,\s*+(?:plural|select|selectordinal|choice)\s*+,
         | \{{\{{(?i:plural|gender):[^{{}}|]*+\|
       )
-    | (?P<BLOCK> </?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?> | <!--.{{0,500}}?--> | \\[nt](?![a-z]*\\) )
+    | (?P<BLOCK> </?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}/?> | <!--.{{0,500}}?--> | (?:\\r)?\\[nt](?![a-z]++\\) )
     | (?P<TAG>
-          </?(?:[A-Za-z][\w:.-]*+|\d{{1,3}}){_ATTRIBUTES}/?>
+          (?!<[^<>=/\s]*+\s[^<>=/]*+>(?:(?<=\s>)|=))                   # not a <b and c >d
+          </?[A-Za-z][\w:.-]*+{_ATTRIBUTES}/?> | </?\d{{1,3}}\ ?/?>
         | \{{%.{{0,500}}?%\}} | \{{\\[^{{}}]*+\}}                 # template tags; subtitle styles
         | \[/?(?:[biu]|url|color|quote|code)(?:=[^\[\]\s]*+)?\]         # BBCode
         | !?\[(?=[^\[\]]*+\]\([^\s()]++\)) | \]\([^\s()]++\)            # the two ends of a Markdown link
         | (?<![\w*])\*\*(?=\w) | (?<=[\w.!?:])\*\*(?![\w*])            # Markdown bold
-        | \x1b\[[\d;]*+m                                              # terminal colours
+        | (?:\x1b|\\(?:0?33|x1[bB]|u001[bB]|[eE]))\[[\d;]*+[A-Za-z]     # terminal colours
       )
     | (?P<VALUE>
           (?<![\w.+-])(?:[a-z][a-z+]{{1,9}}://|www\.|mailto:)
               (?:{_ADDRESS_CHARACTER}|\({_ADDRESS_CHARACTER}*+\))+(?<![.,;:!?'’])
         | (?<![A-Za-z0-9.+_-])[A-Za-z0-9.+_-]{{1,64}}@[A-Za-z0-9-]++(?:\.[A-Za-z0-9-]++)+
-        | %(?:\([\w.-]++\)|<\w++>|\d{{1,2}}\$){_FORMAT} | %\#@\w++@
-        | %[A-Z][A-Z_]{{2,}}+\d*+%? | %[a-z]{{2}}[a-z_]++%(?!\w)         # %PRODUCTNAME, %count%
+        | %(?:\d{{1,2}}\$)?\#@\w++@ | %(?:\({_ARGUMENT}\)|<\w++>|\d{{1,2}}\$|\[\d\])(?:{_FORMAT}|[Svq])
+        | %<\w++> | %\d{{1,2}}![\w.*]{{1,6}}! | %L\d{{1,2}}+              # gettext, Windows, Qt
+        | %(?!{_FORMAT}%)[A-Za-z_]\w++(?:[.-]\w++)*+%(?![A-Za-z0-9])     # %firstName%
+        | %[A-Z][A-Z_]{{2,}}+\d*+%?                                    # %PRODUCTNAME
         | %% | <%.{{0,500}}?%>
         | \{{\{{\{{[^{{}}]*+\}}\}}\}} | \$?\{{\{{(?:[^{{}}]|\{{\{{[^{{}}]*+\}}\}})*+\}}\}}
         | [$%\#]?\{{(?:[^\s{{}}]|\{{\w*+\}})++\}} | \{{\ *[\w$.-]++\ *(?:[,:!][^{{}}]*+)?\}}
+        | \{{\ *+[A-Z]++\([^{{}}]*+\}} | \$t\([^()]++\)                   # Fluent's functions; i18next
         | \$\(\w++\) | (?<!\w)\$[A-Za-z_][A-Za-z0-9_]*+\$? | (?<![A-Z])\$[1-9]{_NOT_AN_AMOUNT}
         | &(?:[A-Za-z][A-Za-z0-9]{{1,30}}|\#\d{{1,7}}|\#[xX][0-9A-Fa-f]{{1,6}});
+        | \\(?:u[0-9A-Fa-f]{{4}}|U[0-9A-Fa-f]{{8}}|x[0-9A-Fa-f]{{2}}|[0-3][0-7]{{2}}|[0abefrv](?!\w)|[\\"'])
+        | [\x00-\x08\x0e-\x1b\x7f]                                     # what those escapes stand for
         | ``[^`\n]++`` | (?<![\w`])`[^`'\s][^`'\n]*+`
       )
     | (?P<POSITIONAL>
           \{{\}}
         | (?!(?<=\d)%(?:-|[a-z]{{2}})|%[1-9]\d*+[^\W\d]{{2}})%{_FORMAT}  # not 50%ig, 5%-le or %50den
-        | (?<!\d)%[-_]?[A-Za-z](?![A-Za-z])                             # strftime
+        | (?<!\d)%[-_+\#]?[A-Za-z](?![A-Za-z])                          # strftime; Go
       )
-    | (?P<numbered> (?<!\d)%L?[1-9](?!\d|[.,]\d) )
+    | (?P<numbered> (?<!\d)%[1-9](?!\d|[.,]\d) )
     """,
     re.VERBOSE,
 )
-_MAY_HOLD_ONE = re.compile(r"[%{<&@$*\\`\[\]]|://|www\.")
+_MAY_HOLD_ONE = re.compile(r"[%{<&@$*\\`\[\]\x00-\x08\x0e-\x1b\x7f]|://|www\.")
 _FIRST_NUMBERED = re.compile(r"%L?1(?!\d|[.,]\d)")
-_ICU_BRANCH = re.compile(r"\s*(?:offset:\s*\d+\s*)?=?\w+\s*\{|\s*(?P<last>\})")
-_CHOICE_SYNTAX = re.compile(r"\}\}?|[#|]")
+_ICU_BRANCH = re.compile(r"\s*+(?:(?:offset\s*+:\s*+\d++\s*+)?=?[\w.-]++\s*+\{|(?P<last>\}))")
+_JAVA_LIMIT = re.compile(r"\s*+-?(?:[\d.]++|∞)\s*+[#<≤]")
+_CHOICE_SYNTAX = re.compile(r"'[{}#][^']{0,100}+'|\}\}?|[#|]")
+_BBCODE_CLOSER = re.compile(r"\[/([biu])\]")
+_EDITORS_LETTER = re.compile(r"\[([biu])\](?:(?=[a-z])|(?<=[^\W\d_]...))")
 
 
 def find_placeholders(text: str) -> list[str]:
@@ -86,9 +98,19 @@ def find_spans(text: str) -> list[Span]:
     return list(_scan(text)) if _MAY_HOLD_ONE.search(text) else []
 
 
+def masked(text: str, spans: Sequence[Span], filler: str) -> str:
+    """Overwrite `spans` with `filler`, so that offsets stay the same."""
+    parts, position = [], 0
+    for start, end, _ in spans:
+        parts += [text[position:start], filler * (end - start)]
+        position = end
+    return "".join([*parts, text[position:]])
+
+
 def _scan(text: str) -> Iterator[Span]:
     # Qt counts its arguments from %1. Without that, %5 is how Turkish writes five per cent.
     has_numbered = _FIRST_NUMBERED.search(text) is not None
+    closed = set(_BBCODE_CLOSER.findall(text))
     choices: list[str] = []  # the heads of the choices that are open here, innermost last
     position = 0
     match = _PLACEHOLDER.search(text)
@@ -106,22 +128,37 @@ def _scan(text: str) -> Iterator[Span]:
             position = match.end()
             yield Span(*match.span(), Kind.BLOCK)
             choices.append(match[0])
-            if not match[0].endswith("|") and (branch := _ICU_BRANCH.match(text, position)):
+            first = _JAVA_LIMIT if _is_java(match[0]) else _ICU_BRANCH
+            if not match[0].endswith("|") and (branch := first.match(text, position)):
                 position = branch.end()
                 yield Span(*branch.span(), Kind.BRANCH)
         else:
             position = match.end()
-            if match.lastgroup != "numbered" or has_numbered:
+            letter = _EDITORS_LETTER.match(text, match.start())  # as in "[i]n the end"
+            if (match.lastgroup != "numbered" or has_numbered) and (not letter or letter[1] in closed):
                 yield Span(*match.span(), Kind.__members__.get(match.lastgroup or "", Kind.VALUE))
 
 
+def _is_java(head: str) -> bool:
+    """Whether a choice is written as `{0,choice,0#none|1#one|1<many}`."""
+    return head.rstrip(", \t\n").endswith("choice")
+
+
 def _choice_syntax(text: str, syntax: re.Match[str], choices: list[str]) -> Span | None:
-    """Read a `}`, `|` or `#` inside an ICU or MediaWiki choice, and close the choice if it ends here."""
+    """Read a `}`, `|` or `#` inside a choice, and close the choice if it ends here."""
     start, mark = syntax.start(), syntax[0]
     if choices[-1].endswith("|"):
         if mark == "}}":
             choices.pop()
         return Span(*syntax.span(), Kind.BRANCH) if mark in ("|", "}}") else None
+    if mark.startswith("'"):  # quoted, so no syntax
+        return Span(*syntax.span(), Kind.VALUE)
+    if _is_java(choices[-1]):
+        if mark.startswith("}"):
+            choices.pop()
+            return Span(start, start + 1, Kind.BRANCH)
+        limit = _JAVA_LIMIT.match(text, start + 1) if mark == "|" else None
+        return limit and Span(start, limit.end(), Kind.BRANCH)
     if mark in ("#", "|"):
         return Span(*syntax.span(), Kind.VALUE) if mark == "#" else None
     branch = _ICU_BRANCH.match(text, start + 1)

@@ -1,7 +1,7 @@
 """Where a text may be cut: between sentences, inside an over-long one, and into lines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import regex
@@ -9,15 +9,27 @@ import sentencex
 
 UNSPACED_LETTERS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 """The inside of a character class: scripts that put no spaces between words."""
+GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+\p{M}*+|\X)"
+"""One visible character. `\\X` alone counts back through a whole run of flags at each one."""
 
-_INNER_STOP = regex.compile(r"\p{Sentence_Terminal}\P{L}*+\p{L}")
+_STOP = regex.compile(r"\p{Sentence_Terminal}")
 _LETTER = regex.compile(r"\p{L}")
 _QUOTES_AS_SPACES = str.maketrans(dict.fromkeys('"“”„«»', " "))
 # From the place where a cut hurts least to the last resort, which still keeps marks on their letters.
-_CUTS = [regex.compile(cut) for cut in (r"[.!?;:]\s+|[。！？；：]", r"[,،]\s+|[，、]|\s[-–—]\s+", r"\s+", r"\X")]
+_CUTS = [
+    regex.compile(cut)
+    for cut in (
+        r"[;:؛፤]\s+|[。！？；：]|\p{Sentence_Terminal}\s++(?![\p{Ll}\d])(?<=\w{4}.\s+)",
+        r"[,،፣]\s++(?![^()]{0,100}+\))|[，、]|\s[-–—]\s+|(?<=\))\s++(?=\w)",
+        r"\s+",
+        GRAPHEME,
+    )
+]
 # A wrong cut does more harm than a missed one: "Why?" Tom asked; Ms. Lee; 5 p.m. Eastern time.
 _FALSE_END = re.compile(r"""(?:[?!]["'”’“»]|\b[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{1,2}\.|\b[ap]\.m\.)\s+$""")
 _SPACE = re.compile(" +")
+# sentencex takes quadratic time on some texts, so it is given this many characters at once.
+_WINDOW = 4000
 
 
 def has_letters(text: str) -> bool:
@@ -26,13 +38,15 @@ def has_letters(text: str) -> bool:
 
 def sentence_starts(text: str, language: str) -> list[int]:
     """Return the offset of every sentence after the first."""
-    if not _INNER_STOP.search(text):
+    if not (stop := _STOP.search(text)) or not _LETTER.search(text, stop.end()):
         return []
-    ends = set(accumulate(map(len, sentencex.segment(language, text))))
+    if text.isupper() and len(titled := text.title()) == len(text):  # MR. is known as Mr.
+        text = titled
+    ends = set(_sentence_ends(text, language))
     # sentencex keeps a quotation whole however long it is, but models drop sentences when given several.
     unquoted = text.translate(_QUOTES_AS_SPACES)
     if unquoted != text:
-        for end in accumulate(map(len, sentencex.segment(language, unquoted))):
+        for end in _sentence_ends(unquoted, language):
             if unquoted[max(end - 2, 0) : end] == text[max(end - 2, 0) : end]:
                 ends.add(end)
 
@@ -45,6 +59,20 @@ def sentence_starts(text: str, language: str) -> list[int]:
         if not (inside_word or goes_on or _FALSE_END.search(text, max(end - 8, 0), end)):
             starts.append(end)
     return starts
+
+
+def _sentence_ends(text: str, language: str) -> Iterator[int]:
+    start = 0
+    while True:
+        lengths = map(len, sentencex.segment(language, text[start : start + _WINDOW]))
+        ends = [start + end for end in accumulate(lengths)]
+        if start + _WINDOW >= len(text):
+            yield from ends
+            return
+        # Ends near the window's edge are judged again, with the text that follows them.
+        sure = start + _WINDOW * 3 // 4
+        yield from (ends := [end for end in ends if end <= sure])
+        start = max([start + _WINDOW // 2, *ends[-1:]])
 
 
 def clause_starts(text: str, longest: int) -> list[int]:

@@ -13,7 +13,12 @@ class Flag(StrEnum):
     LIMIT = "limit"
     EMPTY = "empty"
     SHORT = "short"
+    UNFINISHED = "unfinished"
     PLACEHOLDERS = "placeholders"
+    TAGS = "tags"
+    NUMBERS = "numbers"
+    LANGUAGE = "language"
+    UNTRANSLATED = "untranslated"
     UNREADABLE = "unreadable"
     RAGGED = "ragged"
 
@@ -24,7 +29,12 @@ class Flag(StrEnum):
             Flag.LIMIT: "the translation hit its length limit",
             Flag.EMPTY: "the model gave nothing usable, so the source was kept",
             Flag.SHORT: "the translation is far shorter than its source",
+            Flag.UNFINISHED: "the translation breaks off before the end",
             Flag.PLACEHOLDERS: "the model lost a placeholder, so the text around it was translated in pieces",
+            Flag.TAGS: "a tag or a sign may not be with its words",
+            Flag.NUMBERS: "a number changed or is missing",
+            Flag.LANGUAGE: "the translation is in another language or script",
+            Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
             Flag.RAGGED: "the row has another number of cells than most, so it was left as it is",
         }[self]
@@ -32,8 +42,12 @@ class Flag(StrEnum):
 
 # Three times a phrase, or five times anything shorter. Digits and rules such as ----- repeat by nature.
 _LOOP = re.compile(r"([^\W\d].{9,120}?)(?:\s?\1){2}|([^\W\d].{1,8}?)(?:\s?\2){4}")
-_DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\p{Ethiopic}]")
+DENSE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}\p{Ethiopic}]")
 _WORD_CHARACTER = re.compile(r"\w")
+_FINAL_PUNCTUATION = regex.compile(r"(?r)[^\p{L}\p{M}\p{N}]*+")
+_STOP = regex.compile(r"[\p{Sentence_Terminal}…།]")
+_PAUSE = regex.compile(r"[\p{Terminal_Punctuation}…]")
+_SCRIPTS_WITHOUT_STOPS = {"Thai", "Laoo"}
 _SHORTEST_JUDGED = 30
 _LEAST_SHARE = 0.35
 
@@ -49,12 +63,25 @@ def find_fault(source: str, output: str, tokens: Sequence[int], hit_limit: bool)
     if not _WORD_CHARACTER.search(output):
         return Flag.EMPTY
     if len(output) < len(source) or not source.isascii():
-        length = _length(source)
-        if length >= _SHORTEST_JUDGED and _length(output) < _LEAST_SHARE * length:
+        length = length_of(source)
+        if length >= _SHORTEST_JUDGED and length_of(output) < _LEAST_SHARE * length:
             return Flag.SHORT
     return None
 
 
-def _length(text: str) -> int:
+def ends_as_its_source(source: str, output: str, script: str) -> bool | None:
+    """Whether an output closes with punctuation, as its source does. None if its lack proves nothing."""
+    ending, own = final_punctuation(source), final_punctuation(output)
+    if _STOP.search(ending) and script not in _SCRIPTS_WITHOUT_STOPS:
+        return bool(_STOP.search(own)) or ";" in own  # the Greek question mark
+    return True if _PAUSE.search(ending) and _PAUSE.search(own) else None
+
+
+def final_punctuation(text: str) -> str:
+    ending: str = _FINAL_PUNCTUATION.match(text)[0]
+    return ending
+
+
+def length_of(text: str) -> int:
     """Length in Latin letters: a syllable or an ideograph says about as much as two or three."""
-    return len(text) if text.isascii() else len(text) + 3 * len(_DENSE.findall(text)) // 2
+    return len(text) if text.isascii() else len(text) + 3 * len(DENSE.findall(text)) // 2

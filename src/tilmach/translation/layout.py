@@ -4,24 +4,18 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
 
 import regex
+import xxhash
 
-from tilmach.text.placeholders import Kind, Span
+from tilmach.text.placeholders import Kind, Span, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
 from tilmach.translation.alphabet import plain_punctuation
-from tilmach.translation.protection import (
-    STAND_IN,
-    Held,
-    hold,
-    masked,
-    opens,
-    protected_spans,
-    restore,
-    with_stand_ins,
-)
+from tilmach.translation.protection import STAND_IN, Held, hold, opens, restore, with_stand_ins
+from tilmach.translation.spans import Patterns, spans_to_keep
 
 _BREAK = re.compile(r"[\n\r\t]\s*")
 _WRAP = re.compile(r"(?<! ) *[\n\r]\s*")
@@ -29,40 +23,61 @@ _WRAPPED_LINE = regex.compile(r"(?<=[^\n]{30}[\p{L}\p{N},] ?)\r?\n[ \t]*(?=\p{Ll
 _UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}。，！？：；、]")
 _SCRIPTS_WITHOUT_SENTENCE_GAPS = {"Hans", "Hant", "Hani", "Jpan"}
 _LEADING_PUNCTUATION = re.compile(r"[\s,.;:!?)\]]*")
+_EMOJI = regex.compile(r"\p{Emoji_Presentation}|.\ufe0f")
+_LONGEST_SENTENCE = 2000
+"""In characters. No model takes more, and the guards' work on a sentence may grow faster than its length."""
 
 
-class Sentence(NamedTuple):
+@dataclass(frozen=True)
+class Sentence:
     source: str
-    held: list[Held]
-    unknown: set[str]
+    spans: tuple[Span, ...]
+    """What must come through as it is. The model sees the identifiers, and stand-ins for the rest."""
+    unknown: set[str] = field(compare=False)
     """Characters in or near it that the vocabulary lacks."""
+    seed: int = 0
+    """0 unless translations are sampled."""
+    is_clause: bool = False
+    """Whether it was cut out of a longer sentence."""
+
+    @cached_property
+    def held(self) -> list[Held]:
+        return hold(self.source, [span for span in self.spans if span.kind is not Kind.IDENTIFIER])
 
     @property
-    def spans(self) -> list[Span]:
-        return [span for held in self.held for span in held.spans]
+    def identifiers(self) -> list[str]:
+        return [self.source[start:end] for start, end, kind in self.spans if kind is Kind.IDENTIFIER]
+
+    def holding_identifiers(self) -> "Sentence":
+        spans = (span._replace(kind=Kind.VALUE) if span.kind is Kind.IDENTIFIER else span for span in self.spans)
+        return replace(self, spans=tuple(spans))
 
     def for_model(self) -> str:
         return " ".join(plain_punctuation(with_stand_ins(self.source, self.held), self.unknown).split())
 
-    def restored(self, output: str) -> str | None:
+    def restored(self, output: str, language: str) -> str | None:
         """Turn the model's output into a translation. None if its stand-ins are not the source's."""
         output = " ".join(output.split())
         if "\n" in self.source:
             output = rewrap(output, _WRAP.findall(masked(self.source, self.spans, "X")))
         if self.held:
-            return restore(output, self.source, self.held)
-        invented = STAND_IN.search(output)
-        return None if invented and invented[1] not in self.source else output
+            return restore(output, self.source, self.held, language)
+        return None if STAND_IN.search(output) else output
+
+    def part(self, start: int, end: int) -> "Layout":
+        """Return a stretch of it, to be translated alone."""
+        spans = [Span(s.start - start, s.end - start, s.kind) for s in self.spans if start <= s.start < s.end <= end]
+        return _cut(replace(self, source=self.source[start:end], spans=tuple(spans)), [])
 
 
 Layout = list[str | Sentence]
 
 
-def lay_out(text: str, language: str, unknown: set[str]) -> Layout:
+def lay_out(text: str, language: str, unknown: set[str], patterns: Patterns = (), seed: int = 0) -> Layout:
     """Cut `text` at sentence ends, line breaks, tabs and block markup."""
-    spans = protected_spans(text, unknown)
+    spans = spans_to_keep(text, unknown, patterns)
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
-    silent = [s for s in spans if s.kind is not Kind.POSITIONAL and not _reads_as_word(text, s)]
+    silent = [span for span in spans if not _reads_as_word(text, span)]
     outline = masked(masked(text, spans, "X"), silent, " ") if spans else text
     if "\n" in text:
         outline = _WRAPPED_LINE.sub(lambda wrap: " " * len(wrap[0]), outline)
@@ -72,26 +87,37 @@ def lay_out(text: str, language: str, unknown: set[str]) -> Layout:
     cuts = edges[1:-1]
     for start, end in pairwise(edges):
         cuts += [start + offset for offset in sentence_starts(outline[start:end], language)]
-    return _cut(text, spans, cuts, unknown)
+    layout = _cut(Sentence(text, tuple(spans), unknown, seed), cuts)
+    return layout if len(text) <= _LONGEST_SENTENCE else [piece for part in layout for piece in _shortened(part)]
+
+
+def _shortened(part: str | Sentence) -> Layout:
+    if isinstance(part, str) or len(part.source) <= _LONGEST_SENTENCE:
+        return [part]
+    return in_clauses(part, _LONGEST_SENTENCE / len(part.source))
 
 
 def in_clauses(sentence: Sentence, share: float) -> Layout:
     """Cut a sentence into parts of at most this share of its length."""
     outline = masked(sentence.source, sentence.spans, "X")
-    cuts = clause_starts(outline, int(len(outline) * share))
-    for start, end, _ in sentence.spans:
-        if bisect_left(cuts, start + 1) < bisect_left(cuts, end):
-            cuts[bisect_left(cuts, start + 1) : bisect_left(cuts, end)] = [start, end]
-    return _cut(sentence.source, sentence.spans, cuts, sentence.unknown)
+    cuts, starts = [], [span.start for span in sentence.spans]
+    for cut in clause_starts(outline, int(len(outline) * share)):
+        before = bisect_left(starts, cut) - 1
+        cuts += sentence.spans[before][:2] if before >= 0 and cut < sentence.spans[before].end else [cut]
+    return _cut(replace(sentence, is_clause=True), cuts)
 
 
 def between_stand_ins(sentence: Sentence) -> Layout:
     """Cut a sentence so that the model sees no stand-in at all."""
-    cuts = []
+    cuts, outline = [], masked(sentence.source, sentence.spans, "X")
     for start, end, _, _ in sentence.held:
-        punctuation = _LEADING_PUNCTUATION.match(sentence.source, end)
+        punctuation = _LEADING_PUNCTUATION.match(outline, end)
         cuts += [start, end, punctuation.end() if punctuation else end]
-    return _cut(sentence.source, sentence.spans, _outside(cuts, sentence.held), sentence.unknown)
+    return _cut(replace(sentence, is_clause=True), cuts)
+
+
+def derive_seed(seed: int, place: int) -> int:
+    return xxhash.xxh3_64_intdigest(f"{seed} {place}".encode()) >> 1
 
 
 def join(layout: Layout, translations: Iterable[str], script: str | None) -> str:
@@ -107,12 +133,12 @@ def join(layout: Layout, translations: Iterable[str], script: str | None) -> str
     return "".join(parts)
 
 
-def is_foreign(text: str, unknown: set[str], layout: Layout) -> bool:
+def is_foreign(text: str, unknown: set[str], layout: Layout, patterns: Patterns) -> bool:
     """Whether most of a text is in words that the model cannot read, and so was only copied."""
     if not any(map(str.isalpha, unknown)):
         return False
     readable = sum(sum(map(str.isalpha, masked(s.source, s.spans, " "))) for s in layout if isinstance(s, Sentence))
-    return 2 * readable < sum(map(str.isalpha, masked(text, protected_spans(text, set()), " ")))
+    return 2 * readable < sum(map(str.isalpha, masked(text, spans_to_keep(text, set(), patterns), " ")))
 
 
 def _needs_space(left: str | Sentence, right: str | Sentence) -> bool:
@@ -127,33 +153,33 @@ def _needs_space(left: str | Sentence, right: str | Sentence) -> bool:
 
 
 def _reads_as_word(text: str, span: Span) -> bool:
-    if span.kind is Kind.VALUE:
+    if span.kind in (Kind.VALUE, Kind.POSITIONAL, Kind.IDENTIFIER):
         return not _is_ornament(text, span)
-    return opens(text[span.start : span.end], span.kind)
+    return opens(text, span)
 
 
 def _is_ornament(text: str, span: Span) -> bool:
-    return span.kind is Kind.VALUE and unicodedata.category(text[span.start]) == "So"
+    """Whether a span is an emoji or a bullet. The ® of `Acme®` is none: it has to follow its word."""
+    if span.kind is not Kind.VALUE or unicodedata.category(text[span.start]) != "So":
+        return False
+    return not text[span.start - 1 : span.start].isalnum() or _EMOJI.match(text, span.start) is not None
 
 
-def _outside(cuts: Sequence[int], held: Sequence[Held]) -> list[int]:
-    return [cut for cut in cuts if not any(start < cut < end for start, end, _, _ in held)]
-
-
-def _cut(text: str, spans: Sequence[Span], cuts: Iterable[int], unknown: set[str]) -> Layout:
+def _cut(whole: Sentence, cuts: Iterable[int]) -> Layout:
+    text, spans = whole.source, whole.spans
     layout: Layout = []
     starts = [span.start for span in spans]
     done = 0
     for start, end in pairwise(sorted({0, len(text), *cuts})):
-        inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
         piece = text[start:end]
-        inside = [Span(s.start - start, s.end - start, s.kind) for s in inside]
+        inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
+        inside = tuple(Span(s.start - start, s.end - start, s.kind) for s in inside)
         if not has_letters(masked(piece, inside, " ") if inside else piece):
             continue
         first, last = _core(piece, inside)
-        inside = [Span(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last]
-        source = piece[first:last]
-        layout += [text[done : start + first], Sentence(source, hold(source, inside), unknown)]
+        inside = tuple(Span(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last)
+        seed = whole.seed and derive_seed(whole.seed, start)
+        layout += [text[done : start + first], Sentence(piece[first:last], inside, whole.unknown, seed, whole.is_clause)]
         done = start + last
     return [part for part in [*layout, text[done:]] if part]
 

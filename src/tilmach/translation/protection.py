@@ -7,20 +7,22 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans, masked
+from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
+from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.alphabet import EQUIVALENTS
 
 # The form is chosen by benchmarks/stand_ins.py. A model writing Cyrillic or Greek may use its own X.
 STAND_IN = re.compile(r"(?<![A-Za-z])[XХΧ](\d{1,3})(?!\d)")
 
 # A word is held whole, since neither half of a torn word means anything. Otherwise, one visible character.
-_WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPACED_LETTERS}]])\X)+|\X")
+_WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPACED_LETTERS}]])\X)+|{GRAPHEME}")
 _JOINER = re.compile(r"[^\w\s]*")
 _LOOSE_STOP = re.compile(r"^ (?=[.,](?: |$))")  # models like to write "X1 ."
-_PAIRED_TAG = re.compile(r"<(/?)([\w:.-]+).*(?<!/)>", re.DOTALL)
-_CLOSERS = ("</", "](", "[/")
-_CLINGING = ("&", "**", "\x1b", "{\\")  # these look the same at either end of a word
+# These scripts set no space between a placeholder and its neighbour, so that says nothing about a translation.
+_SPACED_WORD_CHARACTER = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]")
+_ENDING = re.compile(r"[^\W\d]{1,3}\b")
+_SPACED_IN_FRENCH = re.compile(r"[:;!?»%](?!\S)")
 
 
 class Held(NamedTuple):
@@ -58,15 +60,6 @@ def hold(text: str, spans: Sequence[Span]) -> list[Held]:
     return [Held(g[0].start, g[-1].end, text[g[0].start : g[-1].end], g) for g in groups]
 
 
-def masked(text: str, spans: Sequence[Span], filler: str) -> str:
-    """Overwrite `spans` with `filler`, so that offsets stay the same."""
-    parts, position = [], 0
-    for start, end, _ in spans:
-        parts += [text[position:start], filler * (end - start)]
-        position = end
-    return "".join([*parts, text[position:]])
-
-
 def with_stand_ins(text: str, held: Sequence[Held], numbers: Sequence[int] | None = None) -> str:
     """Replace each of `held` with a stand-in, set apart from any word that it touches."""
     parts, position = [], 0
@@ -77,7 +70,7 @@ def with_stand_ins(text: str, held: Sequence[Held], numbers: Sequence[int] | Non
     return "".join([*parts, text[position:]])
 
 
-def restore(output: str, source: str, held: Sequence[Held]) -> str | None:
+def restore(output: str, source: str, held: Sequence[Held], language: str) -> str | None:
     """Put `held` back into a translation of `source`. None if any is lost, doubled or out of order."""
     parts = STAND_IN.split(output)
     order = [int(number) - 1 for number in parts[1::2]]
@@ -86,22 +79,51 @@ def restore(output: str, source: str, held: Sequence[Held]) -> str | None:
     for place, index in zip(range(1, len(parts), 2), order, strict=True):
         start, end, text, spans = held[index]
         parts[place] = text
+        before, after = parts[place - 1].rstrip(" "), parts[place + 1].lstrip(" ")
+        if _touches(source[start - 1 : start], before[-1:], closes(source, spans[0])):
+            parts[place - 1] = before
         if not source[end : end + 1].isspace():
             parts[place + 1] = _LOOSE_STOP.sub("", parts[place + 1])
-        # Markup that touched its word in the source does so again.
-        if source[start - 1 : start].strip() and text.startswith(_CLOSERS + _CLINGING):
-            parts[place - 1] = parts[place - 1].rstrip(" ")
-        last = source[spans[-1].start : end]
-        if source[end : end + 1].strip() and (last.startswith(_CLINGING) or opens(last, spans[-1].kind)):
-            parts[place + 1] = parts[place + 1].lstrip(" ")
+        is_opener = opens(source, spans[-1])
+        # An ending such as the `th` of `{n}th` may have no translation, and the next word is none.
+        ending = None if is_opener else _ENDING.match(source, end)
+        lost_ending = ending and not after.lower().startswith(ending[0].lower())
+        is_french_spacing = language == "fr" and _SPACED_IN_FRENCH.match(after)
+        if _touches(source[end : end + 1], after[:1], is_opener) and not (lost_ending or is_french_spacing):
+            parts[place + 1] = after
     restored = "".join(parts)
     # Its new neighbours can still spoil a placeholder, as a suffix does a URL.
     return None if Counter(find_placeholders(source)) - Counter(find_placeholders(restored)) else restored
 
 
-def opens(text: str, kind: Kind) -> bool:
+def _touches(old: str, new: str, belongs_to_it: bool) -> bool:
+    """Whether a stand-in whose neighbour in the source was the character `old` should touch its `new` one."""
+    if not (old.strip() and new):
+        return False
+    if belongs_to_it:
+        return True
+    return new.isalnum() if is_in_spaced_word(old) else new in (old, EQUIVALENTS.get(old))
+
+
+def is_in_spaced_word(character: str) -> bool:
+    return _SPACED_WORD_CHARACTER.match(character) is not None
+
+
+def opens(text: str, span: Span) -> bool:
     """Whether a span is a tag that belongs to the words after it."""
-    return kind is Kind.TAG and not text.startswith(_CLOSERS) and not text.endswith("/>")
+    return _is_closer(text, span) is False
+
+
+def closes(text: str, span: Span) -> bool:
+    """Whether a span is a tag that belongs to the words before it."""
+    return _is_closer(text, span) is True
+
+
+def _is_closer(text: str, span: Span) -> bool | None:
+    if span.kind is not Kind.TAG or text.endswith("/>", 0, span.end):
+        return None
+    is_closer = role(text[span.start : span.end])[1]
+    return not text[span.end : span.end + 1].isalnum() if is_closer is None else is_closer
 
 
 def _gap(neighbour: str) -> str:
@@ -111,19 +133,11 @@ def _gap(neighbour: str) -> str:
 def _order_is_safe(source: str, held: Sequence[Held], order: Sequence[int]) -> bool:
     moved = [span for index in order for span in held[index].spans]
     positional = [span.start for span in moved if span.kind is Kind.POSITIONAL]
-    tags = [span[:2] for span in moved if span.kind is Kind.TAG]
+    tags = [span for span in moved if span.kind is Kind.TAG]
     if positional != sorted(positional):
         return False
-    return tags == sorted(tags) or _nested([source[start:end] for start, end in tags])
-
-
-def _nested(tags: Sequence[str]) -> bool:
-    """Whether all of `tags` come in pairs that open and close properly, as pairs that swapped places do."""
-    open_names: list[str] = []
-    for tag in tags:
-        parsed = _PAIRED_TAG.fullmatch(tag)
-        if parsed and not parsed[1]:
-            open_names.append(parsed[2])
-        elif not parsed or not open_names or open_names.pop() != parsed[2]:
-            return False
-    return not open_names
+    if tags == (unmoved := sorted(tags, key=lambda span: span.start)):
+        return True
+    # Pairs may swap places, as long as each tag keeps its partner.
+    pairs = tag_pairs(source, tags)
+    return 2 * len(pairs) == len(tags) and pairs == tag_pairs(source, unmoved)

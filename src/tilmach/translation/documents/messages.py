@@ -6,8 +6,8 @@ from gettext import c2py
 from typing import NamedTuple
 
 from tilmach.text.languages import Language
-from tilmach.text.placeholders import find_placeholders, find_spans
-from tilmach.translation.protection import masked
+from tilmach.text.placeholders import find_placeholders, find_spans, masked
+
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilmach.corpus.formats.subtitles import load_cues
-from tilmach.text.placeholders import find_spans
+from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.sentences import rewrap
 from tilmach.translation.documents.document import Document, Unit, split_end
-from tilmach.translation.protection import masked
+
 
 _NEW_SPEAKER = re.compile(r"\s*(?:<[^<>]*>|\{[^{}]*\})*[-–—]\s*")
 

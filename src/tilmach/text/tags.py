@@ -1,0 +1,43 @@
+"""Which inline tags open, which close, and which belong together."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tilmach.text.placeholders import Kind, Span
+
+# XLIFF's codes are numbered one by one, so the number after a colon is no part of the name.
+_NAMED = re.compile(r"[<\[](/?)((?:[\w.-]|:(?!\d))++)")
+_COLOUR_RESET = re.compile(r"\[0*m$")
+
+
+def role(tag: str) -> tuple[str, bool | None]:
+    """Return the name that a tag shares with its partner, and whether it closes. None: it may, or has no partner."""
+    if tag.endswith("/>") or tag.startswith("{"):
+        return "", None
+    if named := _NAMED.match(tag):
+        return named[2].lower(), bool(named[1])
+    if tag == "**":
+        return tag, None
+    if tag.startswith(("[", "!", "]")):
+        return "link", tag.startswith("]")
+    return "colour", _COLOUR_RESET.search(tag) is not None
+
+
+def tag_pairs(text: str, spans: Sequence[Span]) -> list[tuple[Span, Span]]:
+    """Return each opening tag among `spans` with its closing one, in order of opening. No two pairs cross."""
+    pairs: list[tuple[Span, Span]] = []
+    opened: list[tuple[str, Span]] = []
+    count: defaultdict[str, int] = defaultdict(int)
+    for span in spans:
+        name, closes = role(text[span.start : span.end]) if span.kind is Kind.TAG else ("", None)
+        if name and count[name] and closes is not False:
+            inner = ""
+            while inner != name:
+                inner, opener = opened.pop()
+                count[inner] -= 1
+            pairs.append((opener, span))
+        elif name and not closes:
+            opened.append((name, span))
+            count[name] += 1
+    return sorted(pairs, key=lambda pair: pair[0].start)

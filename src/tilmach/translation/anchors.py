@@ -1,0 +1,299 @@
+"""Pairs of tags, and signs such as `¥` or `®`: protected text that must stay with certain words.
+
+The model first places their stand-ins itself. Each phrase is also translated alone, to see whether it was right.
+If not, the sentence is translated without them, and they are put around the words most like that phrase.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import NamedTuple
+
+from tilmach.text.placeholders import Kind, Span, masked
+from tilmach.text.tags import tag_pairs
+from tilmach.translation.faults import Flag, final_punctuation
+from tilmach.translation.layout import Layout, Sentence
+from tilmach.translation.phrases import Match, Phrase, Range, words_of
+from tilmach.translation.protection import is_in_spaced_word
+from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
+from tilmach.translation.spans import is_sign
+
+_LEAST_LIKENESS = 0.25
+"""Below this, a place is a mere guess."""
+_CLEAR_LEAD = 0.2
+"""How much more like the phrase other words must be, for the model's own choice to be overruled."""
+
+
+def keeping_anchors(stage: Stage, script: str, sentences: Sequence[Sentence]) -> Plan[list[Translation]]:
+    anchored = {i: each for i, sentence in enumerate(sentences) if sentence.spans and (each := _Anchored.of(sentence))}
+    layouts: list[Layout] = [[anchored[i].numbered if i in anchored else each] for i, each in enumerate(sentences)]
+    layouts += [each.plain.part(*anchor.words) for each in anchored.values() for anchor in each.anchors]
+    found = yield from translate_layouts(layouts, stage, script)
+    translations, alone = found[: len(sentences)], iter(found[len(sentences) :])
+
+    phrases = {i: [each.phrase(anchor, next(alone).text) for anchor in each.anchors] for i, each in anchored.items()}
+    doubted: dict[int, Translation] = {}
+    for index, each in anchored.items():
+        own = translations[index]
+        sound = [candidate for candidate in own.candidates if each.is_well_placed(candidate.text, phrases[index])]
+        if not sound or Flag.PLACEHOLDERS in own.flags:
+            doubted[index] = own
+        translations[index] = own._replace(candidates=sound or own.candidates).changed(each.unnumbered)
+
+    plain = yield from translate_layouts([anchored[index].without_anchors() for index in doubted], stage, script)
+    for (index, own), bare in zip(doubted.items(), plain, strict=True):
+        each = anchored[index]
+        placed = [(done, score) for text, score in bare.candidates if (done := each.placed(text, phrases[index]))]
+        is_sure = bool(placed) and placed[0][0].likeness >= _LEAST_LIKENESS
+        is_usable = Flag.PLACEHOLDERS not in own.flags and each.has_words(own.text)
+        if placed and not (is_usable and (bare.flags - own.flags or not is_sure)):
+            translation = Translation([Candidate(done.text, score) for done, score in placed], bare.flags)
+            translations[index] = translation if is_sure else translation.flagged(Flag.TAGS)
+        elif not each.has_words(own.text):
+            translations[index] = translations[index].flagged(Flag.TAGS)
+    return translations
+
+
+class _Anchor(NamedTuple):
+    """A pair of tags, or a sign, which has only one of the two."""
+
+    opening: Span | None
+    closing: Span | None
+    inner: Range
+    """What it encloses or stands beside, in the sentence without anchors."""
+    words: Range
+    """The same, widened to whole words."""
+    gap: str = ""
+    """The space between a sign and its word."""
+
+    @property
+    def is_pair(self) -> bool:
+        return bool(self.opening and self.closing)
+
+    @property
+    def first(self) -> Span:
+        return next(filter(None, (self.opening, self.closing)))
+
+
+class _Placed(NamedTuple):
+    text: str
+    likeness: float
+    """Of the words of the anchor that fits worst."""
+
+
+@dataclass
+class _Anchored:
+    sentence: Sentence
+    anchors: list[_Anchor]
+    """Outer pairs come before inner ones."""
+    plain: Sentence
+    """The sentence without them."""
+    numbered: Sentence
+    """The sentence with a name of its own for each, by which to find it in a translation."""
+    names: dict[Span, str]
+
+    @classmethod
+    def of(cls, sentence: Sentence) -> "_Anchored | None":
+        text = sentence.source
+        pairs, signs = _pairs_and_signs(sentence)
+        if not (pairs or signs):
+            return None
+        stem = next(stem for number in count() if (stem := f"anchor{number}-") not in text)
+        names = {sign: f"{{{stem}{number}}}" for number, sign in enumerate(signs)}
+        for number, (opener, closer) in enumerate(pairs):
+            names |= {opener: f"<{stem}{number}>", closer: f"</{stem}{number}>"}
+        plain, places = _replaced(sentence, {span: _filler(text, span) for span in names})
+        words = words_of(plain.source, _protected(plain))
+        anchors = [_pair_anchor(plain.source, words, pair, places) for pair in pairs]
+        anchors += [_sign_anchor(plain.source, words, sign, places[sign]) for sign in signs]
+        return cls(sentence, anchors, plain, _replaced(sentence, names)[0], names)
+
+    def phrase(self, anchor: _Anchor, translation: str) -> Phrase:
+        start, end = anchor.words
+        return Phrase([translation, self.plain.source[start:end]], (start + end) / 2 / len(self.plain.source))
+
+    def without_anchors(self) -> Layout:
+        return self.plain.part(0, len(self.plain.source))
+
+    def unnumbered(self, translation: str) -> str:
+        for span, name in self.names.items():
+            translation = translation.replace(name, self._text(span))
+        return translation
+
+    def has_words(self, translation: str) -> bool:
+        """Whether every pair in a translation of `numbered` has words, and begins with no scrap of another."""
+        bare, places = self._without_names(translation)
+        for opening, closing, (start, _), *_ in self.anchors:
+            if opening and closing:
+                inner = bare[places[opening] : places[closing]].strip()
+                if not words_of(inner, _protected(self.plain)) or (inner[0] in "-,.:;" and inner[0] != self.plain.source[start]):
+                    return False
+        return True
+
+    def is_well_placed(self, translation: str, phrases: Sequence[Phrase]) -> bool:
+        if not self.has_words(translation) or any(self._tears_word(anchor) for anchor in self.anchors):
+            return False
+        bare, places = self._without_names(translation)
+        words = words_of(bare, _protected(self.plain))
+        for anchor, phrase in zip(self.anchors, phrases, strict=True):
+            opening, closing, _, (first, last), gap = anchor
+            if opening and closing:
+                start, end = places[opening], places[closing]
+            elif gap and not self.plain.source[first:last][:1].isdigit():
+                continue  # A sign between words is a word itself, and goes where the grammar wants it.
+            else:
+                start, end = _neighbours(words, places[anchor.first])[bool(opening)]
+            best = max((match.likeness for match in phrase.matches(bare, words)), default=0.0)
+            if best - phrase.likeness(bare[start:end]) > _CLEAR_LEAD and best >= 2 * _LEAST_LIKENESS:
+                return False
+        return True
+
+    def placed(self, translation: str, phrases: Sequence[Phrase]) -> _Placed | None:
+        """Put the anchors into a translation of `plain`. None if it has too few words for them."""
+        words = words_of(translation, _protected(self.plain))
+        options = [sorted(phrase.matches(translation, words), reverse=True) for phrase in phrases]
+        if not all(options):
+            return None
+        chosen: dict[_Anchor, Match] = {}
+        for index in sorted(range(len(options)), key=lambda i: (self._depth(self.anchors[i]), -options[i][0].merit)):
+            anchor = self.anchors[index]
+            matches = (self._fitted(anchor, translation, match) for match in options[index])
+            if not (match := next((m for m in matches if self._is_free(anchor, m, chosen, translation)), None)):
+                return None
+            chosen[anchor] = match
+        return _Placed(self._inserted(translation, chosen), min(match.likeness for match in chosen.values()))
+
+    def _depth(self, anchor: _Anchor) -> int:
+        return sum(_encloses(other, anchor) for other in self.anchors)
+
+    def _tears_word(self, anchor: _Anchor) -> bool:
+        (start, end), (first, last) = anchor.inner, anchor.words
+        return first < start or end < last
+
+    def _fitted(self, anchor: _Anchor, translation: str, match: Match) -> Match:
+        """Move a match's edges as the pair's own are placed: inside a word, or around its punctuation."""
+        if not anchor.is_pair:
+            return match
+        source, (start, end), (first, last) = self.plain.source, anchor.inner, anchor.words
+        old, new = source[first:last], translation[match.start : match.end]
+        new_start = match.start + _same_cut(old, start - first, new) if first < start else match.start
+        new_end = match.start + _same_cut(old, end - first, new) if end < last else match.end
+        if start < first and (lead := final_punctuation(translation[: match.start]).strip()):
+            new_start = translation.rindex(lead[-(first - start) :], 0, match.start)
+        if last < end and (trail := final_punctuation(translation[match.end :][::-1]).strip()[::-1]):
+            new_end = translation.index(trail := trail[: end - last], match.end) + len(trail)
+        return match._replace(start=new_start, end=new_end)
+
+    def _is_free(self, anchor: _Anchor, match: Match, chosen: dict[_Anchor, Match], translation: str) -> bool:
+        if not anchor.is_pair:
+            rivals = (m for a, m in chosen.items() if not a.is_pair and a.words != anchor.words)
+            return all(match[2:] != other[2:] for other in rivals)
+        for other, (_, _, start, end) in chosen.items():
+            is_inside, is_apart = start <= match.start and match.end <= end, match.end <= start or end <= match.start
+            if other.is_pair and not (is_inside if _encloses(other, anchor) else is_apart):
+                return False
+        # Tags that are no anchors keep their side of this pair, or the markup would no longer nest.
+        old, new = self.plain.source[slice(*anchor.inner)], translation[match.start : match.end]
+        others = (self.plain.source[start:end] for start, end, kind in self.plain.spans if kind is Kind.TAG)
+        return bool(new.strip()) and all(old.count(tag) == new.count(tag) for tag in others)
+
+    def _inserted(self, translation: str, chosen: dict[_Anchor, Match]) -> str:
+        insertions: list[tuple[int, bool, int, int, str]] = []
+        for (opening, closing, _, _, gap), (_, _, start, end) in chosen.items():
+            insertions += [(start, True, *opening[:2], self._text(opening) + gap)] if opening else []
+            insertions += [(end, False, *closing[:2], gap + self._text(closing))] if closing else []
+        parts, position, previous_end = [], 0, -1
+        for at, _, start, end, text in sorted(insertions):
+            between = translation[position:at]
+            parts += ["" if start == previous_end and between.isspace() else between, text]
+            position, previous_end = at, end
+        return "".join([*parts, translation[position:]])
+
+    def _without_names(self, translation: str) -> tuple[str, dict[Span, int]]:
+        """Return a translation of `numbered` with spaces for the anchors, and where each one is."""
+        places = {span: translation.index(name) for span, name in self.names.items()}
+        spans = sorted(Span(at, at + len(self.names[span]), span.kind) for span, at in places.items())
+        return masked(translation, spans, " "), places
+
+    def _text(self, span: Span) -> str:
+        return self.sentence.source[span.start : span.end]
+
+
+def _pairs_and_signs(sentence: Sentence) -> tuple[list[tuple[Span, Span]], list[Span]]:
+    text, group_of = sentence.source, {span: held for held in sentence.held for span in held.spans}
+    pairs, signs = [], []
+    for opener, closer in tag_pairs(text, sentence.spans):
+        if (held := group_of[opener]) != group_of[closer]:
+            pairs.append((opener, closer))
+        elif (opener.start, closer.end) == held[:2] and is_in_spaced_word(text[held.start - 1 : held.start]):
+            signs.append(Span(held.start, held.end, Kind.VALUE))  # a footnote's mark, or the ² of km²
+    paired = {tag for pair in pairs for tag in pair}
+    for held in sentence.held:
+        if all(span in paired or is_sign(text, span) for span in held.spans):
+            signs += [span for span in held.spans if span not in paired]
+    return pairs, signs
+
+
+def _filler(text: str, span: Span) -> str:
+    """What takes an anchor's place: a space, if it alone kept two words apart, as in `<b>File</b><b>Open</b>`."""
+    if span.kind is Kind.TAG:
+        return " " if text[span.start - 1 : span.start] == ">" and text[span.end : span.end + 1].isupper() else ""
+    return " " if text[span.start - 1 : span.start].isalnum() and text[span.end : span.end + 1].isalnum() else ""
+
+
+def _replaced(sentence: Sentence, texts: dict[Span, str]) -> tuple[Sentence, dict[Span, int]]:
+    """Return the sentence with other texts for some of its spans, and where those now begin."""
+    parts, spans, places = [], [], {}
+    position = shift = 0
+    for span in sorted({*sentence.spans, *texts}, key=lambda span: (span.start, -span.end)):
+        if span.start < position:
+            continue
+        text = texts.get(span, sentence.source[span.start : span.end])
+        parts += [sentence.source[position : span.start], text]
+        places[span] = start = span.start + shift
+        spans += [Span(start, start + len(text), span.kind)] if text.strip() or span not in texts else []
+        position, shift = span.end, start + len(text) - span.end
+    return replace(sentence, source="".join([*parts, sentence.source[position:]]), spans=tuple(spans)), places
+
+
+def _protected(sentence: Sentence) -> Iterator[str]:
+    yield from (held.text for held in sentence.held)
+    yield from sentence.identifiers
+
+
+def _pair_anchor(text: str, words: Sequence[Range], pair: tuple[Span, Span], places: dict[Span, int]) -> _Anchor:
+    start, end = places[pair[0]], places[pair[1]]
+    inner = text[start:end]
+    start, end = end - len(inner.lstrip()), start + len(inner.rstrip())
+    own = [word for word in words if word[0] < end and start < word[1]] or [(start, end)]
+    return _Anchor(*pair, (start, end), (own[0][0], own[-1][1]))
+
+
+def _sign_anchor(text: str, words: Sequence[Range], sign: Span, at: int) -> _Anchor:
+    """A sign goes with the word that it touches, or else with a number beside it, or else with the next word."""
+    before, after = _neighbours(words, at)
+
+    def claim(word: Range, between: str) -> tuple[bool, bool, bool]:
+        return word[0] < word[1], not between, between.isspace() and text[word[0] : word[1]][:1].isdigit()
+
+    left, right = text[before[1] : at], text[at : after[0]]
+    if claim(before, left) > claim(after, right):
+        return _Anchor(None, sign, before, before, " " * bool(left))
+    return _Anchor(sign, None, after, after, " " * bool(right))
+
+
+def _neighbours(words: Sequence[Range], at: int) -> tuple[Range, Range]:
+    """The words before and after an offset. One that is not there is empty."""
+    place = sum(start < at for start, _ in words)
+    return words[place - 1] if place else (at, at), words[place] if place < len(words) else (at, at)
+
+
+def _encloses(outer: _Anchor, inner: _Anchor) -> bool:
+    return bool(outer.opening and outer.closing and outer.opening.start < inner.first.start < outer.closing.start)
+
+
+def _same_cut(old: str, at: int, new: str) -> int:
+    """The offset in `new` that answers to `at` in `old`."""
+    if new.lower().startswith(old[:at].lower()):
+        return at
+    return len(new) - len(old) + at if new.endswith(old[at:]) else round(len(new) * at / len(old))

@@ -1,0 +1,174 @@
+"""Text in capitals or Title Case, which models hardly know: it is translated in ordinary case, and given its own back."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+import regex
+
+from tilmach.text.languages import Language
+from tilmach.text.placeholders import masked
+from tilmach.translation.alphabet import unsafe_characters
+from tilmach.translation.layout import Layout, Sentence
+from tilmach.translation.phrases import Phrase, Range, words_of
+from tilmach.translation.results import Plan, Stage, Translation, translate_layouts
+
+if TYPE_CHECKING:
+    from tilmach.checkpoints.direction import Direction
+
+_WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
+_CAPITALS = regex.compile(r"\p{Lu}{2}")
+_LONG_SMALL_WORD = regex.compile(r"(?<![\w'’])\p{Ll}{5}")
+_GREEK_ACCENTS = str.maketrans("ΆΈΉΊΌΎΏ", "ΑΕΗΙΟΥΩ")
+_WITH_DOTLESS_I = {"tr", "az", "azj", "crh", "gag", "tt"}
+_LEAST_LIKENESS = 0.4
+
+
+class _Recased(NamedTuple):
+    sentence: Sentence
+    stressed: list[Range]
+    """The stretches whose translations go back into capitals."""
+    is_whole: bool
+    """Whether that is all of it."""
+
+
+class Capitals:
+    """A word's ordinary case is the one that the model's vocabulary spells most cheaply, in any language."""
+
+    def __init__(self, direction: "Direction") -> None:
+        self._direction = direction
+        self._cost = lru_cache(maxsize=1 << 15)(self._cost_of)
+
+    def still_unsafe(self, text: str, unsafe: set[str]) -> set[str]:
+        """Leave out the capitals that the vocabulary lacks, where the model will see small letters for them."""
+        if not (unsafe and text.isupper()):
+            return unsafe
+        letters = {letter for word in _WORD.findall(text) for letter in word}.difference(_WORD.sub("", text))
+        return {c for c in unsafe if c not in letters or self._cost(lower(c, self._direction.source)) == math.inf}
+
+    def in_ordinary_case(self, stage: Stage, sentences: Sequence[Sentence]) -> Plan[list[Translation]]:
+        recased = {index: each for index, sentence in enumerate(sentences) if (each := self._recased(sentence))}
+        layouts: list[Layout] = [[recased[i].sentence if i in recased else each] for i, each in enumerate(sentences)]
+        layouts += [each.sentence.part(*stretch) for each in recased.values() for stretch in each.stressed]
+        found = yield from translate_layouts(layouts, stage, self._direction.target.script)
+        translations, alone = found[: len(sentences)], iter(found[len(sentences) :])
+        for index, each in recased.items():
+            text = each.sentence.source
+            phrases = [Phrase([next(alone).text, text[a:b]], (a + b) / 2 / len(text)) for a, b in each.stressed]
+            translations[index] = translations[index].changed(partial(self._restored, sentences[index], each, phrases))
+        return translations
+
+    def continuing(self, source: str, translation: str) -> str:
+        """Begin a translation with a small letter if its source does, unless its first word is a name or a noun."""
+        word = _WORD.match(translation)
+        if not (word and source[0].islower() and word[0].istitle()) or word[0] in source:
+            return translation
+        small = lower(word[0], self._direction.target)
+        # Many a word is commoner at the start of a sentence, so a small letter gets the benefit of the doubt.
+        is_small = self._cost(small, True) <= self._cost(word[0], True) + 1
+        return small + translation[word.end() :] if is_small else translation
+
+    def _recased(self, sentence: Sentence) -> _Recased | None:
+        text = masked(sentence.source, sentence.spans, " ") if sentence.spans else sentence.source
+        if _LONG_SMALL_WORD.search(text) and not _CAPITALS.search(text):
+            return None
+        words = list(_WORD.finditer(text))
+        capitals = [word for word in words if _is_in_capitals(word[0])]
+        small = [word[0] for word in words if not _is_in_capitals(word[0])]
+        forms: dict[Range, str] = {}
+        stressed: list[Range] = []
+        # Such as `mg` and `McDONALD` may be among capitals.
+        is_whole = len(capitals) > 2 * len(small) and not any(len(word) > 3 and word[1:].islower() for word in small)
+        if is_whole:
+            forms = self._ordinary_forms(capitals, least_letters=4)
+        else:
+            for _, run in groupby(words, lambda word: _is_in_capitals(word[0])):
+                if _is_in_capitals((run := list(run))[0][0]) and (own := self._ordinary_forms(run, least_letters=5)):
+                    forms |= own
+                    stressed.append((min(own)[0], max(own)[1]))
+            if _is_title(small):
+                forms |= {word.span(): self._cheapest(word[0]) for word in words[1:] if word[0].istitle()}
+        if not forms:
+            return None
+        letters = list(sentence.source)
+        for (start, end), form in forms.items():
+            first = self._titled(form) if start == words[0].start() and form.islower() else form
+            letters[start:end] = first if self._cost(first) < math.inf else form
+        return _Recased(replace(sentence, source="".join(letters)), stressed, is_whole)
+
+    def _ordinary_forms(self, words: Sequence["regex.Match[str]"], least_letters: int) -> dict[Range, str]:
+        """Recase a run of words in capitals, unless they are acronyms, as a short one alone is: `WHO`, `AIDS`."""
+        forms = {word.span(): form for word in words if (form := self._cheapest(word[0])) != word[0]}
+        if any(self._cost(word[0]) == math.inf for word in words):
+            return forms
+        # A word that is rare even in its ordinary case is a name, and is best copied.
+        common = [form for form in forms.values() if self._cost(form) < _COMMON_WORD * max(len(form), 5)]
+        return forms if sum(map(len, common)) >= least_letters else {}
+
+    def _cheapest(self, word: str) -> str:
+        small = lower(word, self._direction.source)
+        forms = [form for form in (small, self._titled(small), word) if len(form) == len(word)]
+        return min(forms, key=self._cost)
+
+    def _titled(self, word: str) -> str:
+        first = upper(word[0], self._direction.source)
+        return first + word[1:] if len(first) == 1 else word
+
+    def _cost_of(self, word: str, target: bool = False) -> float:
+        """Roughly minus the log of a word's frequency, since vocabularies list their pieces commonest first."""
+        if unsafe_characters(self._direction, word, target=target):
+            return math.inf
+        encode = self._direction.encode_targets if target else self._direction.encode_sources
+        with_word, without = (sum(math.log(token + 100) for token in tokens) for tokens in encode([f"a {word}", "a"]))
+        return with_word - without
+
+    def _restored(self, sentence: Sentence, recased: _Recased, phrases: Sequence[Phrase], translation: str) -> str:
+        kept = {sentence.source[start:end] for start, end, _ in sentence.spans} | {held.text for held in sentence.held}
+        words = words_of(translation, kept)
+        stretches = [(0, len(translation))] if recased.is_whole else []
+        for phrase in phrases:
+            best = max(phrase.matches(translation, words), default=None)
+            stretches += [(best.start, best.end)] if best and best.likeness >= _LEAST_LIKENESS else []
+        # A word that was only copied, such as a name or a unit, is written as in the source.
+        copies = {
+            recased.sentence.source[start:end]: sentence.source[start:end]
+            for start, end in words_of(sentence.source)
+            if end - start > 3 or sentence.source[start:end].islower()
+        }
+        parts, position = [], 0
+        for start, end in words:
+            word = translation[start:end]
+            is_stressed = any(first <= start < last for first, last in stretches)
+            if word not in kept and word in copies and (recased.is_whole or not is_stressed):
+                word = copies[word]
+            elif word not in kept and is_stressed:
+                word = upper(word, self._direction.target)
+            parts += [translation[position:start], word]
+            position = end
+        return "".join([*parts, translation[position:]])
+
+
+_COMMON_WORD = 3.0
+
+
+def upper(text: str, language: Language) -> str:
+    text = text.replace("i", "İ") if language.code in _WITH_DOTLESS_I else text
+    return text.upper().translate(_GREEK_ACCENTS)  # Greek in capitals has no accents
+
+
+def lower(text: str, language: Language) -> str:
+    text = text.replace("I", "ı") if language.code in _WITH_DOTLESS_I else text
+    return text.replace("İ", "i").lower()
+
+
+def _is_in_capitals(word: str) -> bool:
+    return word.replace("ß", "S").isupper()
+
+
+def _is_title(words: Iterable[str]) -> bool:
+    """Whether all but the little words begin with a capital."""
+    long = [word for word in words if len(word) > 4 or word[0].isupper()]
+    return len(long) >= 3 and all(word[0].isupper() for word in long)

@@ -1,0 +1,121 @@
+"""All that is protected in a text to translate. A token is protected whole or not at all."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import regex
+
+from tilmach.errors import InputError
+from tilmach.text.identifiers import find_identifiers
+from tilmach.text.placeholders import Kind, Span, find_spans, masked
+from tilmach.text.sentences import UNSPACED_LETTERS, has_letters
+from tilmach.text.tags import role, tag_pairs
+from tilmach.translation.protection import STAND_IN, is_in_spaced_word, protected_spans
+
+Patterns = Sequence["regex.Pattern[str]"]
+
+# In the outline that these search, \1 is a sign, \2 a placeholder of printf's, and \3 any other value.
+_W = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]"
+_TOKEN = regex.compile(rf"(?V1)(?:[{_W}\x01-\x03]|(?<=\d)[.,:](?=\d)|(?<=\d) (?=\x01++ \d)|(?<=\d \x01+) (?=\d))++")
+_FORMULA = regex.compile(rf"(?V1){_W} ?\x01++ ?{_W}|[\x02\x03]{_W}{{1,2}}[\x02\x03]|\d[\x02\x03]|[\x02\x03]\d")
+_WORD = regex.compile(r"[\p{Ll}\p{Lo}\p{M}]{3}")
+_PRINTF_WITH_ENDING = re.compile(r"\x02[a-z]")
+_PRINTF_AS_CLOSING_TAG = re.compile(r"[\w.!?]\x02")
+
+
+def compile_patterns(protect: Iterable[str | re.Pattern[str]] | str) -> tuple["regex.Pattern[str]", ...]:
+    """Compile the user's own patterns for what must stay as it is."""
+    if isinstance(protect, str):
+        raise InputError('Give protect as a list of patterns, such as protect=[r"SKU-\\d+"].')
+    patterns = []
+    for pattern in protect:
+        try:
+            patterns.append(regex.compile(pattern if isinstance(pattern, str) else _with_flags(pattern)))
+        except regex.error as error:
+            raise InputError(f"--protect {pattern!r} is no regular expression: {error}.") from None
+    return tuple(patterns)
+
+
+def _with_flags(pattern: re.Pattern[str]) -> str:
+    flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
+    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+
+
+def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list[Span]:
+    """Locate, in order and without overlap, what needs a stand-in and the identifiers, which may do without."""
+    spans = protected_spans(text, unknown)
+    identifiers = find_identifiers(text, find_spans(text) if spans else [])
+    whole = [found.span() for pattern in patterns for found in pattern.finditer(text)]
+    if STAND_IN.search(text):
+        whole += [token.span() for token in _TOKEN.finditer(text) if STAND_IN.search(token[0])]
+    if spans:
+        whole += _raised_and_lowered(text, spans)
+        spans = _covering(text, spans, whole)
+        whole = _torn_tokens(text, spans)
+    spans = _covering(text, spans, whole)
+    if not identifiers:
+        return spans
+    outline = masked(text, spans, "\0")
+    spans = _covering(text, spans, [(start, end) for start, end, _ in identifiers if "\0" in outline[start:end]])
+    return _covering(text, spans, [span[:2] for span in identifiers], Kind.IDENTIFIER)
+
+
+def is_sign(text: str, span: Span) -> bool:
+    """Whether a span is a symbol such as `¥`, `<`, `&reg;` or an emoji."""
+    if span.kind is not Kind.VALUE:
+        return False
+    shown = html.unescape(text[span.start : span.end])
+    is_symbol = unicodedata.category(shown[:1] or " ")[0] == "S" or shown in ("%%", "‰", "†", "‡", "§", "¶")
+    return is_symbol and not any(map(str.isalnum, shown))
+
+
+def _raised_and_lowered(text: str, spans: Sequence[Span]) -> Iterable[tuple[int, int]]:
+    """Locate the indices and footnote marks that touch a word, as in `H<sub>2</sub>O`. They are no words."""
+    for opener, closer in tag_pairs(text, spans):
+        touches = is_in_spaced_word(text[opener.start - 1 : opener.start])
+        if touches and closer.start - opener.end <= 8:
+            is_raised = role(text[opener.start : opener.end])[0] in ("sub", "sup")
+            if is_raised or not has_letters(text[opener.end : closer.start]):
+                yield opener.end, closer.start
+
+
+def _torn_tokens(text: str, spans: Sequence[Span]) -> list[tuple[int, int]]:
+    """Locate the tokens of which `spans` hold only a part, and whose rest is no word: `%dx%d`, `2^10`, `%count`."""
+    marks = {span: "\1" for span in spans if is_sign(text, span)}
+    for opener, value, closer in zip(spans, spans[1:], spans[2:], strict=False):
+        if (opener.kind, opener.end, value.kind, value.end, closer.kind) == (
+            (Kind.TAG, value.start, Kind.VALUE, closer.start, Kind.TAG)
+        ):
+            marks |= dict.fromkeys((opener, value, closer), "\1")
+    outline = list(text)
+    for span in spans:
+        is_printf = span.kind is Kind.POSITIONAL and text[span.start] == "%"
+        mark = marks.get(span, "\2" if is_printf else "\3" if span.kind in (Kind.VALUE, Kind.POSITIONAL) else "\4")
+        outline[span.start : span.end] = mark * (span.end - span.start)
+    # In `%sread this%s` the placeholders are tags, and the letters are a word.
+    has_endings = not _PRINTF_AS_CLOSING_TAG.search(joined := "".join(outline))
+    return [
+        token.span()
+        for token in _TOKEN.finditer(joined)
+        if (_FORMULA.search(token[0]) and not _WORD.search(token[0]))
+        or (has_endings and _PRINTF_WITH_ENDING.search(token[0]))
+    ]
+
+
+def _covering(
+    text: str, spans: list[Span], places: Sequence[tuple[int, int]], kind: Kind = Kind.VALUE
+) -> list[Span]:
+    """Add spans for whatever of `places` is not yet in one. Those that exist keep their kind, and so their rules."""
+    if not places:
+        return spans
+    is_open = bytearray(len(text))
+    for start, end in places:
+        is_open[start:end] = b"\1" * (end - start)
+    # The `\n` of `C:\new` breaks no line.
+    kept = [s for s in spans if not (s.kind is Kind.BLOCK and is_open[s.start] and text[s.start] == "\\")]
+    for start, end, _ in kept:
+        is_open[start:end] = bytes(end - start)
+    added = [Span(*run.span(), kind) for run in re.finditer(b"\1+", is_open)]
+    return sorted(kept + added, key=lambda span: span.start)
