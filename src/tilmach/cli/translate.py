@@ -31,6 +31,9 @@ def translate(
         list[str] | None, Option(metavar="NAME", help="A table's column, by name or number. Repeat for more.")
     ] = None,
     encoding: Encoding = "utf-8",
+    protect: Annotated[
+        list[str] | None, Option(metavar="REGEX", help="Keep whatever this matches as it is. Repeat for more.")
+    ] = None,
     beam: Annotated[int, Option(help="Hypotheses kept per sentence; 1 is greedy.")] = SearchSettings.beam,
     n_best: Annotated[int, Option(help="Give this many translations a line, as JSON with scores.")] = 1,
     length_penalty: Annotated[
@@ -65,6 +68,7 @@ def translate(
         in_place=in_place,
         columns=column or (),
         encoding=encoding,
+        protect=protect or (),
         beam=beam,
         n_best=n_best,
         length_penalty=length_penalty,

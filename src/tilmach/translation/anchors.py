@@ -4,45 +4,54 @@ The model first places their stand-ins itself. Each phrase is also translated al
 If not, the sentence is translated without them, and they are put around the words most like that phrase.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
-from tilmach.text.placeholders import Kind, Span, masked
+from tilmach.text.placeholders import Kind, Span, find_spans, masked
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.faults import Flag, final_punctuation
-from tilmach.translation.layout import Layout, Sentence
+from tilmach.translation.layout import Layout, Sentence, between_stand_ins
 from tilmach.translation.phrases import Match, Phrase, Range, words_of
 from tilmach.translation.protection import is_in_spaced_word
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
 from tilmach.translation.spans import is_sign
 
+_NOT_BLANK = re.compile(r"[^\s.,;:!?]")
 _LEAST_LIKENESS = 0.25
 """Below this, a place is a mere guess."""
-_CLEAR_LEAD = 0.2
-"""How much more like the phrase other words must be, for the model's own choice to be overruled."""
+_CLEAR_LIKENESS, _CLEAR_LEAD = 0.8, 0.2
+"""How like the phrase other words must be, and how much more so than the model's own choice, to overrule it."""
 
 
 def keeping_anchors(stage: Stage, script: str, sentences: Sequence[Sentence]) -> Plan[list[Translation]]:
     anchored = {i: each for i, sentence in enumerate(sentences) if sentence.spans and (each := _Anchored.of(sentence))}
     layouts: list[Layout] = [[anchored[i].numbered if i in anchored else each] for i, each in enumerate(sentences)]
-    layouts += [each.plain.part(*anchor.words) for each in anchored.values() for anchor in each.anchors]
+    layouts += [each.plain.quoting(*anchor.words) for each in anchored.values() for anchor in each.anchors]
     found = yield from translate_layouts(layouts, stage, script)
     translations, alone = found[: len(sentences)], iter(found[len(sentences) :])
 
-    phrases = {i: [each.phrase(anchor, next(alone).text) for anchor in each.anchors] for i, each in anchored.items()}
+    phrases = {
+        index: [Phrase(each.plain.source, anchor.words, next(alone).text) for anchor in each.anchors]
+        for index, each in anchored.items()
+    }
     doubted: dict[int, Translation] = {}
     for index, each in anchored.items():
         own = translations[index]
         sound = [candidate for candidate in own.candidates if each.is_well_placed(candidate.text, phrases[index])]
-        if not sound or Flag.PLACEHOLDERS in own.flags:
+        if own.flags or not sound:
             doubted[index] = own
         translations[index] = own._replace(candidates=sound or own.candidates).changed(each.unnumbered)
 
-    plain = yield from translate_layouts([anchored[index].without_anchors() for index in doubted], stage, script)
-    for (index, own), bare in zip(doubted.items(), plain, strict=True):
-        each = anchored[index]
+    layouts = [layout for index in doubted for layout in anchored[index].second_try()]
+    again = iter((yield from translate_layouts(layouts, stage, script)))
+    unplaced: list[int] = []
+    for index, own in doubted.items():
+        each, bare = anchored[index], next(again)
+        for phrase in phrases[index]:
+            phrase.add_missing(bare.text, next(again).text)
         placed = [(done, score) for text, score in bare.candidates if (done := each.placed(text, phrases[index]))]
         is_sure = bool(placed) and placed[0][0].likeness >= _LEAST_LIKENESS
         is_usable = Flag.PLACEHOLDERS not in own.flags and each.has_words(own.text)
@@ -50,8 +59,22 @@ def keeping_anchors(stage: Stage, script: str, sentences: Sequence[Sentence]) ->
             translation = Translation([Candidate(done.text, score) for done, score in placed], bare.flags)
             translations[index] = translation if is_sure else translation.flagged(Flag.TAGS)
         elif not each.has_words(own.text):
-            translations[index] = translations[index].flagged(Flag.TAGS)
+            unplaced.append(index)
+
+    pieced = yield from translate_layouts([between_stand_ins(sentences[index]) for index in unplaced], stage, script)
+    for index, translation in zip(unplaced, pieced, strict=True):
+        translations[index] = translation.flagged(Flag.PLACEHOLDERS)
     return translations
+
+
+def has_emptied_pair(source: str, translation: str) -> bool:
+    """Whether a pair of tags lost all its words, as one that spans sentences still can."""
+
+    def empty_pairs(text: str) -> int:
+        pairs = tag_pairs(text, find_spans(text))
+        return sum(not _NOT_BLANK.search(text, opener.end, closer.start) for opener, closer in pairs)
+
+    return (count := empty_pairs(translation)) > 0 and count > empty_pairs(source)
 
 
 class _Anchor(NamedTuple):
@@ -108,12 +131,10 @@ class _Anchored:
         anchors += [_sign_anchor(plain.source, words, sign, places[sign]) for sign in signs]
         return cls(sentence, anchors, plain, _replaced(sentence, names)[0], names)
 
-    def phrase(self, anchor: _Anchor, translation: str) -> Phrase:
-        start, end = anchor.words
-        return Phrase([translation, self.plain.source[start:end]], (start + end) / 2 / len(self.plain.source))
-
-    def without_anchors(self) -> Layout:
-        return self.plain.part(0, len(self.plain.source))
+    def second_try(self) -> list[Layout]:
+        """The sentence without anchors, and then with a stand-in for each anchor's words in turn."""
+        gapped = (self.plain.edited(*anchor.words, "{}", Kind.VALUE) for anchor in self.anchors)
+        return [sentence.laid_out() for sentence in (self.plain, *gapped)]
 
     def unnumbered(self, translation: str) -> str:
         for span, name in self.names.items():
@@ -143,8 +164,8 @@ class _Anchored:
                 continue  # A sign between words is a word itself, and goes where the grammar wants it.
             else:
                 start, end = _neighbours(words, places[anchor.first])[bool(opening)]
-            best = max((match.likeness for match in phrase.matches(bare, words)), default=0.0)
-            if best - phrase.likeness(bare[start:end]) > _CLEAR_LEAD and best >= 2 * _LEAST_LIKENESS:
+            best = max(phrase.matches(bare, words))
+            if best.likeness - phrase.likeness(bare[start:end]) > _CLEAR_LEAD and best.likeness >= _CLEAR_LIKENESS:
                 return False
         return True
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import regex
 
-from tilmach.text.languages import Language
+from tilmach.corpus.normalising import lower_case
+from tilmach.text.languages import Language, fold_case
 from tilmach.text.placeholders import masked
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.layout import Layout, Sentence
@@ -21,10 +22,13 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
 _CAPITALS = regex.compile(r"\p{Lu}{2}")
-_LONG_SMALL_WORD = regex.compile(r"(?<![\w'’])\p{Ll}{5}")
+_LONG_SMALL_WORD = regex.compile(r"(?<!\S)\p{Ll}{5}")
 _GREEK_ACCENTS = str.maketrans("ΆΈΉΊΌΎΏ", "ΑΕΗΙΟΥΩ")
-_WITH_DOTLESS_I = {"tr", "az", "azj", "crh", "gag", "tt"}
 _LEAST_LIKENESS = 0.4
+# In the units of `Capitals._cost`. A vocabulary overrates capitals, since any word may begin a sentence.
+_CAPITAL_COST = 5.0
+_COMMON_WORD = 3.0
+"""For each letter. A word that costs more is spelt in scraps."""
 
 
 class _Recased(NamedTuple):
@@ -47,17 +51,16 @@ class Capitals:
         if not (unsafe and text.isupper()):
             return unsafe
         letters = {letter for word in _WORD.findall(text) for letter in word}.difference(_WORD.sub("", text))
-        return {c for c in unsafe if c not in letters or self._cost(lower(c, self._direction.source)) == math.inf}
+        return {c for c in unsafe if c not in letters or self._cost(lower_case(c, self._direction.source)) == math.inf}
 
     def in_ordinary_case(self, stage: Stage, sentences: Sequence[Sentence]) -> Plan[list[Translation]]:
         recased = {index: each for index, sentence in enumerate(sentences) if (each := self._recased(sentence))}
         layouts: list[Layout] = [[recased[i].sentence if i in recased else each] for i, each in enumerate(sentences)]
-        layouts += [each.sentence.part(*stretch) for each in recased.values() for stretch in each.stressed]
+        layouts += [each.sentence.quoting(*stretch) for each in recased.values() for stretch in each.stressed]
         found = yield from translate_layouts(layouts, stage, self._direction.target.script)
         translations, alone = found[: len(sentences)], iter(found[len(sentences) :])
         for index, each in recased.items():
-            text = each.sentence.source
-            phrases = [Phrase([next(alone).text, text[a:b]], (a + b) / 2 / len(text)) for a, b in each.stressed]
+            phrases = [Phrase(each.sentence.source, stretch, next(alone).text) for stretch in each.stressed]
             translations[index] = translations[index].changed(partial(self._restored, sentences[index], each, phrases))
         return translations
 
@@ -66,7 +69,7 @@ class Capitals:
         word = _WORD.match(translation)
         if not (word and source[0].islower() and word[0].istitle()) or word[0] in source:
             return translation
-        small = lower(word[0], self._direction.target)
+        small = lower_case(word[0], self._direction.target)
         # Many a word is commoner at the start of a sentence, so a small letter gets the benefit of the doubt.
         is_small = self._cost(small, True) <= self._cost(word[0], True) + 1
         return small + translation[word.end() :] if is_small else translation
@@ -89,7 +92,7 @@ class Capitals:
                 if _is_in_capitals((run := list(run))[0][0]) and (own := self._ordinary_forms(run, least_letters=5)):
                     forms |= own
                     stressed.append((min(own)[0], max(own)[1]))
-            if _is_title(small):
+            if _is_title(word[0] for word in words if text[word.start() - 1 : word.start()] != "-"):
                 forms |= {word.span(): self._cheapest(word[0]) for word in words[1:] if word[0].istitle()}
         if not forms:
             return None
@@ -109,9 +112,11 @@ class Capitals:
         return forms if sum(map(len, common)) >= least_letters else {}
 
     def _cheapest(self, word: str) -> str:
-        small = lower(word, self._direction.source)
+        small = lower_case(word, self._direction.source)
         forms = [form for form in (small, self._titled(small), word) if len(form) == len(word)]
-        return min(forms, key=self._cost)
+        if len(word) == 1 and self._direction.source.code == "en":  # Vocabularies spell a lone letter in odd ways.
+            return "a" if word == "A" else word
+        return min(forms, key=lambda form: self._cost(form) + _CAPITAL_COST * (form != small))
 
     def _titled(self, word: str) -> str:
         first = upper(word[0], self._direction.source)
@@ -151,17 +156,9 @@ class Capitals:
         return "".join([*parts, translation[position:]])
 
 
-_COMMON_WORD = 3.0
-
-
 def upper(text: str, language: Language) -> str:
-    text = text.replace("i", "İ") if language.code in _WITH_DOTLESS_I else text
+    text = text.replace("i", "İ") if fold_case("I", language) == "ı" else text
     return text.upper().translate(_GREEK_ACCENTS)  # Greek in capitals has no accents
-
-
-def lower(text: str, language: Language) -> str:
-    text = text.replace("I", "ı") if language.code in _WITH_DOTLESS_I else text
-    return text.replace("İ", "i").lower()
 
 
 def _is_in_capitals(word: str) -> bool:
@@ -170,5 +167,5 @@ def _is_in_capitals(word: str) -> bool:
 
 def _is_title(words: Iterable[str]) -> bool:
     """Whether all but the little words begin with a capital."""
-    long = [word for word in words if len(word) > 4 or word[0].isupper()]
-    return len(long) >= 3 and all(word[0].isupper() for word in long)
+    are_capital = [word[0].isupper() for word in words if len(word) > 4 or word[0].isupper()]
+    return sum(are_capital) >= max(3, 0.85 * len(are_capital))

@@ -27,6 +27,7 @@ from tilmach.translation.documents.document import Document, Lines, Unit
 from tilmach.translation.documents.formats import check_in_place, check_output_format, open_document
 from tilmach.translation.documents.po_folder import PoFolder
 from tilmach.translation.faults import Flag
+from tilmach.translation.spans import compile_patterns
 from tilmach.translation.translator import Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
@@ -70,6 +71,7 @@ def translate(
     in_place: bool = False,
     columns: Sequence[str] = (),
     encoding: str = "utf-8",
+    protect: Sequence[str] = (),
     beam: int = SearchSettings.beam,
     n_best: int = 1,
     length_penalty: float = SearchSettings.length_penalty,
@@ -87,8 +89,10 @@ def translate(
     With `in_place`, a PO file or a folder of them is filled where it is. With `n_best` above 1, each output line
     is a JSON list of translations and scores. With `score`, a file of given translations, each output line is the
     model's score for one of them. Under torchrun the processes share the file, and each returns the same summary.
+    Whatever a regular expression in `protect` matches is kept as it is.
     """
     settings = SearchSettings(beam, n_best, length_penalty, 0, sample, temperature, top_k, top_p)
+    patterns = compile_patterns(protect)
     path, destination, given = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
     )
@@ -118,7 +122,7 @@ def translate(
         from tilmach.translation.loading import load_translator
 
         model = load_translator(model, source, target, precision=precision, device=device)
-    job = _Job(model, settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
+    job = _Job(model.protecting(patterns), settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
         if isinstance(document, PoFolder):  # only now is it known which of its files count
@@ -199,7 +203,8 @@ class _Job:
             return None
         direction = self.translator.direction
         names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
-        digest = xxhash.xxh3_128(repr((version("tilmach"), names, self.settings, self.seed)).encode())
+        patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
+        digest = xxhash.xxh3_128(repr((version("tilmach"), names, patterns, self.settings, self.seed)).encode())
         for document in documents:
             for unit in document.units():
                 digest.update(repr(unit.text).encode())

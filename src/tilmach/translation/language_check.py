@@ -19,10 +19,12 @@ if TYPE_CHECKING:
     from tilmach.corpus.filters.identifier import Identifier
 
 _WORD = regex.compile(rf"(?V1)[{UNSPACED_LETTERS}]\p{{M}}*+|[[\p{{L}}\p{{M}}]--[{UNSPACED_LETTERS}]]++")
+_CAPITALISED = regex.compile(r"(?<!\p{LC})\p{Lu}[\p{LC}\p{M}]*+")
+_ADOPTED_SCRIPT = regex.compile(r"\P{L}*+[\p{Latin}\p{Cyrillic}\p{Arabic}]")
 _LEAST_LETTERS = 12
 _LEAST_LEAD = 6.0
 """By how much another language must beat the target, in the units of `Identifier.scores`."""
-_SURE_LEAD = 4.0
+_SURE_LEAD = 6.0
 """By how much the likeliest language must beat every other, for text in an unexpected script."""
 _COPIED_SHARE = 0.8
 
@@ -40,7 +42,7 @@ class LanguageCheck:
     def faults(self, sources: Sequence[str], outputs: Sequence[str]) -> list[Flag | None]:
         """Judge outputs against their sources, both without what is protected."""
         words = [(_WORD.findall(source), _WORD.findall(output)) for source, output in zip(sources, outputs, strict=True)]
-        prose = [_without_names(*pair) for pair in words]
+        prose = [_without_names(output, set(source)) for output, (source, _) in zip(outputs, words, strict=True)]
         leads = self._leads(prose)
         return [self._fault(*pair, text, *lead) for pair, text, lead in zip(words, prose, leads, strict=True)]
 
@@ -48,11 +50,13 @@ class LanguageCheck:
         # A text that was in the target language to begin with rightly comes back as it is.
         if self._is_copy(source, output) and (lead > 0 or not self._columns):
             return Flag.UNTRANSLATED
-        if length_of(prose) < _LEAST_LETTERS:
+        letters = "".join(filter(str.isalpha, prose))
+        if length_of(letters) < _LEAST_LETTERS:
             return None
-        if self._own_letters and 3 * len(self._own_letters.findall(prose)) < sum(map(str.isalpha, prose)):
-            # A run may have been taught another script than the usual one, which is then no known language's.
-            return Flag.LANGUAGE if self._target.script_stated or sureness > _SURE_LEAD else None
+        if self._own_letters and 3 * len(self._own_letters.findall(letters)) < len(letters):
+            # A run may have been taught a romanisation, say, which the identifier then cannot place.
+            may_be_taught = _ADOPTED_SCRIPT.match(prose) and not self._target.script_stated
+            return None if may_be_taught and sureness < _SURE_LEAD else Flag.LANGUAGE
         return Flag.LANGUAGE if lead > _LEAST_LEAD else None
 
     def _is_copy(self, source: list[str], output: list[str]) -> bool:
@@ -84,10 +88,10 @@ class LanguageCheck:
         return self._identifier.columns(self._target) if is_usual else []
 
 
-def _without_names(source: list[str], output: list[str]) -> str:
+def _without_names(output: str, source: set[str]) -> str:
     """Leave out acronyms, and the capitalised words that were copied."""
-    copied = set(source)
-    return " ".join(word for word in output if not (word[0].isupper() and (word in copied or word.isupper())))
+    prose: str = _CAPITALISED.sub(lambda word: "" if word[0] in source or word[0].isupper() else word[0], output)
+    return prose
 
 
 def _letters_of(script: str) -> "regex.Pattern[str] | None":

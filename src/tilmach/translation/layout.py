@@ -64,10 +64,20 @@ class Sentence:
             return restore(output, self.source, self.held, language)
         return None if STAND_IN.search(output) else output
 
-    def part(self, start: int, end: int) -> "Layout":
-        """Return a stretch of it, to be translated alone."""
-        spans = [Span(s.start - start, s.end - start, s.kind) for s in self.spans if start <= s.start < s.end <= end]
-        return _cut(replace(self, source=self.source[start:end], spans=tuple(spans)), [])
+    def edited(self, start: int, end: int, text: str, kind: Kind | None = None) -> "Sentence":
+        """Return it with `text` in place of a stretch, as a span if that has a `kind`."""
+        shift = start + len(text) - end
+        spans = [span for span in self.spans if span.end <= start]
+        spans += [Span(start, start + len(text), kind)] if kind else []
+        spans += [Span(span.start + shift, span.end + shift, span.kind) for span in self.spans if span.start >= end]
+        return replace(self, source=self.source[:start] + text + self.source[end:], spans=tuple(spans))
+
+    def quoting(self, start: int, end: int) -> "Layout":
+        """Return a stretch of it, to be translated alone. Without the marks, models make a sentence of a word."""
+        return self.edited(end, len(self.source), '"').edited(0, start, '"').laid_out()
+
+    def laid_out(self) -> "Layout":
+        return _cut(self, [])
 
 
 Layout = list[str | Sentence]

@@ -13,8 +13,9 @@ WORD = regex.compile(
     rf"|(?:[\w--[{UNSPACED_LETTERS}]]|(?<=\d)[.,:](?=\d))++"
 )
 _NOT_A_LETTER = regex.compile(r"[\W_]+")
-_PLACE_WEIGHT = 0.2
-"""Likeness counts from 0 to 1. Being at the wrong end of the sentence costs this much of it."""
+# Likeness to a phrase's own translation counts from 0 to 1. Beside it, these are the weights of likeness to the words
+# that go missing without the phrase, of being in the same part of the sentence, and of being as long.
+_MISSING_WEIGHT, _PLACE_WEIGHT, _SIZE_WEIGHT = 0.25, 0.5, 0.35
 
 Range = tuple[int, int]
 
@@ -27,10 +28,18 @@ class Match(NamedTuple):
 
 
 class Phrase:
-    def __init__(self, forms: Iterable[str], place: float) -> None:
-        """`forms` are its translation and its source, and `place` is its middle, as a share of the sentence."""
-        self._forms = [grams for form in forms if (grams := _grams_of(form))]
-        self._place = place
+    def __init__(self, sentence: str, stretch: Range, translation: str) -> None:
+        """The phrase is a `stretch` of `sentence`, and `translation` is what the model makes of it alone."""
+        start, end = stretch
+        self._forms = [_grams_of(translation), _grams_of(sentence[start:end])]
+        self._place, self._share = (start + end) / 2 / len(sentence), (end - start) / len(sentence)
+        self._missing: set[str] = set()
+
+    def add_missing(self, translation: str, without_it: str) -> None:
+        """Take as further evidence the words that a translation lacks when the phrase is hidden from the model."""
+        others = _grams_of(without_it)
+        words = map(_grams_of, WORD.findall(translation))
+        self._missing = {gram for word in words if 3 * len(word & others) < 2 * len(word) for gram in word}
 
     def likeness(self, text: str) -> float:
         return self._likeness(_grams_of(text))
@@ -38,7 +47,7 @@ class Phrase:
     def matches(self, text: str, words: Sequence[Range]) -> Iterator[Match]:
         """Yield each run of `words` that is not far longer than the phrase."""
         grams = [_grams_of(text[start:end]) for start, end in words]
-        most = 2 * max(map(len, self._forms), default=0) + 8
+        most = 2 * max(map(len, [*self._forms, self._missing])) + 8
         for first, (start, _) in enumerate(words):
             run: set[str] = set()
             for last in range(first, min(first + most, len(words))):
@@ -47,10 +56,16 @@ class Phrase:
                     break
                 likeness, end = self._likeness(run), words[last][1]
                 away = abs((start + end) / 2 / len(text) - self._place)
-                yield Match(likeness - _PLACE_WEIGHT * away, likeness, start, end)
+                sizes = sorted((end - start, self._share * len(text)))
+                yield Match(likeness - _PLACE_WEIGHT * away + _SIZE_WEIGHT * sizes[0] / sizes[1], likeness, start, end)
 
     def _likeness(self, grams: set[str]) -> float:
-        return max((2 * len(grams & form) / (len(grams) + len(form)) for form in self._forms), default=0.0)
+        direct = max((_dice(grams, form) for form in self._forms), default=0.0)
+        return direct + _MISSING_WEIGHT * _dice(grams, self._missing)
+
+
+def _dice(first: set[str], second: set[str]) -> float:
+    return 2 * len(first & second) / max(len(first) + len(second), 1)
 
 
 def words_of(text: str, whole: Iterable[str] = ()) -> list[Range]:

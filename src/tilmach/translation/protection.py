@@ -98,10 +98,8 @@ def restore(output: str, source: str, held: Sequence[Held], language: str) -> st
 
 def _touches(old: str, new: str, belongs_to_it: bool) -> bool:
     """Whether a stand-in whose neighbour in the source was the character `old` should touch its `new` one."""
-    if not (old.strip() and new):
-        return False
-    if belongs_to_it:
-        return True
+    if not old.strip() or belongs_to_it:
+        return bool(old.strip())
     return new.isalnum() if is_in_spaced_word(old) else new in (old, EQUIVALENTS.get(old))
 
 

@@ -14,7 +14,7 @@ from tilmach.text.sentences import UNSPACED_LETTERS, has_letters
 from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.protection import STAND_IN, is_in_spaced_word, protected_spans
 
-Patterns = Sequence["regex.Pattern[str]"]
+Patterns = tuple[re.Pattern[str], ...]
 
 # In the outline that these search, \1 is a sign, \2 a placeholder of printf's, and \3 any other value.
 _W = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]"
@@ -25,22 +25,14 @@ _PRINTF_WITH_ENDING = re.compile(r"\x02[a-z]")
 _PRINTF_AS_CLOSING_TAG = re.compile(r"[\w.!?]\x02")
 
 
-def compile_patterns(protect: Iterable[str | re.Pattern[str]] | str) -> tuple["regex.Pattern[str]", ...]:
-    """Compile the user's own patterns for what must stay as it is."""
+def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> Patterns:
+    """Compile the user's own expressions for what must stay as it is."""
     if isinstance(protect, str):
-        raise InputError('Give protect as a list of patterns, such as protect=[r"SKU-\\d+"].')
-    patterns = []
-    for pattern in protect:
-        try:
-            patterns.append(regex.compile(pattern if isinstance(pattern, str) else _with_flags(pattern)))
-        except regex.error as error:
-            raise InputError(f"--protect {pattern!r} is no regular expression: {error}.") from None
-    return tuple(patterns)
-
-
-def _with_flags(pattern: re.Pattern[str]) -> str:
-    flags = "".join(letter for letter in "aimsx" if pattern.flags & re.RegexFlag[letter.upper()])
-    return f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+        raise InputError('Give protect as a list of expressions, such as protect=["SKU-[0-9]+"].')
+    try:
+        return tuple(map(re.compile, protect))
+    except re.error as error:
+        raise InputError(f"--protect '{error.pattern!s}' is not a regular expression: {error}.") from None
 
 
 def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list[Span]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self
 from tilmach.errors import InputError
 from tilmach.search.settings import Searcher, SearchSettings
 from tilmach.translation.alphabet import unsafe_characters
-from tilmach.translation.anchors import keeping_anchors
+from tilmach.translation.anchors import has_emptied_pair, keeping_anchors
 from tilmach.translation.batching import LARGEST_BATCH, growing_batches
 from tilmach.translation.capitals import Capitals
 from tilmach.translation.checked_search import CheckedSearch
@@ -96,10 +96,12 @@ class Translator:
         stage = partial(keeping_anchors, stage, script)
         stage = partial(self._capitals.in_ordinary_case, stage)
         translations = yield from translate_layouts(layouts, stage, script)
-        for index, (text, lacking) in enumerate(zip(texts, unknown, strict=True)):
-            translations[index] = translations[index].changed(partial(escaped, source=text))
-            if lacking and is_foreign(plain[index], lacking, layouts[index], self.patterns):
-                translations[index] = translations[index].flagged(Flag.UNREADABLE)
+        for index, translation in enumerate(translations):
+            if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], self.patterns):
+                translation = translation.flagged(Flag.UNREADABLE)
+            if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
+                translation = translation.flagged(Flag.TAGS)
+            translations[index] = translation.changed(partial(escaped, source=texts[index]))
         return translations
 
     def stream(

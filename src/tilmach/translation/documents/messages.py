@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from tilmach.text.languages import Language
 from tilmach.text.placeholders import find_placeholders, find_spans, masked
+from tilmach.text.tags import tag_pairs
+from tilmach.translation.escapes import escaped
+from tilmach.translation.spans import spans_to_keep
 
 
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
@@ -55,20 +58,23 @@ def without_accelerator(source: str) -> str:
 
 
 def finish_message(translation: str, source: str, flags: list[str]) -> str:
-    """Give a translation its source's accelerator, and escape a per cent sign that the model wrote."""
-    if (at := _accelerator(source)) is not None:
-        outline = masked(translation, find_spans(translation), " ")
-        keys = rf"\b{source[at + 1]}", source[at + 1], r"[^\W\d_]"  # the same key if possible
-        place = next((found.start() for key in keys if (found := re.search(key, outline, re.IGNORECASE))), 0)
-        translation = translation[:place] + source[at] + translation[place:]
-    if {"c-format", "python-format"} & set(flags) and "%" not in masked(source, find_spans(source), " "):
-        outline = masked(translation, find_spans(translation), " ")
-        translation = "".join(own * (1 + (mark == "%")) for mark, own in zip(outline, translation, strict=True))
-    return translation
+    """Escape what the model wrote as the message's format needs, and give it its source's accelerator."""
+    at, formats = _accelerator(source), [flag for flag in flags if flag.endswith("-format")]
+    if tag_pairs(source, find_spans(source)):
+        formats.append("markup")
+    if at is not None and source[at] == "&":
+        formats.append("accelerator")
+    translation = escaped(translation, without_accelerator(source), formats)
+    if at is None:
+        return translation
+    outline = masked(translation, spans_to_keep(translation, set()), " ")
+    keys = rf"\b{source[at + 1]}", source[at + 1], r"[^\W\d_]"  # the same key if possible
+    place = next((found.start() for key in keys if (found := re.search(key, outline, re.IGNORECASE))), 0)
+    return translation[:place] + source[at] + translation[place:]
 
 
 def _accelerator(source: str) -> int | None:
-    outline = masked(source, find_spans(source), " ")
+    outline = masked(source, find_spans(source), " ").replace("&&", "  ")
     found = _ACCELERATOR.search(outline)
     is_label = found and outline.count(found[1]) == 1 and len(source.split()) <= _MOST_WORDS_IN_A_LABEL
     return found.start(1) if found and is_label else None

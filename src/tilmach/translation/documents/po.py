@@ -1,5 +1,6 @@
 """gettext catalogues. Only the lines of the entries that get a translation are written anew."""
 
+import codecs
 import re
 import shutil
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ from tilmach.translation.documents.messages import (
 )
 
 _KEYWORD = re.compile(r'\s*(#[~,|]?|msgctxt|msgid_plural|msgid|msgstr|"|)')
+_C_ESCAPES = re.compile(r"""(?:\\(?:[0-7]{1,3}|x[0-9A-Fa-f]{2}|[abfnrtv"'\\]))+""")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _WIDTH = 76
 
 
@@ -43,6 +46,10 @@ class PoFile(Document):
         self._entries = [entry for entry in catalogue if not entry.obsolete and entry.msgid]
         self._entry_lines = {entry.linenum for entry in catalogue if not entry.obsolete}
         self._open_entries = [entry for entry in self._entries if not all(_forms(entry))]
+        if escaped := [entry for entry in self._open_entries if "\\" in entry.msgid + entry.msgid_plural]:
+            editor = _Editor(list(self.raw_lines()))
+            for entry in escaped:
+                entry.msgid, entry.msgid_plural = editor.sources(entry.linenum - 1)
         self._old_header: dict[str, str] = dict(catalogue.metadata)
         self._header = self._old_header
         self._rule = PluralRule("", 2, 0, False)
@@ -132,6 +139,14 @@ class _Editor:
             self._keywords.append(latest if keyword == '"' else keyword)
             latest = self._keywords[-1] or latest
 
+    def sources(self, msgid: int) -> tuple[str, str]:
+        """Read an entry's msgid and msgid_plural with all of C's escapes. polib takes `\\033` for `\\\\033`."""
+        written = {"msgid": "", "msgid_plural": ""}
+        for index in range(msgid, self._keywords.index("msgstr", msgid)):
+            if (keyword := self._keywords[index]) in written:
+                written[keyword] += _C_ESCAPES.sub(_unescape, self.lines[index].strip().partition('"')[2][:-1])
+        return written["msgid"], written["msgid_plural"]
+
     def set_translation(self, msgid: int, lines: list[str]) -> None:
         first = last = index = self._keywords.index("msgstr", msgid)
         while index < len(self.lines) and self._keywords[index] in ("msgstr", ""):
@@ -165,13 +180,22 @@ def _sources(entry: Any) -> list[str]:
     return [entry.msgid, entry.msgid_plural] if entry.msgid_plural else [entry.msgid]
 
 
+def _unescape(escapes: re.Match[str]) -> str:
+    """They stand for bytes, of which a letter may take several."""
+    return codecs.decode(escapes[0], "unicode_escape").encode("latin-1", "replace").decode(errors="replace")
+
+
+def _escape(text: str) -> str:
+    return _CONTROL.sub(lambda c: "\\a" if c[0] == "\a" else f"\\{ord(c[0]):03o}", polib.escape(text))
+
+
 def _forms(entry: Any) -> list[str]:
     return list(entry.msgstr_plural.values()) if entry.msgid_plural and entry.msgstr_plural else [entry.msgstr]
 
 
 def _field(keyword: str, text: str) -> list[str]:
     """Lay a string out as gettext's tools do: on one line if it fits, otherwise broken after spaces."""
-    paragraphs = [polib.escape(part) for part in re.findall(r"[^\n]*\n|[^\n]+", text)]
+    paragraphs = [_escape(part) for part in re.findall(r"[^\n]*\n|[^\n]+", text)]
     if len(paragraphs) == 1 and len(keyword) + len(paragraphs[0]) <= _WIDTH:
         return [f'{keyword} "{paragraphs[0]}"']
     rows = [row for part in paragraphs for row in re.findall(rf".{{1,{_WIDTH}}}(?: |$)|[^ ]+ ?| ", part)]
