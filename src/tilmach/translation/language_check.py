@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(rf"(?V1)[{UNSPACED_LETTERS}]\p{{M}}*+|[[\p{{L}}\p{{M}}]--[{UNSPACED_LETTERS}]]++")
 _CAPITALISED = regex.compile(r"(?<!\p{LC})\p{Lu}[\p{LC}\p{M}]*+")
-_ADOPTED_SCRIPT = regex.compile(r"\P{L}*+[\p{Latin}\p{Cyrillic}\p{Arabic}]")
+_LATIN = regex.compile(r"\p{Latin}")
 _LEAST_LETTERS = 12
 _LEAST_LEAD = 6.0
 """By how much another language must beat the target, in the units of `Identifier.scores`."""
@@ -54,10 +54,17 @@ class LanguageCheck:
         if length_of(letters) < _LEAST_LETTERS:
             return None
         if self._own_letters and 3 * len(self._own_letters.findall(letters)) < len(letters):
-            # A run may have been taught a romanisation, say, which the identifier then cannot place.
-            may_be_taught = _ADOPTED_SCRIPT.match(prose) and not self._target.script_stated
-            return None if may_be_taught and sureness < _SURE_LEAD else Flag.LANGUAGE
+            return None if self._may_be_taught(letters, lead, sureness) else Flag.LANGUAGE
         return Flag.LANGUAGE if lead > _LEAST_LEAD else None
+
+    def _may_be_taught(self, letters: str, lead: float, sureness: float) -> bool:
+        """Whether a run may write the target in this script, though it is not the usual one."""
+        if self._target.script_stated:
+            return False
+        if self._columns and lead < 1:  # Uzbek in Cyrillic
+            return True
+        # Any language may be romanised, and the identifier can then not place it.
+        return sureness < _SURE_LEAD and (not self._columns or _LATIN.match(letters) is not None)
 
     def _is_copy(self, source: list[str], output: list[str]) -> bool:
         plain = [word for word in source if not word[0].isupper()]
