@@ -42,7 +42,7 @@ def test_only_the_words_of_html_are_translated(source, expected):
 def test_a_sentence_stays_whole_across_its_inline_tags():
     translator = fake_translator()
     translator.translate(Fragment("<p>A <i>very</i>\n big dog.</p>").texts)
-    assert translator.searcher.seen == ["A X1 very X2 big dog."]
+    assert translator.searcher.seen == ["A X1 very X2 big dog.", '"very"']
 
 
 def test_what_the_model_writes_stays_text():

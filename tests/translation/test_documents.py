@@ -160,7 +160,7 @@ def test_subtitles_keep_their_timing_speakers_and_tags(tmp_path):
     cues = "1\n00:00:01,000 --> 00:00:02,000\n{}\n\n2\n00:00:03,000 --> 00:00:04,000 X1:5\n{}".replace("\n", "\r\n")
     speeches = '<font color="red">we are\r\nhere</font> at long last now', "- yes\r\n- no"
     result = translated(tmp_path / "a.srt", cues.format(*speeches), lambda text, *_: seen.append(text) or text.upper())
-    assert seen == ["X1 we are here X2 at long last now", "yes", "no"]
+    assert seen == ["X1 we are here X2 at long last now", "yes", "no", '"we are here"']
     assert result == cues.format('<font color="red">WE ARE\r\nHERE</font> AT LONG LAST NOW', "- YES\r\n- NO")
 
 

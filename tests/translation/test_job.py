@@ -31,7 +31,7 @@ def out(tmp_path):
 
 
 def sampler(text, request, _):
-    return f"{text} {request.seed % 10**9}"
+    return f"{text.upper()} {request.seed % 10**9}"
 
 
 def interrupt(file, out, **options):
@@ -76,7 +76,7 @@ def test_gzip_goes_in_and_out(file):
 
 
 def test_faults_are_flagged_by_line(file, out):
-    summary = translate(fake_translator(lambda text, *_: "" if text == LINES[41] else text), file, output=out)
+    summary = translate(fake_translator(lambda text, *_: "" if text == LINES[41] else text.upper()), file, output=out)
     assert summary.flagged == 1
     assert summary.to_json()["flags"] == [{"line": 42, "part": "", "reasons": ["empty"]}]
 

@@ -53,8 +53,8 @@ def test_repeated_sentences_are_searched_once_and_all_in_one_call():
 @pytest.mark.parametrize(
     ("text", "seen"),
     [
-        ("Click <b>Save</b> now", ["Click X1 Save X2 now"]),
-        ("Is **this** \x1b[1mred\x1b[0m too", ["Is X1 this X2 X3 red X4 too"]),
+        ("Click <b>Save</b> now", ["Click X1 Save X2 now", '"Save"']),
+        ("Is **this** \x1b[1mred\x1b[0m too", ["Is X1 this X2 X3 red X4 too", '"this"', '"red"']),
         ("<b>All bold.</b> Plain.", ["All bold.", "Plain."]),
         ("<p>One</p><p>Two<br>Three</p>", ["One", "Two", "Three"]),
         ("At <i>%H:%M</i> see a.b@c.org. Bye", ["At X1 see X2.", "Bye"]),
@@ -63,12 +63,12 @@ def test_repeated_sentences_are_searched_once_and_all_in_one_call():
         ("We saw Łódź today", ["We saw X1 today"]),
         ("{n, plural, one {# cat} other {# cats}}", ["X1 cat", "X1 cats"]),
         ("  Name\tSize\n\nDone \n", ["Name", "Size", "Done"]),
-        ("This line was wrapped by the hand\nof whoever wrote it to be a note", None),
+        ("This line was wrapped by the hand\nof whoever wrote it to be a note.", None),
         ("12:30 -> %s", []),
     ],
 )
 def test_the_model_sees_only_what_it_can_handle(text, seen):
-    translator = fake_translator(echo, lacks="Łź<")
+    translator = fake_translator(echo, lacks="Łź<", target="en-GB")
     assert translator.translate([text]) == [text]
     assert translator.searcher.seen == ([text.replace("\n", " ")] if seen is None else seen)
 
@@ -103,7 +103,7 @@ def test_a_later_hypothesis_that_keeps_the_placeholders_is_preferred_to_pieces()
 def test_only_placeholders_that_may_move_do():
     assert one("from {a} to {b}", backwards).text == "{b} to {a} from"
     assert one("from %s to %d", backwards).text == "from %s to %d"
-    assert one("a <b>b</b> c", backwards).text == "a <b>b</b> c"
+    assert one("a <b>b</b> c", backwards).text == "c <b>b</b> a"
     swapped = one("x <b>a</b> y <i>c</i>", lambda *_: "X3 c X4 y X1 a X2 x")
     assert swapped.text == "<i>c</i> y <b>a</b> x"
 

@@ -34,12 +34,14 @@ _IDENTIFIER = regex.compile(
         | :[A-Za-z_][A-Za-z\d_]++(?:[\w+-]*+:)?                                    # :name, :coffee:
         | (?=_*+[A-Za-z\d\0]++_++[A-Za-z\d\0]|__[a-z])[A-Za-z\d\0_]++(?:\(\))?(?!{_W})  # snake_case
         | [A-Za-z]\w*+(?:(?:::|->|\.)[A-Za-z_]\w*+)*+\(\) | [A-Za-z]\w*+(?:::\w++)++   # run(), std::map
-      )(?<![.-])
+      )
     | \[(?=[A-Z_\d]*?(?:[A-Z]\d|\d[A-Z]|_))[A-Z_\d]++\] | \[[a-z\d]++(?:_[a-z\d]++)++\]   # [X7X], [first_name]
     | \[\[[\w.]++\]\] | (?<![@\#])([@\#])\1\w++\1\1 | \*\|\w++\|\* | (?<![%\0])%\0*+(?<=\0)% | (?<!\0)\0++%(?![\w\0])
     | (?<!\S)(?:&&|\|\|?)(?!\S)
     """
 )
+_FINAL_STOP = regex.compile(rf"(?V1)(?<![.-])[.-]++(?![{_PART}/\\])")
+"""Dots and hyphens that end a token belong to the sentence."""
 _CODE = regex.compile(r"<(code|kbd|samp|tt|var)(?:\s[^<>]*+)?>([^<>]++)</\1>")
 _MAY_HOLD_ONE = regex.compile(r"[\\/@#_\[|%<]|[.:]\w|(?<!\w)-[-A-Za-z]|\(\)|&&|\*\.")
 
@@ -55,7 +57,7 @@ def find_identifiers(text: str, placeholders: Sequence[Span], letters: str = "")
     # `\n` stays in sight, for the sake of `C:\new`.
     markup = [s for s in placeholders if s.kind not in (Kind.VALUE, Kind.POSITIONAL) and not _is_escape(text, s)]
     outline = masked(masked(text, values, "\0"), markup, " ").translate(dict.fromkeys(map(ord, letters), "ʼ"))
-    places = [found.span() for found in _IDENTIFIER.finditer(outline)]
+    places = [found.span() for found in _IDENTIFIER.finditer(_FINAL_STOP.sub(lambda stop: " " * len(stop[0]), outline))]
     places += [found.span(2) for found in _CODE.finditer(text)]
     return [Span(start, end, Kind.IDENTIFIER) for start, end in sorted(places)]
 

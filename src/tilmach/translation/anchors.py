@@ -147,7 +147,9 @@ class _Anchored:
         for opening, closing, (start, _), *_ in self.anchors:
             if opening and closing:
                 inner = bare[places[opening] : places[closing]].strip()
-                if not words_of(inner, _protected(self.plain)) or (inner[0] in "-,.:;" and inner[0] != self.plain.source[start]):
+                if not words_of(inner, _protected(self.plain)) or (
+                    inner[0] in "-,.:;" and inner[0] != self.plain.source[start]
+                ):
                     return False
         return True
 
@@ -250,7 +252,9 @@ def _pairs_and_signs(sentence: Sentence) -> tuple[list[tuple[Span, Span]], list[
             signs.append(Span(held.start, held.end, Kind.VALUE))  # a footnote's mark, or the ² of km²
     paired = {tag for pair in pairs for tag in pair}
     for held in sentence.held:
-        if all(span in paired or is_sign(text, span) for span in held.spans):
+        if all(is_sign(text, span) for span in held.spans):
+            signs.append(Span(held.start, held.end, Kind.VALUE))
+        elif all(span in paired or is_sign(text, span) for span in held.spans):
             signs += [span for span in held.spans if span not in paired]
     return pairs, signs
 

@@ -86,7 +86,8 @@ class Capitals:
         # Such as `mg` and `McDONALD` may be among capitals.
         is_whole = len(capitals) > 2 * len(small) and not any(len(word) > 3 and word[1:].islower() for word in small)
         if is_whole:
-            forms = self._ordinary_forms(capitals, least_letters=4)
+            # A whole sentence is no acronym or name, however rare its words are.
+            forms = self._ordinary_forms(capitals, least_letters=4 if len(capitals) < 3 else 0)
         else:
             for _, run in groupby(words, lambda word: _is_in_capitals(word[0])):
                 if _is_in_capitals((run := list(run))[0][0]) and (own := self._ordinary_forms(run, least_letters=5)):
@@ -131,6 +132,8 @@ class Capitals:
         return with_word - without
 
     def _restored(self, sentence: Sentence, recased: _Recased, phrases: Sequence[Phrase], translation: str) -> str:
+        if translation == recased.sentence.source:
+            return sentence.source
         kept = {sentence.source[start:end] for start, end, _ in sentence.spans} | {held.text for held in sentence.held}
         words = words_of(translation, kept)
         stretches = [(0, len(translation))] if recased.is_whole else []

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from tilmach.search.settings import Hypothesis, Request, SearchSettings
 from tilmach.text.numbers import changed_numbers
 from tilmach.translation.capitals import Capitals
-from tilmach.translation.faults import Flag, ends_as_its_source, final_punctuation, find_fault, length_of
+from tilmach.translation.faults import (
+    Flag,
+    ends_as_its_source,
+    final_punctuation,
+    find_fault,
+    is_far_shorter,
+    length_of,
+)
 from tilmach.translation.language_check import LanguageCheck
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins, derive_seed, in_clauses
 from tilmach.translation.protection import STAND_IN
@@ -124,8 +131,9 @@ class CheckedSearch:
             best = other if gain > 1.1 else Translation(candidates)
             is_short = length_of(best.text) < _DOUBTFUL_SHARE * length_of(sentence.source)
             return best.flagged(fault) if self._language.knows_target or is_short else best
-        if fault:
-            return other if fault is Flag.LIMIT or not other.flags else whole
+        if fault:  # Clauses can be too short to be judged on their own.
+            is_mended = not other.flags and not is_far_shorter(other.text, sentence.source)
+            return other if fault is Flag.LIMIT or is_mended else whole
         # Clauses lack each other's context, so they must bring something that the whole left out.
         least_gain = 1.15 if self._ends(sentence.source, whole.text) else 1.02
         return other if gain > least_gain and Flag.LOOP not in other.flags else whole

@@ -62,11 +62,11 @@ def find_fault(source: str, output: str, tokens: Sequence[int], hit_limit: bool)
         return Flag.LIMIT
     if not _WORD_CHARACTER.search(output):
         return Flag.EMPTY
-    if len(output) < len(source) or not source.isascii():
-        length = length_of(source)
-        if length >= _SHORTEST_JUDGED and length_of(output) < _LEAST_SHARE * length:
-            return Flag.SHORT
-    return None
+    return Flag.SHORT if is_far_shorter(output, source) else None
+
+
+def is_far_shorter(output: str, source: str) -> bool:
+    return (length := length_of(source)) >= _SHORTEST_JUDGED and length_of(output) < _LEAST_SHARE * length
 
 
 def ends_as_its_source(source: str, output: str, script: str) -> bool | None:

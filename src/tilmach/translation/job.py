@@ -122,7 +122,9 @@ def translate(
         from tilmach.translation.loading import load_translator
 
         model = load_translator(model, source, target, precision=precision, device=device)
-    job = _Job(model.protecting(patterns), settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
+    job = _Job(
+        model.protecting(patterns), settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start)
+    )
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
         if isinstance(document, PoFolder):  # only now is it known which of its files count

@@ -20,12 +20,9 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(rf"(?V1)[{UNSPACED_LETTERS}]\p{{M}}*+|[[\p{{L}}\p{{M}}]--[{UNSPACED_LETTERS}]]++")
 _CAPITALISED = regex.compile(r"(?<!\p{LC})\p{Lu}[\p{LC}\p{M}]*+")
-_LATIN = regex.compile(r"\p{Latin}")
 _LEAST_LETTERS = 12
 _LEAST_LEAD = 6.0
 """By how much another language must beat the target, in the units of `Identifier.scores`."""
-_SURE_LEAD = 6.0
-"""By how much the likeliest language must beat every other, for text in an unexpected script."""
 _COPIED_SHARE = 0.8
 
 
@@ -41,12 +38,14 @@ class LanguageCheck:
 
     def faults(self, sources: Sequence[str], outputs: Sequence[str]) -> list[Flag | None]:
         """Judge outputs against their sources, both without what is protected."""
-        words = [(_WORD.findall(source), _WORD.findall(output)) for source, output in zip(sources, outputs, strict=True)]
+        words = [
+            (_WORD.findall(source), _WORD.findall(output)) for source, output in zip(sources, outputs, strict=True)
+        ]
         prose = [_without_names(output, set(source)) for output, (source, _) in zip(outputs, words, strict=True)]
         leads = self._leads(prose)
-        return [self._fault(*pair, text, *lead) for pair, text, lead in zip(words, prose, leads, strict=True)]
+        return [self._fault(*pair, text, lead) for pair, text, lead in zip(words, prose, leads, strict=True)]
 
-    def _fault(self, source: list[str], output: list[str], prose: str, lead: float, sureness: float) -> Flag | None:
+    def _fault(self, source: list[str], output: list[str], prose: str, lead: float) -> Flag | None:
         # A text that was in the target language to begin with rightly comes back as it is.
         if self._is_copy(source, output) and (lead > 0 or not self._columns):
             return Flag.UNTRANSLATED
@@ -54,17 +53,9 @@ class LanguageCheck:
         if length_of(letters) < _LEAST_LETTERS:
             return None
         if self._own_letters and 3 * len(self._own_letters.findall(letters)) < len(letters):
-            return None if self._may_be_taught(letters, lead, sureness) else Flag.LANGUAGE
+            is_other_spelling = self._columns and lead < 1 and not self._target.script_stated  # Uzbek in Cyrillic
+            return None if is_other_spelling else Flag.LANGUAGE
         return Flag.LANGUAGE if lead > _LEAST_LEAD else None
-
-    def _may_be_taught(self, letters: str, lead: float, sureness: float) -> bool:
-        """Whether a run may write the target in this script, though it is not the usual one."""
-        if self._target.script_stated:
-            return False
-        if self._columns and lead < 1:  # Uzbek in Cyrillic
-            return True
-        # Any language may be romanised, and the identifier can then not place it.
-        return sureness < _SURE_LEAD and (not self._columns or _LATIN.match(letters) is not None)
 
     def _is_copy(self, source: list[str], output: list[str]) -> bool:
         plain = [word for word in source if not word[0].isupper()]
@@ -75,12 +66,12 @@ class LanguageCheck:
         written = set(output)
         return sum(word in written for word in plain) >= share * len(plain)
 
-    def _leads(self, texts: Sequence[str]) -> list[tuple[float, float]]:
-        """How far each text's likeliest language is ahead of the target, and of the runner-up."""
+    def _leads(self, texts: Sequence[str]) -> list[float]:
+        """How far each text's likeliest language is ahead of the target."""
         scores = self._identifier.scores(texts)
         own = scores[:, self._columns].max(1) if self._columns else scores.max(1)
-        scores.partition(-2, axis=1)
-        return list(zip((scores[:, -1] - own).tolist(), (scores[:, -1] - scores[:, -2]).tolist(), strict=True))
+        leads: list[float] = (scores.max(1) - own).tolist()
+        return leads
 
     @cached_property
     def _identifier(self) -> "Identifier":

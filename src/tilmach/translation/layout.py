@@ -189,7 +189,10 @@ def _cut(whole: Sentence, cuts: Iterable[int]) -> Layout:
         first, last = _core(piece, inside)
         inside = tuple(Span(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last)
         seed = whole.seed and derive_seed(whole.seed, start)
-        layout += [text[done : start + first], Sentence(piece[first:last], inside, whole.unknown, seed, whole.is_clause)]
+        layout += [
+            text[done : start + first],
+            Sentence(piece[first:last], inside, whole.unknown, seed, whole.is_clause),
+        ]
         done = start + last
     return [part for part in [*layout, text[done:]] if part]
 

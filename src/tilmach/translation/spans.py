@@ -96,9 +96,7 @@ def _torn_tokens(text: str, spans: Sequence[Span]) -> list[tuple[int, int]]:
     ]
 
 
-def _covering(
-    text: str, spans: list[Span], places: Sequence[tuple[int, int]], kind: Kind = Kind.VALUE
-) -> list[Span]:
+def _covering(text: str, spans: list[Span], places: Sequence[tuple[int, int]], kind: Kind = Kind.VALUE) -> list[Span]:
     """Add spans for whatever of `places` is not yet in one. Those that exist keep their kind, and so their rules."""
     if not places:
         return spans

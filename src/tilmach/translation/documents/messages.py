@@ -11,7 +11,6 @@ from tilmach.text.tags import tag_pairs
 from tilmach.translation.escapes import escaped
 from tilmach.translation.spans import spans_to_keep
 
-
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.
 _ACCELERATOR = re.compile(r"(?:(?<![\w&~])|\b[A-Z][a-z]*(?=.[a-z])|(?<=[a-z])(?=&))([_&~])(?=[^\W\d_])")

@@ -9,7 +9,6 @@ from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.sentences import rewrap
 from tilmach.translation.documents.document import Document, Unit, split_end
 
-
 _NEW_SPEAKER = re.compile(r"\s*(?:<[^<>]*>|\{[^{}]*\})*[-–—]\s*")
 
 

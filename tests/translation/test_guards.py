@@ -1,0 +1,172 @@
+"""Whatever a model does to a sentence, the result is mended or flagged. Models here are functions."""
+
+import re
+
+import polib
+import pytest
+from fake_translator import fake_translator
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilmach import translate
+from tilmach.errors import InputError
+from tilmach.translation.faults import Flag
+
+GERMAN = {"your": "Ihr", "account": "Konto", "is": "ist", "ready": "bereit", "the": "die", "door": "Tür"}
+CLAUSES = "the tenant keeps the flat clean, reports every leak at once, and pays the fee to the office in Hamburg."
+
+
+def one(text, *model, **direction):
+    translation = fake_translator(*model, **direction).translate_detailed([text])[0]
+    return translation.text, translation.flags
+
+
+def says(output):
+    return lambda *_: output
+
+
+def vandal(text, *_):
+    """Changes every word but the stand-ins, and sets spaces round all punctuation."""
+    return " ".join(word if re.fullmatch(r"X\d+", word) else word.upper() for word in re.findall(r"\w+|\S", text))
+
+
+def word_for_word(text, *_):
+    return re.sub(r"\w+", lambda word: GERMAN.get(word[0].lower(), word[0]), text)
+
+
+def test_a_sentence_that_breaks_off_is_translated_in_clauses():
+    text, flags = one(CLAUSES, lambda text, *_: text.upper()[:70].rstrip(" ,"))
+    assert (text, flags) == (CLAUSES.upper(), set())
+
+
+def test_a_lost_ending_is_noticed_though_the_model_adds_a_full_stop():
+    text, _ = one(CLAUSES, lambda text, *_: text.upper()[:70].rstrip(" ,.") + ".")
+    assert text == CLAUSES.upper()
+
+
+def test_a_sentence_that_breaks_off_even_in_clauses_is_flagged():
+    assert Flag.UNFINISHED in one(CLAUSES, lambda text, *_: text.upper()[: -len(text) // 5])[1]
+
+
+TOKENS = r"""
+    %firstName% %L1 %3$#@albums@ %dx%d :item :coffee: [X7X] [ORDER_ID] @anna_k #summer24 --dry-run -v notes.txt
+    C:\Users\anna ..\backup\old \\server\share /etc/nginx/sites ~/Downloads/*.zip example.com books.example.org/new-in
+    max_retries run() std::map \x1b \u2028 H<sub>2</sub>O km<sup>2</sup> page_%d.html ${HOME}/bin {n,number,::percent}
+""".split()  # noqa: SIM905
+
+
+@pytest.mark.parametrize("frame", ["use {} now", "now use {}.", "use ({}), please", "{} is it", 'is it "{}"?'])
+def test_tokens_come_through_whole(frame):
+    found = fake_translator(vandal, lacks="\\<~{}").translate([frame.format(token) for token in TOKENS])
+    for token, translation in zip(TOKENS, found, strict=True):
+        assert token.lower() in translation.lower() and (token in translation or "<" in token), translation
+        assert re.search("USE|IS", translation)
+
+
+@pytest.mark.parametrize("text", ["and/or", "at 5 p.m. or so", "km/h", "note:this", "well - a bit", "in the U.S."])
+def test_prose_is_not_taken_for_a_token(text):
+    assert one(text)[0] == text.upper()
+
+
+@pytest.mark.parametrize("text", ["buy acme® now", "the un<b>real</b>ly big", r"say \033[1mhi\033[0m now", "pay ¥25"])
+def test_what_touched_in_the_source_touches_in_the_output(text):
+    assert one(text, lacks="®¥")[0].lower() == text
+
+
+def test_the_users_own_patterns_are_kept(tmp_path):
+    (file := tmp_path / "in.txt").write_text("order sku-12 from acme corp today\n")
+    translate(fake_translator(), file, output=tmp_path / "out.txt", protect=[r"sku-\d+", "acme corp", "x*"])
+    assert (tmp_path / "out.txt").read_text() == "ORDER sku-12 FROM acme corp TODAY\n"
+    with pytest.raises(InputError, match="not a regular expression"):
+        translate(fake_translator(), file, protect=["("])
+
+
+def test_protecting_leaves_the_first_translator_as_it_was():
+    translator = fake_translator()
+    assert translator.protecting(["acme"]).translate(["ask acme"]) == ["ASK acme"]
+    assert translator.translate(["ask acme"]) == ["ASK ACME"]
+
+
+@pytest.mark.parametrize(
+    ("source", "flag", "output", "expected"),
+    [
+        ("Ten percent off %s", "php-format", "10 % auf X1", "10 %% auf %s"),
+        ("Ten percent off", "c-format", "10 % Rabatt", "10 %% Rabatt"),
+        ("Ten percent off", "no-c-format", "10 % Rabatt", "10 % Rabatt"),
+        ("&Save and close", "", "Speichern & Ende", "&Speichern && Ende"),
+        ("<b>Salt and pepper</b>", "", "Salz & Pfeffer", "<b>Salz &amp; Pfeffer</b>"),
+        ("The file {0}", "java-format", "L'objet X1", "L''objet {0}"),
+    ],
+)
+def test_what_the_model_writes_is_escaped_for_the_messages_format(source, flag, output, expected, tmp_path):
+    (catalogue := polib.POFile()).append(polib.POEntry(msgid=source, flags=[flag] * bool(flag)))
+    catalogue.save(tmp_path / "a.pot")
+    translate(fake_translator(says(output)), tmp_path / "a.pot", output=tmp_path / "a.po")
+    assert polib.pofile(tmp_path / "a.po")[0].msgstr == expected
+
+
+def test_a_model_that_drops_signs_still_gets_the_whole_sentence():
+    def model(text, *_):
+        return re.sub(r"X\d ", "", text).upper()
+
+    assert one("give <5 mg or ¥30 now", model, lacks="<¥") == ("GIVE <5 MG OR ¥30 NOW", set())
+
+
+@pytest.mark.parametrize("own", ["Ihr Konto X1 X2 ist bereit.", "Ihr Konto ist X1 bereit X2.", "Ihr Konto ist bereit."])
+def test_tags_go_back_to_their_words(own):
+    def model(text, *_):
+        return own if "X2" in text else word_for_word(text)
+
+    assert one("Your <b>account</b> is ready.", model) == ("Ihr <b>Konto</b> ist bereit.", set())
+
+
+WORDS = st.lists(st.sampled_from(list(GERMAN)), min_size=1, max_size=3).map(" ".join)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.tuples(WORDS, st.sampled_from(["{}", "<b>{}</b>", "<i><u>{}</u></i>"])), min_size=1, max_size=4))
+def test_no_pair_of_tags_is_emptied_by_a_model_that_puts_them_last(parts):
+    def model(text, *_):
+        return word_for_word(" ".join(sorted(text.split(), key=lambda word: word.startswith("X"))))
+
+    source = " ".join(frame.format(words) for words, frame in parts)
+    text, _ = one(source, model)
+    assert sorted(re.findall("<.*?>", text)) == sorted(re.findall("<.*?>", source))
+    assert not re.search(r"<\w>\s*</", text)
+
+
+def test_capitals_are_translated_in_ordinary_case_and_restored():
+    translator = fake_translator(word_for_word)
+    assert translator.translate(["THE DOOR IS READY: %s"]) == ["DIE TÜR IST BEREIT: %s"]
+    assert translator.searcher.seen == ["The door is ready: X1"]
+    assert translator.translate(["Your ACCOUNT is ready"]) == ["Ihr KONTO ist bereit"]
+
+
+def test_acronyms_stay_as_they_are():
+    translator = fake_translator()
+    translator.translate(["The WHO and the EU agree"])
+    assert translator.searcher.seen == ["The WHO and the EU agree"]
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "target", "flag"),
+    [
+        ("It fell to -12.5 degrees.", "Sie fiel auf 12,5 Grad.", "de", Flag.NUMBERS),
+        ("It fell to -12.5 degrees.", "Sie fiel auf −12,5 Grad.", "de", None),
+        ("Go to room 1111 now.", "Gehen Sie jetzt in Raum 111.", "de", Flag.NUMBERS),
+        ("Come at 4:30 p.m. today.", "Kommen Sie heute um 16.30 Uhr.", "de", None),
+        ("There are 25 rooms.", "ત્યાં ૨૫ ઓરડાઓ છે.", "gu", None),
+        ("The children are playing.", "Les enfants jouent dans le jardin de la maison.", "de", Flag.LANGUAGE),
+        ("The children are playing.", "Die Kinder spielen heute im Garten.", "ru", Flag.LANGUAGE),
+        ("The children are playing.", "Alàralar tso' inúk ù a̠ ie'pa.", "bzd", None),
+        ("The children are playing.", "The children are playing.", "de", Flag.UNTRANSLATED),
+        ("Die Kinder spielen heute im Garten.", "Die Kinder spielen heute im Garten.", "de", None),
+        ("Anna Smith, New York", "Anna Smith, New York", "de", None),
+    ],
+)
+def test_changed_numbers_wrong_languages_and_copies_are_flagged(source, output, target, flag):
+    assert one(source, says(output), target=target) == (output, {flag} - {None})
+
+
+def test_a_later_hypothesis_with_the_right_number_is_preferred():
+    assert one("Room 1111", says(["Raum 111", "Raum 1111"])) == ("Raum 1111", set())
