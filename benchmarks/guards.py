@@ -1,6 +1,8 @@
 """What the guards cost in time and change in quality, against the bare search on whole lines.
 
-python benchmarks/guards.py SOURCES REFERENCES --to de
+Times are CPU time, so run it on one thread.
+
+OMP_NUM_THREADS=1 python benchmarks/guards.py SOURCES REFERENCES --to de
 """
 
 import time
@@ -21,26 +23,27 @@ class TimedSearcher:
         self.searcher, self.seconds = searcher, []
 
     def search(self, requests, settings):
-        start = time.perf_counter()
+        start = time.process_time()
         found = self.searcher.search(requests, settings)
-        self.seconds.append(time.perf_counter() - start)
+        self.seconds.append(time.process_time() - start)
         return found
 
 
 def main():
     parser = parallel_text_parser(__doc__, lines=1000)
     parser.add_argument("--beam", type=int, default=1)
+    parser.add_argument("--show", action="store_true", help="Print the flagged lines.")
     args = parser.parse_args()
     sources, references = (list(islice(read_lines(path), args.lines)) for path in (args.sources, args.references))
     settings = SearchSettings(beam=args.beam)
     translator = load_translator(args.model, args.source, args.target)
     direction = translator.direction
-    translator.translate(["Warm up. Twice."], settings)
+    translator.translate(["Warm up. Twice, in 2 ways and 1,000 words.", *sources[-20:]], settings)
 
     timed = TimedSearcher(translator.searcher)
-    start = time.perf_counter()
+    start = time.process_time()
     guarded = Translator(timed, direction).translate_detailed(sources, settings)
-    text_work = time.perf_counter() - start - sum(timed.seconds)
+    text_work = time.process_time() - start - sum(timed.seconds)
 
     requests = [Request(ids, min(3 * len(ids), 510)) for ids in direction.encode_sources(sources)]
     bare = direction.decode([found[0].tokens for found in translator.searcher.search(requests, settings)])
@@ -49,7 +52,11 @@ def main():
     print(f"search: {len(sources) / first:.0f} lines a second")
     print(f"guards and tokenizing: {1e6 * text_work / len(sources):.0f} µs a line, {text_work / first:.1%}")
     print(f"retries: {retries / first:.1%} of the search's time")
-    print("flags:", dict(Counter(str(flag) for translation in guarded for flag in translation.flags)))
+    flagged = [(source, each) for source, each in zip(sources, guarded, strict=True) if each.flags]
+    flags = Counter(str(flag) for _, translation in flagged for flag in translation.flags)
+    print(f"flagged: {len(flagged)} of {len(sources)} lines, {dict(flags)}")
+    for source, translation in flagged if args.show else ():
+        print("", source, translation.text, *translation.flags, sep="\n  ")
     for name, texts in ("bare", bare), ("guarded", [translation.text for translation in guarded]):
         print(f"chrF++ {name}: {CHRF(word_order=2).corpus_score(texts, [references]).score:.2f}")
 

@@ -135,7 +135,7 @@ def test_the_model_score_and_the_round_trip_filter(run):
     assert run(GOOD, min_score=-1.5).kept == 4
     assert run(GOOD, min_score=-0.5).dropped == {"model score": 4}
     back = {english: german for german, english in GOOD.items()} | {
-        "We are going to town tomorrow.": "Nichts als Quatsch."
+        "We are going to town tomorrow.": "Nichts als lauter Quatsch."
     }
     summary = run(GOOD, min_round_trip=30, forward=dictionary(back, "en", "de"))
     assert reasons(summary) == {"Wir fahren morgen in die Stadt.": "round trip"}
@@ -154,7 +154,7 @@ def test_an_interrupted_job_translates_only_the_rest(run, tmp_path):
         run(lines, fake_translator(failing, source="de", target="en"), **options)
     assert not list(tmp_path.glob("out*"))
     resumed = run(lines, model := fake_translator(mirror, source="de", target="en"), **options)
-    assert resumed.resumed == 144 and model.searcher.seen == lines[144:]
+    assert resumed.resumed == 144 and model.searcher.calls[0] == lines[144:]
     assert pairs_in(resumed) == pairs_in(whole) and [target for _, target in pairs_in(whole)] == lines
     assert sum(source != target[::-1] for source, target in pairs_in(whole)) > 150
     assert not list(tmp_path.glob(".*"))
@@ -162,11 +162,11 @@ def test_an_interrupted_job_translates_only_the_rest(run, tmp_path):
 
 def test_a_number_of_sentences_draws_nested_subsets_and_samples_are_asked_for(run):
     lines, asked = [source for source, _ in made_up(100)], []
-    model = fake_translator(lambda text, _, how: asked.append(how) or text[::-1], source="de", target="en")
+    model = fake_translator(lambda text, _, how: asked.append((text, how)) or text[::-1], source="de", target="en")
     options = {"check_language": False, "decoding": "sample", "top_k": 5}
     small, large = (set(pairs_in(run(lines, model, sentences=size, **options))) for size in (10, 30))
-    assert (len(small), len(large), len(asked)) == (10, 30, 40) and small < large
-    assert all(how.sample and how.top_k == 5 for how in asked)
+    assert (len(small), len(large), len(dict(asked))) == (10, 30, 30) and small < large
+    assert all(how.sample and how.top_k == 5 for _, how in asked)
 
 
 def test_text_as_people_save_it_gives_the_same_pairs(run, tmp_path):

@@ -42,3 +42,8 @@ def test_clauses_are_never_empty_or_too_long(text, longest):
 def test_rewrapping_balances_lines_and_never_breaks_a_word():
     assert rewrap("one two three four five", ["\n"]) == "one two three\nfour five"
     assert rewrap("word", ["\n"]) == "word"
+
+
+def test_a_no_break_space_before_an_initial_is_a_space():
+    text = "It is by\xa0J. Smith.\xa0Read it."
+    assert parts(text, sentence_starts(text, "en")) == ["It is by\xa0J. Smith.\xa0", "Read it."]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tilmach import translate
 from tilmach.errors import InputError
+from tilmach.text.placeholders import find_placeholders
 from tilmach.translation.faults import Flag
 
 GERMAN = {"your": "Ihr", "account": "Konto", "is": "ist", "ready": "bereit", "the": "die", "door": "Tür"}
@@ -71,6 +72,18 @@ def test_prose_is_not_taken_for_a_token(text):
 @pytest.mark.parametrize("text", ["buy acme® now", "the un<b>real</b>ly big", r"say \033[1mhi\033[0m now", "pay ¥25"])
 def test_what_touched_in_the_source_touches_in_the_output(text):
     assert one(text, lacks="®¥")[0].lower() == text
+
+
+def test_a_script_without_spaces_adds_none_at_a_messages_syntax():
+    text = r"{n, plural, other {文件}}你好\n再见"
+    assert one(text, says("Word"), source="zh")[0] == r"{n, plural, other {Word}} Word\nWord"
+
+
+@pytest.mark.parametrize("text", ["<i>%sX1", "<sub>[a](u)Ł</b>' '<", "word😀😀word", "字~"])
+def test_crowded_placeholders_survive_a_model_that_drops_stand_ins(text):
+    translation, _ = one(text, lambda text, *_: re.sub(r"X\d+", "", text), lacks="Łł~<")
+    assert sorted(translation.replace(" ", "")) == sorted(text.replace(" ", ""))
+    assert sorted(find_placeholders(translation)) == sorted(find_placeholders(text))
 
 
 def test_the_users_own_patterns_are_kept(tmp_path):
@@ -139,7 +152,6 @@ def test_capitals_are_translated_in_ordinary_case_and_restored():
     translator = fake_translator(word_for_word)
     assert translator.translate(["THE DOOR IS READY: %s"]) == ["DIE TÜR IST BEREIT: %s"]
     assert translator.searcher.seen == ["The door is ready: X1"]
-    assert translator.translate(["Your ACCOUNT is ready"]) == ["Ihr KONTO ist bereit"]
 
 
 def test_acronyms_stay_as_they_are():

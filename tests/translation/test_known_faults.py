@@ -44,6 +44,10 @@ def test_it_is_mended(name, target, holds, never, tmp_path):
     assert not (never and re.search(never, text))
 
 
+def test_a_word_in_capitals_keeps_them_among_small_letters():
+    assert "NIEMALS" in translator("de").translate(["You must NEVER share your password."])[0]
+
+
 def test_numbers_are_kept_or_flagged(tmp_path):
     flagged, text = translated("numbers.txt", tmp_path, "de")
     assert flagged or ("-12" in text and "30" in text)

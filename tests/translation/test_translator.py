@@ -213,6 +213,6 @@ def test_a_model_that_scrambles_loses_nothing_protected(text, seed):
     def scramble(text, *_, random=Random(seed)):  # noqa: B008
         return " ".join(random.choices(text.split(), k=random.randint(0, len(text.split()) + 1)))
 
-    translation = one(text, scramble, lacks="Ł~", max_tokens=40).text
+    translation = one(text, scramble, lacks="Łł~", max_tokens=40).text
     text = normalize("NFC", text)
     assert [translation.count(item) for item in PROTECTED[:-1]] == [text.count(item) for item in PROTECTED[:-1]]

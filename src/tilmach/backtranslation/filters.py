@@ -75,7 +75,8 @@ class PairFilter:
             shared = np.fromiter(map(jaccard, source.prose, target.prose), np.float64)
             yield "copy", shared > settings.max_jaccard, lambda i: f"Jaccard {shared[i]:.2f}"
         yield from misfits("translation", self._known.sides[0].fit(source), source)
-        flagged = np.array([bool(each.flags) for each in made])
+        ignored = set() if settings.check_language else {Flag.LANGUAGE}
+        flagged = np.array([not ignored.issuperset(each.flags) for each in made])
         yield "faulty translation", flagged, lambda i: "; ".join(Flag(flag).meaning for flag in made[i].flags)
 
     def _near_duplicates(self, pairs: Sequence[Pair]) -> Flags:

@@ -42,7 +42,7 @@ _IDENTIFIER = regex.compile(
 )
 _FINAL_STOP = regex.compile(rf"(?V1)(?<![.-])[.-]++(?![{_PART}/\\])")
 """Dots and hyphens that end a token belong to the sentence."""
-_CODE = regex.compile(r"<(code|kbd|samp|tt|var)(?:\s[^<>]*+)?>([^<>]++)</\1>")
+_CODE = regex.compile(r"<(code|codeph|kbd|samp|tt|var)(?:\s[^<>]*+)?>([^<>]++)</\1>")
 _MAY_HOLD_ONE = regex.compile(r"[\\/@#_\[|%<]|[.:]\w|(?<!\w)-[-A-Za-z]|\(\)|&&|\*\.")
 
 

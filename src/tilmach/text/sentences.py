@@ -27,6 +27,7 @@ _CUTS = [
 ]
 # A wrong cut does more harm than a missed one: "Why?" Tom asked; Ms. Lee; 5 p.m. Eastern time.
 _FALSE_END = re.compile(r"""(?:[?!]["'”’“»]|\b[B-DF-HJ-NP-TV-Z][b-df-hj-np-tv-xz]{1,2}\.|\b[ap]\.m\.)\s+$""")
+_WIDE_SPACE = re.compile(r"[^\S\0-\x7f]")
 _SPACE = re.compile(" +")
 # sentencex takes quadratic time on some texts, so it is given this many characters at once.
 _WINDOW = 4000
@@ -42,6 +43,7 @@ def sentence_starts(text: str, language: str) -> list[int]:
         return []
     if text.isupper() and len(titled := text.title()) == len(text):  # MR. is known as Mr.
         text = titled
+    text = _WIDE_SPACE.sub(" ", text)  # sentencex panics at one before an initial
     ends = set(_sentence_ends(text, language))
     # sentencex keeps a quotation whole however long it is, but models drop sentences when given several.
     unquoted = text.translate(_QUOTES_AS_SPACES)

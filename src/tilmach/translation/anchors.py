@@ -15,7 +15,7 @@ from tilmach.text.tags import tag_pairs
 from tilmach.translation.faults import Flag, final_punctuation
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins
 from tilmach.translation.phrases import Match, Phrase, Range, words_of
-from tilmach.translation.protection import is_in_spaced_word
+from tilmach.translation.protection import is_in_spaced_word, keeps_placeholders
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
 from tilmach.translation.spans import is_sign
 
@@ -166,13 +166,14 @@ class _Anchored:
                 continue  # A sign between words is a word itself, and goes where the grammar wants it.
             else:
                 start, end = _neighbours(words, places[anchor.first])[bool(opening)]
-            best = max(phrase.matches(bare, words))
+            if not (best := max(phrase.matches(bare, words), default=None)):
+                return False
             if best.likeness - phrase.likeness(bare[start:end]) > _CLEAR_LEAD and best.likeness >= _CLEAR_LIKENESS:
                 return False
         return True
 
     def placed(self, translation: str, phrases: Sequence[Phrase]) -> _Placed | None:
-        """Put the anchors into a translation of `plain`. None if it has too few words for them."""
+        """Put the anchors into a translation of `plain`. None if it has no room for them."""
         words = words_of(translation, _protected(self.plain))
         options = [sorted(phrase.matches(translation, words), reverse=True) for phrase in phrases]
         if not all(options):
@@ -184,7 +185,10 @@ class _Anchored:
             if not (match := next((m for m in matches if self._is_free(anchor, m, chosen, translation)), None)):
                 return None
             chosen[anchor] = match
-        return _Placed(self._inserted(translation, chosen), min(match.likeness for match in chosen.values()))
+        text = self._inserted(translation, chosen)
+        if not keeps_placeholders(self.sentence.source, text):
+            return None
+        return _Placed(text, min(match.likeness for match in chosen.values()))
 
     def _depth(self, anchor: _Anchor) -> int:
         return sum(_encloses(other, anchor) for other in self.anchors)
@@ -283,7 +287,7 @@ def _replaced(sentence: Sentence, texts: dict[Span, str]) -> tuple[Sentence, dic
 
 def _protected(sentence: Sentence) -> Iterator[str]:
     yield from (held.text for held in sentence.held)
-    yield from sentence.identifiers
+    yield from (sentence.source[start:end] for start, end, _ in sentence.spans)
 
 
 def _pair_anchor(text: str, words: Sequence[Range], pair: tuple[Span, Span], places: dict[Span, int]) -> _Anchor:

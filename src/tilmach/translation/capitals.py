@@ -1,4 +1,4 @@
-"""Text in capitals or Title Case, which models hardly know: it is translated in ordinary case, and given its own back."""
+"""Text in capitals, which models hardly know: it is translated in ordinary case, and given its capitals back."""
 
 import math
 from collections.abc import Iterable, Sequence

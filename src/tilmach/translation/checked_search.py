@@ -31,7 +31,7 @@ _RETRY_BEAM = 4
 _LONGEST_SENTENCE = 200
 # Lengths in tokens. From the first, a sentence has clauses that a model can leave out. From the second, models
 # begin to stop wherever they are: t5-small does so after about 113 tokens of output.
-_LONG, _VERY_LONG = 24, 56
+_LONG, _VERY_LONG = 24, 64
 _VERY_LONG_OUTPUT = 90
 # Below these shares of its source's length, a long or very long sentence's translation is compared with its clauses'.
 _DOUBTFUL_SHARE, _DOUBTFUL_SHARE_IF_VERY_LONG = 0.7, 0.95

@@ -123,7 +123,8 @@ def between_stand_ins(sentence: Sentence) -> Layout:
     for start, end, _, _ in sentence.held:
         punctuation = _LEADING_PUNCTUATION.match(outline, end)
         cuts += [start, end, punctuation.end() if punctuation else end]
-    return _cut(replace(sentence, is_clause=True), cuts)
+    spans = {*sentence.spans, *(span for held in sentence.held for span in held.spans)}
+    return _cut(replace(sentence, spans=tuple(sorted(spans, key=lambda span: span.start)), is_clause=True), cuts)
 
 
 def derive_seed(seed: int, place: int) -> int:
@@ -155,7 +156,9 @@ def _needs_space(left: str | Sentence, right: str | Sentence) -> bool:
     """Whether two parts touch only because the source's script has no spaces."""
     before = (left if isinstance(left, str) else left.source)[-1]
     after = (right if isinstance(right, str) else right.source)[0]
-    if before.isspace() or before == ">" or after.isspace() or after == "<":
+    if before.isspace() or before in ">{|" or after.isspace() or after in "<}|\\":
+        return False
+    if isinstance(left, str) and left.endswith(("\\n", "\\t")):
         return False
     if isinstance(left, Sentence) and _UNSPACED.match(before):
         return True

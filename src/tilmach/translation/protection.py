@@ -92,8 +92,12 @@ def restore(output: str, source: str, held: Sequence[Held], language: str) -> st
         if _touches(source[end : end + 1], after[:1], is_opener) and not (lost_ending or is_french_spacing):
             parts[place + 1] = after
     restored = "".join(parts)
-    # Its new neighbours can still spoil a placeholder, as a suffix does a URL.
-    return None if Counter(find_placeholders(source)) - Counter(find_placeholders(restored)) else restored
+    return restored if keeps_placeholders(source, restored) else None
+
+
+def keeps_placeholders(source: str, translation: str) -> bool:
+    """Its new neighbours can spoil a placeholder that is all there, as a suffix does a URL."""
+    return Counter(find_placeholders(source)) <= Counter(find_placeholders(translation))
 
 
 def _touches(old: str, new: str, belongs_to_it: bool) -> bool:

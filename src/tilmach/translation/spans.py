@@ -40,8 +40,8 @@ def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list
     spans = protected_spans(text, unknown)
     identifiers = find_identifiers(text, find_spans(text) if spans else [])
     whole = [found.span() for pattern in patterns for found in pattern.finditer(text)]
-    if STAND_IN.search(text):
-        whole += [token.span() for token in _TOKEN.finditer(text) if STAND_IN.search(token[0])]
+    if STAND_IN.search(outline := masked(text, spans, " ")):
+        whole += [token.span() for token in _TOKEN.finditer(outline) if STAND_IN.search(token[0])]
     if spans:
         whole += _raised_and_lowered(text, spans)
         spans = _covering(text, spans, whole)
