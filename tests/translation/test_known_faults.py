@@ -32,7 +32,7 @@ def translated(name, folder, *how):
         ("capitals.txt", "de", [], r"[a-z]|\b(DOOR|BRIDGE|ADULT)\b"),
         ("names.txt", "fr", [":item", ":address", ":coffee:", "books.example.org/new-arrivals"], None),
         ("icu.txt", "de", ["in-progress {", "not-started {", "other {"], None),
-        ("percent.pot", "fr", [], "(?<!%)%(?![%s])"),
+        ("percent.pot", "fr", [], 'msgstr ".*(?<!%)%(?![%s])'),
         ("ampersand.pot", "de", [], 'msgstr ".* & '),
         ("empty-tags.txt", "ro", [], r"<(\w+)[^>]*>\s*</\1>"),
         ("signs.txt", "de", ["¥", "<5", ">2"], " and |rund um die Uhr"),

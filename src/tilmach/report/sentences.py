@@ -15,12 +15,13 @@ from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
 from tilmach.report.tables import Cell, Number, Span, Table, Text
 from tilmach.text.languages import Language, fold_case
+from tilmach.text.sentences import GRAPHEME
 
 _EXAMPLES = 8
 _MOST_GROUPS, _LEAST_IN_GROUP = 5, 15
 _UNSPACED = r"[\p{Line_Break=SA}\p{Line_Break=ID}\p{Line_Break=CJ}\p{Tibetan}]"
 # Whole words, since a mark inside one would break Arabic's joining and Indic conjuncts.
-_TOKEN = regex.compile(rf"(?:(?!{_UNSPACED})(?=\w)\X)+|\X")
+_TOKEN = regex.compile(rf"(?:(?!{_UNSPACED})(?=\w)\X)+|{GRAPHEME}")
 
 
 class System(NamedTuple):

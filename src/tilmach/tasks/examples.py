@@ -10,7 +10,7 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 
 Kind = Literal["sentiment", "hate", "nli", "qa", "ner", "pos"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -153,6 +153,6 @@ def _word_pattern(code: str) -> "regex.Pattern[str]":
         rf"[@#]?{_LETTER}(?:(?!{clitic})(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER})*",
         r"\p{Katakana}[\p{Katakana}ー]*",
         r"\.{2,}|-{2,}",
-        r"(?=\S)\X",
+        rf"(?=\S){GRAPHEME}",
     ]
     return regex.compile("|".join(choices), regex.V1 | regex.IGNORECASE)

@@ -150,9 +150,9 @@ def _from_tag(text: str) -> Language | None:
 def _from_name(text: str) -> Language | None:
     name = " ".join(re.sub(r"[-_(),]", " ", text.casefold().replace("’", "'")).split())
     tag = _look_up("language", name)
-    if tag is None and (qualified := re.fullmatch(r"(.+?)\s*\((.+)\)", text.casefold())):
+    if tag is None and (qualified := re.fullmatch(r"([^(]+)\((.+)\)", text.casefold())):
         # "Portuguese (Brazil)", "Serbian (Latin)", "English (US)"
-        base, detail = _look_up("language", qualified[1]), qualified[2]
+        base, detail = _look_up("language", qualified[1].rstrip()), qualified[2]
         subtag = _look_up("script", detail) or _look_up("territory", detail) or detail
         tag = base and f"{base}-{subtag}"
     language = _from_tag(tag) if tag else None

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,8 +24,8 @@ _UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}。，！？：；、]")
 _SCRIPTS_WITHOUT_SENTENCE_GAPS = {"Hans", "Hant", "Hani", "Jpan"}
 _LEADING_PUNCTUATION = re.compile(r"[\s,.;:!?)\]]*")
 _EMOJI = regex.compile(r"\p{Emoji_Presentation}|.\ufe0f")
-_LONGEST_SENTENCE = 2000
-"""In characters. No model takes more, and the guards' work on a sentence may grow faster than its length."""
+_LONGEST_SENTENCE, _MOST_SPANS = 2000, 24
+"""No model takes more characters or keeps more stand-ins, and the guards' work grows with the product of the two."""
 
 
 @dataclass(frozen=True)
@@ -97,14 +97,15 @@ def lay_out(text: str, language: str, unknown: set[str], patterns: Patterns = ()
     cuts = edges[1:-1]
     for start, end in pairwise(edges):
         cuts += [start + offset for offset in sentence_starts(outline[start:end], language)]
-    layout = _cut(Sentence(text, tuple(spans), unknown, seed), cuts)
-    return layout if len(text) <= _LONGEST_SENTENCE else [piece for part in layout for piece in _shortened(part)]
+    return list(_shortened(_cut(Sentence(text, tuple(spans), unknown, seed), cuts)))
 
 
-def _shortened(part: str | Sentence) -> Layout:
-    if isinstance(part, str) or len(part.source) <= _LONGEST_SENTENCE:
-        return [part]
-    return in_clauses(part, _LONGEST_SENTENCE / len(part.source))
+def _shortened(layout: Layout) -> Iterator[str | Sentence]:
+    for part in layout:
+        if isinstance(part, str) or (len(part.source) <= _LONGEST_SENTENCE and len(part.spans) <= _MOST_SPANS):
+            yield part
+        else:
+            yield from _shortened(in_clauses(part, min(_LONGEST_SENTENCE / len(part.source), 0.75)))
 
 
 def in_clauses(sentence: Sentence, share: float) -> Layout:

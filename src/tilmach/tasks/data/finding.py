@@ -24,7 +24,7 @@ _SPLIT_NAMES = {
     **dict.fromkeys(("dev", "devel", "development", "val", "valid", "validation", "trial", "testa"), "dev"),
     **dict.fromkeys(("test", "testing", "testb"), "test"),
 }
-_SHARD_NUMBER = re.compile(r"\d+-of-\d+(?:-[0-9a-f]+)?|(?<![\dv.])\d+(?=\.[a-z])")
+_SHARD_NUMBER = re.compile(r"(?<!\d)\d+-of-\d+(?:-[0-9a-f]+)?|(?<![\dv.])\d+(?=\.[a-z])")
 _NOT_DATA = re.compile(r"(?i)^(licen[cs]e|readme|changelog|citation|dataset_info)|\.(md|py|pdf|ya?ml|report\.json)$")
 
 

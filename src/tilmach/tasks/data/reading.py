@@ -154,6 +154,6 @@ def _open_table(kind: Kind, path: Path, options: DataOptions) -> Table:
     if labels := options.label_file or next(filter(Path.is_file, label_files_for(path)), None):
         return LabelledLines(path, labels, options.encoding)
     start = "".join(islice(read_lines(path, options.encoding), MAX_TITLE_ROWS)) if suffix not in JSON_FORMATS else ""
-    if suffix in JSON_FORMATS or re.match(r'\s*\[?\s*\{\s*"', start):
+    if suffix in JSON_FORMATS or re.match(r'\s*+\[?\s*+\{\s*"', start):
         return open_json(path, options.encoding)
     return Delimited(kind, path, options)

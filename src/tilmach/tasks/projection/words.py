@@ -10,12 +10,12 @@ import regex
 from anyascii import anyascii
 
 from tilmach.tasks.projection.encoder import Floats, Ints, Tokens
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 
 Offsets = Sequence[tuple[int, int]]
 
 # Finer than anyone's words, since a span may end at a hyphen or an apostrophe: EU-Kommission, Ankara'da.
-_PIECE = regex.compile(rf"(?:[[\w\u200c\u200d]--[{UNSPACED_LETTERS}]]|(?<=\d)[.,](?=\d))+|(?=\S)\X", regex.V1)
+_PIECE = regex.compile(rf"(?:[[\w\u200c\u200d]--[{UNSPACED_LETTERS}]]|(?<=\d)[.,](?=\d))+|(?=\S){GRAPHEME}", regex.V1)
 _NOT_SPELLING = re.compile(r"[^a-z0-9]+")
 _SOUNDS = {"dzh": "i", "ph": "f", "kh": "h", "th": "t", "x": "ks"} | dict(zip("cqwyjz", "kkviis", strict=True))
 _SOUND = re.compile("|".join(_SOUNDS))

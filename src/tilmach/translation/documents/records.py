@@ -14,7 +14,7 @@ from tilmach.text.lines import check_unpacked_size, read_lines
 from tilmach.translation.documents.columns import match_names, missing_columns
 from tilmach.translation.documents.document import Document, Unit
 
-_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}]')
+_JSON_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+"?)(\s*:)?|[{}]')
 _DECODER = json.JSONDecoder(strict=False, parse_int=str)
 _MOST_FIELD_NAMES = 10_000
 _ROWS_A_BATCH = 8192
