@@ -21,7 +21,7 @@ SOURCE = Path(tilmach.__file__).parent
 USERS_TEXT = ("text", "translation", "server", "corpus", "cleaning", "metrics", "backtranslation", "tasks", "report")
 UNITS = [*"aA1 .\n字é\u0301\\", "🇩🇪", "1.5, ", "a. ", "A.", "ab ", "<b>", "<b ", "%s", "{a", "1 ", "a-", "a/", "\0"]
 USES = ("search", "sub", "findall", "finditer", "split", "match", "fullmatch")
-SHORT, FACTOR = 250, 4
+SHORT, FACTOR = 150, 4
 MOST_GROWTH = 1.5 * FACTOR
 """Linear work grows by `FACTOR`, and quadratic work by its square."""
 
@@ -72,7 +72,7 @@ def line(shape, length):
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind to count instructions")
 def test_every_pattern_that_sees_users_text_is_linear(tmp_path):
-    found = [("quadratic", re.compile(r"\.+\w"), False), *patterns()]
+    found = [("quadratic", regex.compile(r"\.\P{L}*+\p{L}"), False), *patterns()]
     jobs = [
         (pattern, is_anchored, [line(shape, length) for shape in shapes(pattern.pattern, 12)])
         for _, pattern, is_anchored in found

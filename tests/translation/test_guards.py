@@ -64,6 +64,11 @@ def test_tokens_come_through_whole(frame):
         assert re.search("USE|IS", translation)
 
 
+@pytest.mark.parametrize(("text", "kept"), [(r"see c:\new folder\a.csv", "c:"), ("see '{'name'}'", "'{'NAME'}'")])
+def test_spaces_in_paths_and_quoted_braces_are_no_ends_of_tokens(text, kept):
+    assert one(text, vandal)[0] == "SEE " + kept + text[4 + len(kept) :]
+
+
 @pytest.mark.parametrize("text", ["and/or", "at 5 p.m. or so", "km/h", "note:this", "well - a bit", "in the U.S."])
 def test_prose_is_not_taken_for_a_token(text):
     assert one(text)[0] == text.upper()
@@ -154,10 +159,10 @@ def test_capitals_are_translated_in_ordinary_case_and_restored():
     assert translator.searcher.seen == ["The door is ready: X1"]
 
 
-def test_acronyms_stay_as_they_are():
-    translator = fake_translator()
-    translator.translate(["The WHO and the EU agree"])
-    assert translator.searcher.seen == ["The WHO and the EU agree"]
+def test_acronyms_and_names_keep_their_capitals():
+    translator, texts = fake_translator(), ["The WHO and the EU agree", "Tom and Mary met Bill"]
+    translator.translate(texts)
+    assert translator.searcher.seen == texts
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ _W = rf"[[\w\0]--[{UNSPACED_LETTERS}]]"
 _PART = rf"[{_W}.~$*+-]"
 _START = rf"(?<![{_PART}/\\@\#:&])"
 # A folder's name may have spaces, as in `Program Files (x86)`.
-_FOLDERS = rf"(?:{_PART}++(?:\ (?=[\p{{Lu}}(\d]|and\ )[{_PART}()]++){{0,3}}+\\++)*+"
+_FOLDERS = rf"(?:{_PART}++(?:\ (?=[\p{{Lu}}(\d]|and\ )[{_PART}()]++){{0,3}}+(?:\ \w++(?!\\n))?\\++)*+"
 _EXTENSION = rf"\.(?:[a-z\0][a-z\d\0]{{1,3}}+|(?<={_W}{{3}}\.)[cho]|[A-Z]{{3}}(?<=[\d_].{{4}}))(?!{_W})"
 
 _IDENTIFIER = regex.compile(

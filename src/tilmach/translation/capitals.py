@@ -1,7 +1,7 @@
 """Text in capitals, which models hardly know: it is translated in ordinary case, and given its capitals back."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
 _CAPITALS = regex.compile(r"\p{Lu}{2}")
-_LONG_SMALL_WORD = regex.compile(r"(?<!\S)\p{Ll}{5}")
 _GREEK_ACCENTS = str.maketrans("ΆΈΉΊΌΎΏ", "ΑΕΗΙΟΥΩ")
 _LEAST_LIKENESS = 0.4
 # In the units of `Capitals._cost`. A vocabulary overrates capitals, since any word may begin a sentence.
@@ -75,8 +74,7 @@ class Capitals:
         return small + translation[word.end() :] if is_small else translation
 
     def _recased(self, sentence: Sentence) -> _Recased | None:
-        text = masked(sentence.source, sentence.spans, " ") if sentence.spans else sentence.source
-        if _LONG_SMALL_WORD.search(text) and not _CAPITALS.search(text):
+        if not _CAPITALS.search(text := masked(sentence.source, sentence.spans, " ")):
             return None
         words = list(_WORD.finditer(text))
         capitals = [word for word in words if _is_in_capitals(word[0])]
@@ -89,12 +87,10 @@ class Capitals:
             # A whole sentence is no acronym or name, however rare its words are.
             forms = self._ordinary_forms(capitals, least_letters=4 if len(capitals) < 3 else 0)
         else:
-            for _, run in groupby(words, lambda word: _is_in_capitals(word[0])):
-                if _is_in_capitals((run := list(run))[0][0]) and (own := self._ordinary_forms(run, least_letters=5)):
+            for is_run, run in groupby(words, lambda word: _is_in_capitals(word[0])):
+                if is_run and (own := self._ordinary_forms(list(run), least_letters=5)):
                     forms |= own
                     stressed.append((min(own)[0], max(own)[1]))
-            if _is_title(word[0] for word in words if text[word.start() - 1 : word.start()] != "-"):
-                forms |= {word.span(): self._cheapest(word[0]) for word in words[1:] if word[0].istitle()}
         if not forms:
             return None
         letters = list(sentence.source)
@@ -132,8 +128,6 @@ class Capitals:
         return with_word - without
 
     def _restored(self, sentence: Sentence, recased: _Recased, phrases: Sequence[Phrase], translation: str) -> str:
-        if translation == recased.sentence.source:
-            return sentence.source
         kept = {sentence.source[start:end] for start, end, _ in sentence.spans} | {held.text for held in sentence.held}
         words = words_of(translation, kept)
         stretches = [(0, len(translation))] if recased.is_whole else []
@@ -166,9 +160,3 @@ def upper(text: str, language: Language) -> str:
 
 def _is_in_capitals(word: str) -> bool:
     return word.replace("ß", "S").isupper()
-
-
-def _is_title(words: Iterable[str]) -> bool:
-    """Whether all but the little words begin with a capital."""
-    are_capital = [word[0].isupper() for word in words if len(word) > 4 or word[0].isupper()]
-    return sum(are_capital) >= max(3, 0.85 * len(are_capital))

@@ -111,7 +111,8 @@ def _shortened(layout: Layout) -> Iterator[str | Sentence]:
 def in_clauses(sentence: Sentence, share: float) -> Layout:
     """Cut a sentence into parts of at most this share of its length."""
     outline = masked(sentence.source, sentence.spans, "X")
-    cuts, starts = [], [span.start for span in sentence.spans]
+    cuts: list[int] = []
+    starts = [span.start for span in sentence.spans]
     for cut in clause_starts(outline, int(len(outline) * share)):
         before = bisect_left(starts, cut) - 1
         cuts += sentence.spans[before][:2] if before >= 0 and cut < sentence.spans[before].end else [cut]
