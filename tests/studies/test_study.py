@@ -70,7 +70,7 @@ def test_a_study_is_not_silently_mixed_with_what_an_earlier_release_made(toy, qu
 
     record = tmp_path / "study.json"
     record.write_text(record.read_text().replace(first.test.reference, "texts/reference-in-capitals.txt"))
-    with pytest.raises(InputError, match="prepared the test set"):
+    with pytest.raises(InputError, match="prepared its test set"):
         run()
 
 
