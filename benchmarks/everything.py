@@ -24,6 +24,7 @@ def commands(scratch):
     yield ["quality.py", "--run", scratch / "whole"]
     yield ["guards.py", f"{news}.en.gz", f"{news}.de.gz", "--to", "de"]
     yield from (["hard_texts.py", kind] for kind in ("long", "tags", "capitals"))
+    yield ["false_flags.py"]
     yield ["streaming.py"]
     yield ["preparation.py", 100_000, 1_000_000, 10_000_000]
     yield ["reading.py", DATA / "multi30k/train", "--from", "en", "--to", "de", "--pairs", 1_000_000]

@@ -77,7 +77,7 @@ def long(trial):
 
 
 def words_in_pairs(text):
-    return [(name, re.findall(r"\w+", TAG.sub("", inner).lower())) for name, inner in PAIR.findall(text)]
+    return [(name, re.findall(r"\w+", TAG.sub(" ", inner).lower())) for name, inner in PAIR.findall(text)]
 
 
 def tags(trial):
@@ -90,7 +90,7 @@ def tags(trial):
         counts["rows with an emptied pair"] += emptied > 0
         counts["rows with other tags"] += Counter(TAG.findall(source)) != Counter(TAG.findall(translation.text))
         # Only where the model chose the reference's words can a tag be blamed for not holding them.
-        everything = " ".join(["", *re.findall(r"\w+", TAG.sub("", translation.text).lower()), ""])
+        everything = " ".join(["", *re.findall(r"\w+", TAG.sub(" ", translation.text).lower()), ""])
         for name, words in words_in_pairs(reference):
             is_there = f" {' '.join(words)} " in everything
             counts["pairs"] += 1

@@ -15,6 +15,7 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError
 from tilmach.progress import log
+from tilmach.search.settings import SearchSettings
 from tilmach.tasks.examples import split_words
 from tilmach.text.languages import parse_language
 from tilmach.training import samples
@@ -23,6 +24,7 @@ from tilmach.training.starting_point import plan_for
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.layout import lay_out
 from tilmach.translation.pairs import protect_pair
+from tilmach.translation.translator import Translator
 
 WORDS = {"one": "laᴴ", "two": "neqᶜ", "red": "kʷa", "green": "ts´okat", "dog": "na³", "book": "kwa¹²", "man": "ye'"}
 WORDS |= {"house": "tʼa’a", "old": "«tʰa…»", "blue": "น้ำ\u200bև"}
@@ -44,7 +46,7 @@ def turned(pairs):
 
 def shown(direction, text):
     """What the translator gives the model for a text of one sentence."""
-    layout = lay_out(text, direction.source.code, unsafe_characters(direction, text))
+    layout = lay_out(text, direction.source, unsafe_characters(direction, text))
     [ids] = direction.encode_sources([part.for_model() for part in layout if not isinstance(part, str)])
     head, tail = direction.source_frame
     return direction.source_subwords.decode([ids[len(head) : -len(tail)]])[0]
@@ -209,3 +211,11 @@ def test_a_run_from_an_export_keeps_what_the_export_learned(train, tmp_path):
     direction = train([("kʷa laᴴ", "red one")], model=export, **turned_round).direction
     assert shown(direction, "na³ ña laᴴ") == "na³ X1 laᴴ"
     assert RunFolder(tmp_path / "run").read_manifest().format_version == 2
+
+
+def test_a_run_that_learned_capitals_is_shown_them(standin):
+    glosses = [(source.upper(), target) for source, target in PAIRS]
+    for pairs, expected in (glosses, "ONE RED DOG"), (PAIRS, "One red dog"):
+        direction = planned(standin("t5"), pairs)[1]
+        [request], _ = next(Translator(None, direction).plan(["ONE RED DOG"], SearchSettings()))
+        assert [request.source] == direction.encode_sources([expected])

@@ -1,6 +1,7 @@
 """Whatever a model does to a sentence, the result is mended or flagged. Models here are functions."""
 
 import re
+from dataclasses import replace
 
 import polib
 import pytest
@@ -89,6 +90,12 @@ def test_crowded_placeholders_survive_a_model_that_drops_stand_ins(text):
     translation, _ = one(text, lambda text, *_: re.sub(r"X\d+", "", text), lacks="Łł~<")
     assert sorted(translation.replace(" ", "")) == sorted(text.replace(" ", ""))
     assert sorted(find_placeholders(translation)) == sorted(find_placeholders(text))
+
+
+def test_a_mark_that_is_a_letter_starts_no_identifier():
+    translator = fake_translator()
+    translator.direction.source = replace(translator.direction.source, word_punctuation="@")
+    assert translator.translate(["ta @ka ni"]) == ["TA @KA NI"]
 
 
 def test_the_users_own_patterns_are_kept(tmp_path):

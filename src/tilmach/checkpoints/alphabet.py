@@ -20,6 +20,8 @@ class Alphabet(BaseModel):
     """Characters that the base model is not shown, but that training showed often enough."""
     rare: str = ""
     """Characters that have a token, but that training showed too rarely. They stay protected."""
+    capitals: bool = False
+    """Whether capitals may be its ordinary case, as they are in sign language glosses, and so are left as they are."""
     lowercase: bool = False
     normalize_punctuation: bool = False
 

@@ -136,6 +136,8 @@ class Tokenizer:
 
     def direction(self, source: Language, target: Language) -> Direction:
         alphabets = alphabet_of(source, self.alphabets), alphabet_of(target, self.alphabets)
+        if self.by_character:  # Such a run does not say what case it was trained on.
+            alphabets = Alphabet(capitals=True), alphabets[1]
         source, target = alphabets[0].applied_to(source), alphabets[1].applied_to(target)
         slots = {"START": [self.start]}
         for slot, language, fixed, verb in (

@@ -75,12 +75,14 @@ def _alphabet(texts: Texts, untrained: set[str], marks: str | None, recipe: Reci
         spread = texts.pairs[:: 1 + len(texts.pairs) // _PAIRS_FOR_PUNCTUATION]
         marks = word_punctuation([(prose_of(text), prose_of(translation)) for text, translation in spread])
     learned = _learned(texts, untrained)
+    upper, lower = (sum(n for c, n in texts.counts.items() if is_case(c)) for is_case in (str.isupper, str.islower))
     return Alphabet(
         language=texts.language.tag,
         script=texts.language.script,
         word_punctuation=marks,
         learned="".join(sorted(learned)),
         rare="".join(sorted(untrained - learned)),
+        capitals=2 * upper > lower,
         lowercase=recipe.cleaning.lowercase,
         normalize_punctuation=recipe.cleaning.normalize_punctuation,
     )

@@ -43,11 +43,12 @@ class Capitals:
 
     def __init__(self, direction: "Direction") -> None:
         self._direction = direction
+        self._is_off = direction.alphabet().capitals
         self._cost = lru_cache(maxsize=1 << 15)(self._cost_of)
 
     def still_unsafe(self, text: str, unsafe: set[str]) -> set[str]:
         """Leave out the capitals that the vocabulary lacks, where the model will see small letters for them."""
-        if not (unsafe and text.isupper()):
+        if self._is_off or not (unsafe and text.isupper()):
             return unsafe
         letters = {letter for word in _WORD.findall(text) for letter in word}.difference(_WORD.sub("", text))
         return {c for c in unsafe if c not in letters or self._cost(lower_case(c, self._direction.source)) == math.inf}
@@ -74,7 +75,7 @@ class Capitals:
         return small + translation[word.end() :] if is_small else translation
 
     def _recased(self, sentence: Sentence) -> _Recased | None:
-        if not _CAPITALS.search(text := masked(sentence.source, sentence.spans, " ")):
+        if self._is_off or not _CAPITALS.search(text := masked(sentence.source, sentence.spans, " ")):
             return None
         words = list(_WORD.finditer(text))
         capitals = [word for word in words if _is_in_capitals(word[0])]

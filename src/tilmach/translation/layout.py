@@ -11,6 +11,7 @@ from itertools import pairwise
 import regex
 import xxhash
 
+from tilmach.text.languages import Language
 from tilmach.text.placeholders import Kind, Span, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
 from tilmach.translation.alphabet import plain_punctuation
@@ -83,9 +84,9 @@ class Sentence:
 Layout = list[str | Sentence]
 
 
-def lay_out(text: str, language: str, unknown: set[str], patterns: Patterns = (), seed: int = 0) -> Layout:
+def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns = (), seed: int = 0) -> Layout:
     """Cut `text` at sentence ends, line breaks, tabs and block markup."""
-    spans = spans_to_keep(text, unknown, patterns)
+    spans = spans_to_keep(text, unknown, patterns, language.word_punctuation)
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
     silent = [span for span in spans if not _reads_as_word(text, span)]
     outline = masked(masked(text, spans, "X"), silent, " ") if spans else text
@@ -96,7 +97,7 @@ def lay_out(text: str, language: str, unknown: set[str], patterns: Patterns = ()
     edges = sorted({0, len(text), *(edge for wall in walls for edge in wall)})
     cuts = edges[1:-1]
     for start, end in pairwise(edges):
-        cuts += [start + offset for offset in sentence_starts(outline[start:end], language)]
+        cuts += [start + offset for offset in sentence_starts(outline[start:end], language.code)]
     return list(_shortened(_cut(Sentence(text, tuple(spans), unknown, seed), cuts)))
 
 

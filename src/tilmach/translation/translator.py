@@ -87,7 +87,7 @@ class Translator:
         plain = list(map(unescaped, texts))
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
-        language, script = self.direction.source.code, self.direction.target.script
+        language, script = self.direction.source, self.direction.target.script
         layouts = [
             lay_out(text, language, lacking, self.patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
