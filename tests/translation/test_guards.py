@@ -51,7 +51,7 @@ def test_a_sentence_that_breaks_off_even_in_clauses_is_flagged():
 
 
 TOKENS = r"""
-    %firstName% %L1 %3$#@albums@ %dx%d :item :coffee: [X7X] [ORDER_ID] @anna_k #summer24 --dry-run -v notes.txt
+    %firstName% %name %L1 %3$#@albums@ %dx%d :item :coffee: [X7X] [ORDER_ID] @anna_k #summer24 --dry-run -v notes.txt
     C:\Users\anna ..\backup\old \\server\share /etc/nginx/sites ~/Downloads/*.zip example.com books.example.org/new-in
     max_retries run() std::map \x1b \u2028 H<sub>2</sub>O km<sup>2</sup> page_%d.html ${HOME}/bin {n,number,::percent}
 """.split()  # noqa: SIM905
@@ -182,6 +182,7 @@ def test_acronyms_and_names_keep_their_capitals():
         ("There are 25 rooms.", "ત્યાં ૨૫ ઓરડાઓ છે.", "gu", None),
         ("The children are playing.", "Les enfants jouent dans le jardin de la maison.", "de", Flag.LANGUAGE),
         ("The children are playing.", "Die Kinder spielen heute im Garten.", "ru", Flag.LANGUAGE),
+        ("Where is the station?", "o na agar ah?", "gu", Flag.LANGUAGE),
         ("The children are playing.", "Alàralar tso' inúk ù a̠ ie'pa.", "bzd", None),
         ("The children are playing.", "The children are playing.", "de", Flag.UNTRANSLATED),
         ("Die Kinder spielen heute im Garten.", "Die Kinder spielen heute im Garten.", "de", None),

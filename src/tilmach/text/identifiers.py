@@ -31,6 +31,7 @@ _IDENTIFIER = regex.compile(
           (?!\p{{L}}\.)[{_PART}/]++(?::\d++)?(?:[/?\#][{_PART}/?\#=&%]*+)?(?:\(\))?     # notes.txt, example.org/a
         | --[A-Za-z][{_W}-]*+(?:=[{_PART}/]++)? | (?<!\d\ )-[A-Za-z](?![{_W}'’.-])  # --dry-run, -v
         | @{_W}++(?:[.@-]{_W}++)*+ | \#(?=\d*+\p{{L}}){_W}++\#?                     # @anna, #tag
+        | %[A-Za-z_][A-Za-z\d_]++                                                  # %name
         | :[A-Za-z_][A-Za-z\d_]++(?:[\w+-]*+:)?                                    # :name, :coffee:
         | (?=_*+[A-Za-z\d\0]++_++[A-Za-z\d\0]|__[a-z])[A-Za-z\d\0_]++(?:\(\))?(?!{_W})  # snake_case
         | [A-Za-z]\w*+(?:(?:::|->|\.)[A-Za-z_]\w*+)*+\(\) | [A-Za-z]\w*+(?:::\w++)++   # run(), std::map

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(rf"(?V1)[{UNSPACED_LETTERS}]\p{{M}}*+|[[\p{{L}}\p{{M}}]--[{UNSPACED_LETTERS}]]++")
 _CAPITALISED = regex.compile(r"(?<!\p{LC})\p{Lu}[\p{LC}\p{M}]*+")
-_LEAST_LETTERS = 12
+_LEAST_LETTERS_FOR_SCRIPT, _LEAST_LETTERS = 8, 12
 _LEAST_LEAD = 6.0
 """By how much another language must beat the target, in the units of `Identifier.scores`."""
 _COPIED_SHARE = 0.8
@@ -50,12 +50,12 @@ class LanguageCheck:
         if self._is_copy(source, output) and (lead > 0 or not self._columns):
             return Flag.UNTRANSLATED
         letters = "".join(filter(str.isalpha, prose))
-        if length_of(letters) < _LEAST_LETTERS:
+        if (length := length_of(letters)) < _LEAST_LETTERS_FOR_SCRIPT:
             return None
         if self._own_letters and 3 * len(self._own_letters.findall(letters)) < len(letters):
             is_other_spelling = self._columns and lead < 1 and not self._target.script_stated  # Uzbek in Cyrillic
             return None if is_other_spelling else Flag.LANGUAGE
-        return Flag.LANGUAGE if lead > _LEAST_LEAD else None
+        return Flag.LANGUAGE if lead > _LEAST_LEAD and length >= _LEAST_LETTERS else None
 
     def _is_copy(self, source: list[str], output: list[str]) -> bool:
         plain = [word for word in source if not word[0].isupper()]
