@@ -3,7 +3,6 @@
 import atexit
 import gc
 import io
-import logging
 import sys
 from typing import Annotated
 
@@ -12,6 +11,7 @@ import typer
 from tilmach.cli import study, task
 from tilmach.cli.backtranslate import backtranslate
 from tilmach.cli.clean import clean
+from tilmach.cli.command import Command
 from tilmach.cli.export import export
 from tilmach.cli.inspect import inspect
 from tilmach.cli.score import score
@@ -19,7 +19,7 @@ from tilmach.cli.serve import serve
 from tilmach.cli.train import train
 from tilmach.cli.translate import translate
 from tilmach.errors import InputError, TilmachError
-from tilmach.progress import console, log
+from tilmach.progress import console
 
 _YOUNG_COLLECTIONS_FOR_A_FULL_ONE = 300
 
@@ -31,11 +31,6 @@ app = typer.Typer(
 )
 
 
-class _Notes(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        console.print(record.getMessage())
-
-
 def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
@@ -45,14 +40,12 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _show_notes(
+def _own_options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    log.handlers = [_Notes()]
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    pass
 
 
 app.command()(train)
@@ -65,6 +58,8 @@ app.command()(backtranslate)
 app.add_typer(study.app, name="study")
 app.add_typer(task.app, name="task")
 app.command()(serve)
+for each in (*app.registered_commands, *study.app.registered_commands, *task.app.registered_commands):
+    each.cls = Command
 
 
 def _spare_the_collector() -> None:
