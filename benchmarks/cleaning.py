@@ -17,7 +17,7 @@ from pathlib import Path
 from large_corpora import DATA, recombine, run_measured
 
 import tilmach
-from tilmach.cli.options import print_table
+from tilmach.cli.command import print_table
 from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.languages import parse_language

@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 
 from tilmach.cli.app import app
 from tilmach.errors import InputError, ModelError
-from tilmach.metrics.scores import load_scorer, p_value, parse_metrics, score_texts
+from tilmach.metrics.names import parse_metrics
+from tilmach.metrics.scores import load_scorer, p_value, score_texts
 from tilmach.text.languages import parse_language
 
 ENGLISH = parse_language("en")

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from tilmach.errors import InputError
 from tilmach.model.spec import Activation
+from tilmach.settings import Settings
 
 Method = Literal[
     "lora+bottleneck", "lora", "full", "foldable", "bottleneck", "serial",
@@ -15,9 +16,7 @@ DEFAULT_METHOD: Method = "lora+bottleneck"
 Target = Literal["q", "k", "v", "out", "ffn_up", "ffn_down"]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class _Part(Settings):
     gated: bool = Field(default=False, description="Scale it by a learned gate, as UniPELT does.")
 
 
@@ -52,10 +51,8 @@ class PrefixSettings(_Part):
     )
 
 
-class AdapterSettings(BaseModel):
+class AdapterSettings(Settings):
     """As given by a user, a table changes or adds that part of the method, and `false` removes it."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     lora: LoraSettings | Literal[False] = False
     attention: BottleneckSettings | Literal[False] = False

@@ -28,11 +28,11 @@ from tilmach.corpus.writing import corpus_writer, written_files
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, writing
 from tilmach.progress import log, progress_bar
-from tilmach.search.settings import Precision, SearchSettings
-from tilmach.settings_file import read_toml, validate
+from tilmach.search.settings import SearchSettings
+from tilmach.settings import HardwareSettings, read, take
 from tilmach.text.languages import parse_language
 from tilmach.training.feeds import Corpora
-from tilmach.training.synthetic_settings import BacktranslationSettings
+from tilmach.training.synthetic_settings import BacktranslateJobSettings, BacktranslationSettings
 from tilmach.translation.batching import growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import check_output, is_stream
@@ -73,36 +73,28 @@ def backtranslate(
     dev: Corpora | None = None,
     test: Corpora | None = None,
     forward: Model | None = None,
-    encoding: str = "utf-8",
-    seed: int = 0,
-    precision: Precision = "auto",
-    device: str = "auto",
     config: str | Path | None = None,
     **settings: Any,
 ) -> BacktranslationSummary:
     """Make pairs for training `source` to `target` from `file`, text in `target`, which `model` translates.
 
-    Sentences of `corpus`, `dev` and `test` are left out. `settings` are the fields of `BacktranslationSettings`;
-    they override the `[backtranslation]` table of `config`, and None stands for not given. A round trip is made
-    by `forward`, or else by `model`.
+    Sentences of `corpus`, `dev` and `test` are left out. A round trip is made by `forward`, or else by `model`.
+    `settings` override the `[backtranslation]` table of the TOML file `config`.
     """
-    stored = read_toml(config).get("backtranslation") if config else {}
-    if not isinstance(stored, dict):
-        raise InputError(f"{config} has no [backtranslation] table; put the settings under that heading.")
-    given = {name: value for name, value in settings.items() if value is not None}
-    chosen, output = validate(BacktranslationSettings, stored | given, config), Path(output)
+    own, output = take(BacktranslateJobSettings, settings), Path(output)
+    chosen = read(BacktranslationSettings, settings, config=config, table="backtranslation")
     if forward and chosen.min_round_trip is None:
         raise InputError("--forward is for the round-trip filter; give --min-round-trip too, such as 30.")
     if str(output) == "-" or is_stream(output):
         raise InputError("Synthetic pairs are marked by a file beside them; name a file with -o.")
 
     languages = parse_language(source), parse_language(target)
-    text = open_text(file, *languages, encoding)
+    text = open_text(file, *languages, own.encoding)
     named = {"dev": dev, "test": test, REAL_CORPUS: corpus}
-    sets = {name: open_corpus(specs, *languages, encoding) for name, specs in named.items() if specs}
+    sets = {name: open_corpus(specs, *languages, own.encoding) for name, specs in named.items() if specs}
     for path in written_files(output, *languages):
         check_output(path, [each for opened in (text, *sets.values()) for each in opened.files])
-    job = Job(model, text, chosen, seed, forward, precision, device)
+    job = Job(model, text, chosen, own.seed, forward, own)
     return job.run(own_test_set(model, *languages) | sets, output)
 
 
@@ -113,8 +105,7 @@ class Job:
     settings: BacktranslationSettings
     seed: int
     forward: Model | None
-    precision: Precision
-    device: str
+    on: HardwareSettings
 
     def run(self, sets: Mapping[str, Iterable[Pair]], output: Path) -> BacktranslationSummary:
         """Every process reads all the text and translates its share. The first filters and writes."""
@@ -167,11 +158,11 @@ class Job:
         return summary
 
     def _load(self) -> tuple[Translator, Translator | None]:
-        source, target, how = self.text.source, self.text.target, (self.precision, self.device)
-        reverse = load_between(self.model, target, source, f"Making pairs for {source.name} to {target.name}", *how)
+        source, target = self.text.source, self.text.target
+        reverse = load_between(self.model, target, source, f"Making pairs for {source.name} to {target.name}", self.on)
         if self.settings.min_round_trip is None:
             return reverse, None
-        return reverse, load_between(self.forward or self.model, source, target, "A round trip (--forward)", *how)
+        return reverse, load_between(self.forward or self.model, source, target, "A round trip (--forward)", self.on)
 
     def _identity(self, sentences: str, *models: Translator | None) -> str | None:
         """The filters are no part of it, so an interrupted job can go on with others."""

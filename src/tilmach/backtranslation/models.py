@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tilmach.corpus.corpus import Pair
 from tilmach.errors import LanguageError
-from tilmach.search.settings import Precision
+from tilmach.settings import HardwareSettings
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import read_lines
 from tilmach.translation.translator import Translator
@@ -12,9 +12,7 @@ from tilmach.translation.translator import Translator
 Model = str | Path | Translator
 
 
-def load_between(
-    model: Model, source: Language, target: Language, purpose: str, precision: Precision, device: str
-) -> Translator:
+def load_between(model: Model, source: Language, target: Language, purpose: str, on: HardwareSettings) -> Translator:
     """`purpose` begins the sentence that refuses a model for another direction."""
     if isinstance(model, Translator):
         own = model.direction
@@ -25,7 +23,7 @@ def load_between(
         from tilmach.translation.loading import load_translator
 
         try:
-            return load_translator(model, source.given, target.given, precision=precision, device=device)
+            return load_translator(model, source.given, target.given, **on.hardware)
         except LanguageError as error:
             cause = str(error).rpartition(";")[0] or str(error)  # Its advice is for `translate`.
     raise LanguageError(

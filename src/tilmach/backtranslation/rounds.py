@@ -68,7 +68,7 @@ def train_with_mono(
     for each in filter(None, (text, source_text)):
         check_text(each, known_sets(feed, each is source_text), recipe.backtranslation)
     if recipe.reverse and not stages.parallel.exists():
-        load_between(recipe.reverse, text.target, text.source, "--reverse", recipe.precision, recipe.device)
+        load_between(recipe.reverse, text.target, text.source, "--reverse", recipe)
     if recipe.minutes:
         models = 1 + 2 * recipe.rounds - bool(recipe.reverse or recipe.both_ways)
         log.info(
@@ -146,7 +146,7 @@ def _backtranslate(
         if has_lines(output, stored["kept"]) and not has_unfinished_job(output):
             return BacktranslationSummary(**stored | {"output": output, "dropped_file": dropped_file_of(output)})
     log.info("Back-translating %s.", text.name)
-    job = Job(model, text, settings, recipe.seed, forward, recipe.precision, recipe.device)
+    job = Job(model, text, settings, recipe.seed, forward, recipe)
     summary = job.run(known_sets(feed, text.target is not feed.corpus.target), output)
     log.info("Kept %s of %s sentences; see %s.", f"{summary.kept:,}", f"{summary.read:,}", summary.dropped_file)
     gc.collect()

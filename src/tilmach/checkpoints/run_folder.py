@@ -19,10 +19,9 @@ from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.model.spec import SCRATCH as SCRATCH
 
 FORMAT_VERSION = 1
-SCRATCH = "scratch"
-"""In place of a base model's name: random weights, which the run folder itself holds."""
 _KEPT_TOKENS = "kept_tokens"
 
 

@@ -11,11 +11,12 @@ from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.ledger import Ledger
 from tilmach.corpus.origin import by_origin, dropped_file_of, mark_of, mark_synthetic
 from tilmach.corpus.reading import open_corpus
-from tilmach.corpus.settings import CleaningSettings
+from tilmach.corpus.settings import CleaningSettings, CleanJobSettings
 from tilmach.corpus.writing import corpus_writer, written_files
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, only_writer
 from tilmach.progress import log
+from tilmach.settings import read, take
 from tilmach.text.languages import parse_language
 
 Specs = str | Path | Sequence[str | Path]
@@ -47,15 +48,17 @@ def clean(
     output: str | Path,
     test: Specs | None = None,
     dev: Specs | None = None,
-    filters: bool = True,
-    encoding: str = "utf-8",
+    config: str | Path | None = None,
     settings: CleaningSettings | None = None,
+    **keywords: Any,
 ) -> CleaningSummary:
     """Clean `corpus` into `output` (its suffix picks the format); list the rest in `OUTPUT.dropped.jsonl`.
 
     Pairs that share a sentence with `dev` or `test` are dropped even when `filters` is off.
+    Keywords override `settings`, and both override the `[cleaning]` table of the TOML file `config`.
     """
-    settings, output = settings or CleaningSettings(), Path(output)
+    job, settings = take(CleanJobSettings, keywords), read(CleaningSettings, keywords, settings, config, "cleaning")
+    filters, encoding, output = job.filters, job.encoding, Path(output)
     languages = parse_language(source), parse_language(target)
     train = open_corpus(corpus, *languages, encoding)
     given = {name: open_corpus(specs, *languages, encoding) for name, specs in (("dev", dev), ("test", test)) if specs}

@@ -9,26 +9,21 @@ from typing import Annotated
 import typer
 
 from tilmach.cli import study, task
-from tilmach.cli.backtranslate import backtranslate
-from tilmach.cli.clean import clean
-from tilmach.cli.command import Command
-from tilmach.cli.export import export
-from tilmach.cli.inspect import inspect
+from tilmach.cli.command import group
+from tilmach.cli.corpora import backtranslate, clean
+from tilmach.cli.models import export, inspect, serve, translate
 from tilmach.cli.score import score
-from tilmach.cli.serve import serve
 from tilmach.cli.train import train
-from tilmach.cli.translate import translate
 from tilmach.errors import InputError, TilmachError
-from tilmach.progress import console
 
 _YOUNG_COLLECTIONS_FOR_A_FULL_ONE = 300
 
-app = typer.Typer(
-    help="Turn a small parallel corpus into a measured, fast translator.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
+app = group(
+    "Turn a small parallel corpus into a measured, fast translator.",
+    *(train, clean, inspect, export, translate, score, backtranslate, serve),
 )
+app.add_typer(study.app, name="study", short_help=study.app.info.help)
+app.add_typer(task.app, name="task", short_help=task.app.info.help)
 
 
 def _print_version(wanted: bool) -> None:
@@ -45,21 +40,7 @@ def _own_options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
-
-
-app.command()(train)
-app.command()(clean)
-app.command()(inspect)
-app.command()(export)
-app.command()(translate)
-app.command()(score)
-app.command()(backtranslate)
-app.add_typer(study.app, name="study")
-app.add_typer(task.app, name="task")
-app.command()(serve)
-for each in (*app.registered_commands, *study.app.registered_commands, *task.app.registered_commands):
-    each.cls = Command
+    """Typer finds the options of `tilmach` itself in a callback."""
 
 
 def _spare_the_collector() -> None:
@@ -79,5 +60,5 @@ def main() -> None:
     try:
         app()
     except (TilmachError, OSError) as error:
-        console.print(f"Error: {error}")
+        print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

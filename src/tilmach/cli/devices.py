@@ -8,7 +8,6 @@ import socket
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
 
 import typer
 
@@ -21,13 +20,9 @@ FAILURE_FILE = "TILMACH_FAILURE_FILE"
 """The variable that tells the processes where the first of them to fail leaves its exit code and message."""
 _LOOPBACK = "127.0.0.1"
 
-Devices = Annotated[
-    int, typer.Option(metavar="N", help="Share the work among N GPUs, or N processes on a CPU, of this machine.")
-]
-
 
 def spread(devices: int) -> None:
-    """Call this first in a command. It returns in each process that is to do the work, and in no other."""
+    """Return in each process that is to do the work, and in no other."""
     if ranks.world_size() > 1:
         if ranks.rank():
             log.setLevel(logging.ERROR)

@@ -1,34 +1,104 @@
-"""Options and output that several commands share."""
+"""A command's parameters: its inputs, which it declares, and its settings, which come from their models."""
 
-import json
+import inspect
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import typer
 
-Source = Annotated[str, typer.Option("--from", metavar="L", help="Source language: a code or an English name.")]
-Target = Annotated[str, typer.Option("--to", metavar="L", help="Target language: a code or an English name.")]
-OptionalSource = Annotated[str | None, typer.Option("--from", metavar="L", help="The corpus's source language.")]
-OptionalTarget = Annotated[str | None, typer.Option("--to", metavar="L", help="The corpus's target language.")]
-Encoding = Annotated[str, typer.Option(help="Encoding of the input text files.")]
-Method = Annotated[
-    str | None,
-    typer.Option(
-        metavar="M",
-        help="lora+bottleneck (the default), lora, full, foldable, bottleneck, serial, parallel, prefix, "
-        "mam, unipelt or adamix.",
-    ),
-]
-Config = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Settings; options override them.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the table.")]
+# The flags and value names that do not follow from a keyword and its type.
+_FLAGS = {
+    **dict.fromkeys(("source", "sources"), "--from"),
+    **dict.fromkeys(("target", "targets"), "--to"),
+    "allow_origins": "--allow-origin",
+    "columns": "--column",
+    "decodings": "--decoding",
+    "methods": "--method",
+    "metrics": "--metric",
+    "rate_factors": "--rate-factor",
+    "ratios": "--ratio",
+    "sizes": "--pairs",
+    "text_columns": "--text-column",
+}
+_METAVARS = {
+    **dict.fromkeys(("source", "sources", "target", "targets", "to", "like"), "L"),
+    **dict.fromkeys(("corpus", "dev", "test", "second_test", "synthetic"), "CORPUS"),
+    **dict.fromkeys(("mono", "source_mono", "ref", "score", "label_file"), "FILE"),
+    **dict.fromkeys(("model", "reverse", "forward", "translator"), "MODEL"),
+    "allow_origins": "URL",
+    "api_key": "KEY",
+    "label_names": "A,B,C",
+}
 
 
-def print_json(summary: object) -> None:
-    print(json.dumps(summary, indent=2, ensure_ascii=False))
+class Option(NamedTuple):
+    help: str
+    kind: Any = str
+    metavar: str | None = None
+    required: bool = False
+    section: str = "Options"
+    negatable: bool = False
+
+    def parameter(self, name: str) -> inspect.Parameter:
+        """As Typer reads it from a signature. The default is None, so that the library's own applies."""
+        default = inspect.Parameter.empty if self.required else None
+        kind = Annotated[self.kind, self._for_typer(name)]  # type: ignore[name-defined]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+
+    def _for_typer(self, name: str) -> Any:
+        flag, [each] = flag_of(name), get_args(self.kind) or [self.kind]
+        flags = [f"{flag}/--no-{flag[2:]}" if self.negatable else flag, *(["-o"] if name == "output" else [])]
+        metavar = self.metavar or _METAVARS.get(name) or {int: "N", float: "X", Path: "PATH"}.get(each, "NAME")
+        meaning = f"{self.help} May be repeated." if get_origin(self.kind) is list else self.help
+        return typer.Option(*flags, help=meaning, metavar=metavar, rich_help_panel=self.section, show_default=False)
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
-    """Print aligned columns: names on the left, figures on the right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for name, *figures in [header, *rows]:
-        print("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip())
+class Argument(Option):
+    def _for_typer(self, name: str) -> Any:
+        return typer.Argument(
+            help=self.help, metavar=self.metavar or name.upper(), case_sensitive=False, show_default=False
+        )
+
+
+ANY_MODEL = "A run folder, a Hugging Face name or a checkpoint folder."
+CORPUS = Argument("Files, folders, prefixes, or A,B for aligned files.", list[str], required=True)
+SOURCE = Option("Source language: a code or an English name.", required=True)
+TARGET = Option("Target language: a code or an English name.", required=True)
+RUNS_SOURCE, RUNS_TARGET = (Option(f"{language.help} A run remembers its own.") for language in (SOURCE, TARGET))
+CONFIG = Option("Settings; options override them.", Path, "FILE.toml")
+DEVICES = Option("Share the work among N GPUs, or N processes on a CPU, of this machine.", int, section="Hardware")
+JSON = Option("Print the result as one JSON object.", bool)
+
+
+def flag_of(name: str) -> str:
+    return _FLAGS.get(name) or f"--{name.replace('_', '-')}"
+
+
+def options_of(model: Any, inputs: Mapping[str, Option]) -> Iterator[tuple[str, Option]]:
+    """An option for each field of a settings model. Nested tables have no description, and need a TOML file."""
+    for name, field in model.__pydantic_fields__.items():
+        if not field.description:
+            continue
+        types, choices = zip(*_leaves(field.annotation), strict=True)
+        kind: Any = next((each for each in (bool, int, float) if each in types), str)
+        if {list, tuple} & set(types) and "," not in _METAVARS.get(name, ""):
+            kind = list[kind]
+        meaning = field.description
+        if any(choices):
+            meaning += f" One of {', '.join(filter(None, choices))}."
+        if not field.is_required() and field.default is not False and field.default not in (None, ()):
+            values = field.default if isinstance(field.default, tuple) else [field.default]
+            meaning += f" Default: {', '.join('on' if value is True else str(value) for value in values)}."
+        owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
+        section = (getattr(owner, "model_config", None) or owner.__pydantic_config__)["title"]
+        # A switch that is off needs no negative form, unless a TOML file can have turned it on.
+        negatable = kind is bool and (field.default is not False or "config" in inputs)
+        yield name, Option(meaning, kind, section=section, negatable=negatable)
+
+
+def _leaves(annotation: Any) -> Iterator[tuple[Any, str | None]]:
+    """Every type within an annotation, with its value if it is a literal."""
+    yield get_origin(annotation) or annotation, None
+    for inner in get_args(annotation):
+        yield from [(str, inner)] if get_origin(annotation) is Literal else _leaves(inner)

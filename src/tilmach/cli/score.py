@@ -1,37 +1,25 @@
 """`tilmach score`."""
 
-from typing import Annotated
+import tilmach
+from tilmach.cli.command import Call, command, print_table
+from tilmach.cli.options import TARGET, Argument, Option
+from tilmach.metrics.names import LEARNED_METRICS, TITLES
 
-import typer
 
-from tilmach.cli.options import Encoding, Json, Target, print_json, print_table
-
-
-def score(
-    hypotheses: Annotated[
-        list[str], typer.Argument(help="A file of translations for each system; the first is the baseline.")
-    ],
-    ref: Annotated[list[str], typer.Option(metavar="FILE", help="Reference translations. May be repeated.")],
-    to: Target,
-    metric: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="M",
-            help="Score by these alone: bleu, chrf, ter, bleurt, bertscore, bleurt=MODEL or bertscore=MODEL. "
-            "May be repeated. Default: the first three.",
-        ),
-    ] = None,
-    encoding: Encoding = "utf-8",
-    json: Json = False,
-) -> None:
+@command(
+    hypotheses=Argument("A file of translations for each system; the first is the baseline.", list[str], required=True),
+    ref=Option("Reference translations.", list[str], required=True),
+    to=TARGET,
+    metrics=Option(
+        "Score by these alone: bleu, chrf, ter, bleurt, bertscore, bleurt=MODEL or bertscore=MODEL. "
+        "Default: the first three.",
+        list[str],
+    ),
+    encoding=Option("Encoding of the files. Default: utf-8."),
+)
+def score(call: Call) -> None:
     """Score translations with BLEU, chrF++, TER or learned metrics, with intervals and significance."""
-    from tilmach.metrics import scoring
-    from tilmach.metrics.scores import LEARNED_METRICS, METRICS, TITLES
-
-    summary = scoring.score(hypotheses, ref=ref, to=to, encoding=encoding, metrics=metric or METRICS)
-    if json:
-        print_json(summary.to_json())
-        return
+    summary = call.run(tilmach.score)
     rows = []
     for system in summary.systems:
         cells = []

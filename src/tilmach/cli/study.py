@@ -3,114 +3,60 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
-import typer
-from typer import Option
-
-from tilmach.cli.devices import Devices, spread
-from tilmach.cli.options import Json, print_json, print_table
-from tilmach.cli.train import TRAIN_OPTIONS, CorpusArgument, with_options
+import tilmach
+from tilmach.cli.command import Call, command, group, print_table
+from tilmach.cli.options import (
+    Option,
+)
+from tilmach.cli.train import TRAINING_INPUTS
+from tilmach.errors import with_flags
+from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import REPORT
 
 if TYPE_CHECKING:
-    from tilmach.report.results import Arm, Kind, StudySummary
+    from tilmach.report.results import Arm, StudySummary
 
-app = typer.Typer(no_args_is_help=True, help="Train many models alike, and test which differences are real.")
-
-_Output = Annotated[Path, Option("--output", "-o", metavar="STUDY", help="The folder to fill, resume or extend.")]
-_Synthetic = Annotated[list[str] | None, Option(metavar="CORPUS", help="Pairs that are back-translated already.")]
-_STUDY_OPTIONS: dict[str, Any] = {
-    "steps": Annotated[int | None, Option(help="Updates for each arm. Default: by the size of the corpus.")],
-    "minutes": Annotated[float | None, Option(help="Training time for each arm, in place of --steps.")],
-    "seeds": Annotated[int | None, Option(metavar="N", help="Train each arm with N seeds. Default: 1.")],
-    "second_test": Annotated[
-        list[str] | None, Option(metavar="CORPUS", help="Also score on this set, of another domain.")
-    ],
-    "metrics": Annotated[list[str] | None, Option("--metric", help="Also score by bleurt or bertscore. May repeat.")],
-    "judge_by": Annotated[str | None, Option(metavar="METRIC", help="The verdict's metric. Default: bleu.")],
-    "jobs": Annotated[int | None, Option(metavar="N", help="Arms at once on each device. Default: 1.")],
-}
-_with_study_options = partial(with_options, TRAIN_OPTIONS | _STUDY_OPTIONS)
+_RECIPE = "training.recipe:Recipe"
+_MONO = ("mono", "reverse", "rounds", "source_mono")
+_OUTPUT = Option("The folder to fill, resume or extend.", Path, "STUDY", required=True)
+_study = partial(command, **TRAINING_INPUTS, output=_OUTPUT)
 
 
-@app.command()
-@_with_study_options
-def methods(
-    corpus: CorpusArgument,
-    output: _Output,
-    settings: dict[str, Any],
-    method: Annotated[list[str] | None, Option(metavar="M", help="A method to try. May repeat. Default: all.")] = None,
-    rate_factors: Annotated[
-        list[float] | None,
-        Option("--rate-factor", help="Try this multiple of each learning rate, and keep dev's choice. May repeat."),
-    ] = None,
-    pairs: Annotated[int | None, Option(metavar="N", help="Train on a random subset of this many pairs.")] = None,
-    synthetic: _Synthetic = None,
-    devices: Devices = 1,
-    as_json: Json = False,
-) -> None:
+@_study("studies.settings:MethodsStudy", _RECIPE, without=_MONO)
+def methods(call: Call) -> None:
     """Compare tuning methods: scores, trainable parameters, loss, time and memory."""
-    _run("methods", **locals())
+    _run(call, "methods")
 
 
-@app.command()
-@_with_study_options
-def size(
-    corpus: CorpusArgument,
-    output: _Output,
-    settings: dict[str, Any],
-    pairs: Annotated[
-        list[int] | None, Option(metavar="N", help="A size to try. May repeat. Default: all pairs, and four halvings.")
-    ] = None,
-    scratch: Annotated[bool | None, Option(help="Also train from scratch at each size, as by default.")] = None,
-    scratch_steps: Annotated[int | None, Option(help="Updates for those arms. Default: the same as the rest.")] = None,
-    devices: Devices = 1,
-    as_json: Json = False,
-) -> None:
+@_study("studies.settings:SizeStudy", _RECIPE, without=_MONO)
+def size(call: Call) -> None:
     """Measure quality against corpus size, and say what doubling the data would bring."""
-    _run("size", **locals())
+    _run(call, "size")
 
 
-@app.command()
-@_with_study_options
-def backtranslation(
-    corpus: CorpusArgument,
-    output: _Output,
-    settings: dict[str, Any],
-    mono: Annotated[list[str] | None, Option(metavar="FILE", help="Target-language text to back-translate.")] = None,
-    reverse: Annotated[str | None, Option(metavar="MODEL", help="Translate it with this. Default: train one.")] = None,
-    synthetic: _Synthetic = None,
-    ratios: Annotated[
-        list[float] | None,
-        Option("--ratio", help="Synthetic pairs for each real pair. May repeat. Default: 0.5, 1, 2, 4 and 8."),
-    ] = None,
-    pairs: Annotated[list[int] | None, Option(metavar="N", help="Real pairs. May repeat. Default: all.")] = None,
-    tagging: Annotated[str | None, Option(help="tagged (the default), untagged or both.")] = None,
-    decoding: Annotated[list[str] | None, Option(help="beam (the default), sample or noised. May repeat.")] = None,
-    devices: Devices = 1,
-    as_json: Json = False,
-) -> None:
+@_study(
+    "studies.settings:BacktranslationStudy",
+    _RECIPE,
+    without=("rounds", "source_mono", "synthetic_ratio", "synthetic_only"),
+)
+def backtranslation(call: Call) -> None:
     """Find out whether back-translation helps, and where more synthetic data stops helping."""
-    _run("backtranslation", **locals())
+    _run(call, "backtranslation")
 
 
-def _run(kind: "Kind", settings: dict[str, Any], devices: int, as_json: bool, **arguments: Any) -> None:
-    spread(devices)
-    from tilmach.studies.job import study
+app = group("Train many models alike, and test which differences are real.", methods, size, backtranslation)
 
-    summary = study(kind, **arguments, **settings)
-    if as_json:
-        print_json(summary.to_json())
-        return
+
+def _run(call: Call, kind: str) -> None:
+    summary = call.run(tilmach.study, kind=kind)
     _print_arms(summary)
-    print("", *summary.notes, "", summary.verdict, sep="\n")
-    print(f"The report is {arguments['output'] / REPORT}.")
+    print(with_flags("\n".join(["", *summary.notes, "", summary.verdict]), call.flags))
+    print(f"The report is {call.given['output'] / REPORT}.")
 
 
 def _print_arms(summary: "StudySummary") -> None:
-    from tilmach.metrics.scores import METRICS, TITLES
-
     def score(metric: str) -> Callable[["Arm"], str]:
         form = ".1f" if metric in METRICS else ".3f"
         return lambda arm: "{:{form}} ±{:{form}}".format(

@@ -1,139 +1,174 @@
 """`tilmach task`: labelled data across languages."""
 
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Literal
 
-import typer
-from typer import Argument, Option
-
-from tilmach.cli.devices import Devices, spread
-from tilmach.cli.options import Json, Source, Target, print_json
-from tilmach.cli.task_learning import compare, predict, train
-from tilmach.cli.task_options import Device, KindArgument, with_data_options
-from tilmach.progress import log
-from tilmach.search.settings import Precision, SearchSettings
+import tilmach
+from tilmach.cli.command import Call, command, group, print_table
+from tilmach.cli.options import (
+    ANY_MODEL,
+    DEVICES,
+    RUNS_SOURCE,
+    RUNS_TARGET,
+    SOURCE,
+    TARGET,
+    Argument,
+    Option,
+)
+from tilmach.errors import InputError
+from tilmach.report import REPORT
 
 if TYPE_CHECKING:
     from tilmach.tasks.carrying.outcome import CarrySummary
-    from tilmach.tasks.data.options import DataOptions
 
-app = typer.Typer(help="Carry labelled data between languages, and train and compare on it.", no_args_is_help=True)
+_COLUMNS = "tasks.data.options:DataOptions"
+_KIND = Argument(
+    "sentiment, hate, nli, qa, ner or pos.", Literal["sentiment", "hate", "nli", "qa", "ner", "pos"], required=True
+)
+_DATA = Argument("A table, SQuAD, CoNLL or CoNLL-U file, several, or a folder.", list[Path], required=True)
+_ALIGNER = Option("The multilingual encoder that aligns words, to carry spans and tags.")
+_HELD_OUT = Option("Default: DATA's own split, or a tenth held out.", Path, "FILE")
+_TRAINING_INPUTS = {
+    "kind": _KIND,
+    "data": _DATA,
+    "dev": _HELD_OUT,
+    "test": _HELD_OUT,
+    "translator": Option(f"{ANY_MODEL} Default: OPUS-MT."),
+    "aligner": _ALIGNER,
+}
+_training = partial(command, "tasks.learning.settings:TaskSettings", _COLUMNS, **_TRAINING_INPUTS)
 
-_MODEL = "A run folder, a Hugging Face name or a checkpoint folder"
-_LANGUAGE = "language: a code or an English name. A run remembers its own."
-Encoder = Annotated[str | None, Option(metavar="NAME", help="The multilingual encoder that aligns words.")]
-MinConfidence = Annotated[float, Option(help="From 0 to 1. Labels that are less sure count as not placed.")]
-ExactPrecision = Annotated[Precision, Option(help="The translator's; float32 is the exact path.")]
 
-
-@app.command()
-@with_data_options
-def translate(
-    kind: KindArgument,
-    data: Annotated[list[Path], Argument(help="A table, SQuAD, CoNLL or CoNLL-U file, several, or a folder.")],
-    *,
-    model: Annotated[str, Option("--model", metavar="MODEL", help=f"{_MODEL}.")],
-    source: Annotated[str | None, Option("--from", metavar="L", help=f"The data's {_LANGUAGE}")] = None,
-    target: Annotated[str | None, Option("--to", metavar="L", help=f"The new {_LANGUAGE}")] = None,
-    output: Annotated[Path, Option("--output", "-o", help="A file for one file; otherwise a folder.")],
-    encoder: Encoder = None,
-    min_confidence: MinConfidence = 0.0,
-    paper: Annotated[
-        bool,
-        Option("--paper", help="Label as the paper did: answers by DistilBERT, ner word by word, pos by spaCy."),
-    ] = False,
-    labeller: Annotated[
-        str | None, Option(metavar="NAME", help="For --paper, another answering model or spaCy pipeline.")
-    ] = None,
-    beam: Annotated[int, Option(help="Hypotheses kept per sentence; 1 is greedy.")] = SearchSettings.beam,
-    precision: ExactPrecision = "auto",
-    device: Device = "auto",
-    devices: Devices = 1,
-    as_json: Json = False,
-    options: "DataOptions",
-) -> None:
+@command(
+    "tasks.carrying.settings:CarrySettings",
+    _COLUMNS,
+    kind=_KIND,
+    data=_DATA,
+    model=Option(ANY_MODEL, required=True),
+    source=RUNS_SOURCE,
+    target=RUNS_TARGET,
+    output=Option("A file for one file; otherwise a folder.", Path, required=True),
+    encoder=_ALIGNER,
+    devices=DEVICES,
+)
+def translate(call: Call) -> None:
     """Translate a labelled data set, with its labels, in its own format."""
-    spread(devices)
-    from tilmach.tasks.carrying.translating import translate_task
-
-    summary = translate_task(
-        kind,
-        data,
-        model=model,
-        source=source,
-        target=target,
-        output=output,
-        options=options,
-        encoder=encoder,
-        min_confidence=min_confidence,
-        paper=paper,
-        labeller=labeller,
-        beam=beam,
-        precision=precision,
-        device=device,
-    )
-    _show(summary, output, as_json)
+    _note_carried(call, call.run(tilmach.translate_task))
 
 
-@app.command()
-@with_data_options
-def project(
-    kind: KindArgument,
-    labelled: Annotated[Path, Argument(help="The file with the gold labels.")],
-    *,
-    onto: Annotated[
+@command(
+    "tasks.carrying.settings:ProjectionSettings",
+    _COLUMNS,
+    kind=_KIND,
+    labelled=Argument("The file with the gold labels.", Path, required=True),
+    onto=Option(
+        "Its translation: a space-tokenised sentence a line for ner and pos; SQuAD JSON or lines for qa.",
         Path,
-        Option(
-            metavar="TEXT",
-            help="Its translation: a space-tokenised sentence a line for ner and pos; SQuAD JSON or lines for qa.",
-        ),
-    ],
-    source: Source,
-    target: Target,
-    output: Annotated[Path, Option("--output", "-o", help="The translation, with labels.")],
-    encoder: Encoder = None,
-    model: Annotated[
-        str | None, Option("--model", metavar="MODEL", help=f"{_MODEL}, to translate each span as more evidence.")
-    ] = None,
-    min_confidence: MinConfidence = 0.0,
-    precision: ExactPrecision = "auto",
-    device: Device = "auto",
-    devices: Devices = 1,
-    as_json: Json = False,
-    options: "DataOptions",
-) -> None:
+        required=True,
+    ),
+    source=SOURCE,
+    target=TARGET,
+    output=Option("The translation, with labels.", Path, required=True),
+    encoder=_ALIGNER,
+    model=Option(f"{ANY_MODEL} It translates each span, as more evidence."),
+    devices=DEVICES,
+)
+def project(call: Call) -> None:
     """Put gold answers, entities or tags on a translation that you have."""
-    spread(devices)
-    from tilmach.tasks.carrying.projecting import project_task
-
-    summary = project_task(
-        kind,
-        labelled,
-        onto=onto,
-        source=source,
-        target=target,
-        output=output,
-        options=options,
-        encoder=encoder,
-        model=model,
-        min_confidence=min_confidence,
-        precision=precision,
-        device=device,
-    )
-    _show(summary, output, as_json)
+    _note_carried(call, call.run(tilmach.project_task))
 
 
-def _show(summary: "CarrySummary", output: Path, as_json: bool) -> None:
-    if as_json:
-        print_json(summary.to_json())
-        return
+@_training(
+    output=Option("The model folder to fill or resume.", Path, "DIR", required=True),
+    model=Option("A Hugging Face encoder or its folder. Default: by language.", metavar="NAME"),
+    source=Option("The data's language."),
+    target=Option("Translate the data into this language, and train on that."),
+)
+def train(call: Call) -> None:
+    """Tune an encoder on labelled data, or on its translation, and score it."""
+    summary = call.run(tilmach.train_task)
+    if len(summary.trials) > 1:
+        names = [name.replace("_", " ") for name in summary.trials[0].settings]
+        rows = [
+            [
+                f"{n + 1}{' (kept)' if n == summary.best_trial else ''}",
+                *(f"{v:.3g}" for v in t.settings.values()),
+                f"{t.dev_score:.1f}",
+            ]
+            for n, t in enumerate(summary.trials)
+        ]
+        print_table(["Trial", *names, "dev score"], rows)
+    _print_scores(summary.examples["test"], {"model": summary.scores, "trivial": summary.baseline.scores})
+    print(f"The trivial baseline is {summary.baseline.name}. Saved in {call.given['output']}.")
+
+
+@command(
+    "tasks.learning.settings:PredictSettings",
+    _COLUMNS,
+    model=Argument("A folder that `task train` wrote.", Path, required=True),
+    file=Argument(
+        "A text a line, with a tab between the two of nli and qa, or a data file. Default: standard input.", Path
+    ),
+    output=Option("Default: standard output.", Path, "FILE.jsonl"),
+    source=Option("The text's language. Default: the data's."),
+    translator=Option("Default: the one used in training. Or none."),
+    aligner=_ALIGNER,
+)
+def predict(call: Call) -> None:
+    """Label raw text. It is translated if the model needs that, and spans are given on the original."""
+    file, output, score = call.given.pop("file", None), call.given.get("output"), call.given.get("score")
+    if call.as_json and not (output or score):
+        raise InputError("The predictions are JSON already; for a summary with --json, send them to a file with -o.")
+    texts = None if str(file) == "-" else file
+    result = call.run(tilmach.predict_task, texts=texts, output=output or (None if score else "-"))
+    if result.scores:
+        _print_scores(result.examples, {"model": result.scores})
+    elif output:
+        call.note(f"Wrote {result.examples:,} predictions to {output} in {result.seconds:.1f} s.")
+
+
+def _arm(meaning: str) -> Option:
+    return Option(f"{meaning} With none, the arm is left out.", section="Arms")
+
+
+@_training(
+    source=Option("The data's language.", required=True),
+    output=Option("Data sets that share a folder share its report and grid.", Path, "DIR", required=True),
+    target=Option("The translated arm's language. Default: en."),
+    name=Option("Tells apart two data sets of one language and task."),
+    native=_arm("An encoder of the data's language. Default: by language."),
+    translated=_arm("The encoder for the translation. Default: BERT-base."),
+    multilingual=_arm("Default: XLM-R base."),
+)
+def compare(call: Call) -> None:
+    """Find out whether to translate your data, or to use a native or a multilingual encoder."""
+    from tilmach.tasks.comparing.grid import sentence
+
+    comparison = call.run(tilmach.compare_task)
+    rows = {arm.name: arm.scores | {"seconds": sum(arm.seconds.values())} for arm in comparison.arms}
+    _print_scores(comparison.examples["test"], rows | {"trivial": comparison.baseline.scores})
+    print(*map(sentence, comparison.differences), f"The report is {call.given['output'] / REPORT}.", sep="\n")
+
+
+app = group(
+    "Carry labelled data between languages, and train and compare on it.", translate, project, train, predict, compare
+)
+
+
+def _note_carried(call: Call, summary: "CarrySummary") -> None:
     marked = f", model-labelled ({summary.labelled_by})" if summary.labelled_by else ""
-    log.info(
-        f"Wrote {summary.written:,} of {summary.examples:,} examples to {output}{marked} in {summary.seconds:.1f} s; "
-        f"{summary.report} lists each one."
+    call.note(
+        f"Wrote {summary.written:,} of {summary.examples:,} examples to {call.given['output']}{marked} "
+        f"in {summary.seconds:.1f} s; {summary.report} lists each one."
     )
 
 
-app.command()(train)
-app.command()(predict)
-app.command()(compare)
+def _print_scores(examples: int, rows: dict[str, dict[str, float]]) -> None:
+    from tilmach.tasks.learning.scores import SCORE_NAMES
+
+    keys = list(next(iter(rows.values())))
+    print_table(
+        [f"{examples:,} examples", *(SCORE_NAMES.get(key, key.capitalize()) for key in keys)],
+        [[name, *(f"{row[key]:.1f}" if key in row else "" for key in keys)] for name, row in rows.items()],
+    )

@@ -1,117 +1,36 @@
-"""`tilmach train`, and its options, which the studies take too."""
+"""`tilmach train`."""
 
 import gc
-import inspect
-from collections.abc import Callable, Mapping
-from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING
 
-import typer
-from typer import Option
-
-from tilmach.cli.devices import Devices, spread
-from tilmach.cli.options import Config, Json, Method, OptionalSource, OptionalTarget, print_json, print_table
+from tilmach.cli.command import Call, command, print_table
+from tilmach.cli.options import (
+    CONFIG,
+    CORPUS,
+    DEVICES,
+    Option,
+)
 from tilmach.report import REPORT
 
 if TYPE_CHECKING:
     from tilmach.training.summary import BacktranslationOutcome, DirectionSummary
 
-CorpusArgument = Annotated[
-    list[str], typer.Argument(metavar="CORPUS", help="Files, folders, prefixes, or A,B for aligned files.")
-]
-_HeldOut = Annotated[list[str] | None, Option(metavar="CORPUS", help="Default: held out of the corpus.")]
-
-TRAIN_OPTIONS: dict[str, Any] = {
-    "source": OptionalSource,
-    "target": OptionalTarget,
-    "model": Annotated[
-        str | None, Option(metavar="NAME", help="Hugging Face name, folder or scratch. Default: NLLB-600M.")
-    ],
-    "method": Method,
-    "dev": _HeldOut,
-    "test": _HeldOut,
-    "minutes": Annotated[
-        float | None, Option(help="Fit the schedule into this time. Default: until dev stops improving.")
-    ],
-    "steps": Annotated[int | None, Option(help="Fit the schedule into this many updates.")],
-    "learning_rate": Annotated[float | None, Option(help="Default: chosen by method and model.")],
-    "seed": Annotated[int | None, Option(help="Seeds the adapters, the data order and dropout.")],
-    "both_ways": Annotated[bool | None, Option("--both-ways", help="Also train the opposite direction.")],
-    "like": Annotated[str | None, Option(metavar="L", help="Start a new language's code from this one.")],
-    "add_letters": Annotated[bool | None, Option(help="Add letters that the tokenizer lacks, as by default.")],
-    "size": Annotated[str | None, Option(help="From scratch: tiny (the default), small, medium or base.")],
-    "trim": Annotated[bool | None, Option(help="Cut the output vocabulary to the target language.")],
-    "filters": Annotated[bool | None, Option(help="Clean the corpus first, as by default.")],
-    "precision": Annotated[str | None, Option(help="auto, float32, bfloat16, float16 or int8.")],
-    "device": Annotated[str | None, Option(help="auto, cpu, cuda, cuda:N or mps.")],
-    "encoding": Annotated[str | None, Option(help="Encoding of the corpus files. Default: utf-8.")],
-    "tensorboard": Annotated[bool | None, Option("--tensorboard", help="Log the curves for TensorBoard.")],
-    "config": Config,
-}
+_HELD_OUT = Option("Default: held out of the corpus.", list[str])
+TRAINING_INPUTS = {"corpus": CORPUS, "dev": _HELD_OUT, "test": _HELD_OUT, "config": CONFIG, "devices": DEVICES}
 
 
-def with_options(options: Mapping[str, Any], command: Callable[..., None]) -> Callable[..., None]:
-    """Put `options` in the place of a command's `settings` parameter, and hand them over in it.
-
-    The dict has None for those not given. An option that the command declares itself, under the same parameter
-    name, stays the command's own.
-    """
-    own = inspect.signature(command).parameters
-    shared = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
-        for name, kind in options.items()
-        if name not in own
-    ]
-    parameters = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name, declared in own.items()
-        for parameter in (shared if name == "settings" else [declared])
-    ]
-
-    @wraps(command)
-    def wrapped(**arguments: Any) -> None:
-        settings = {option.name: arguments.pop(option.name) for option in shared}
-        command(**arguments, settings=settings)
-
-    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapped
-
-
-@partial(with_options, TRAIN_OPTIONS)
-def train(
-    corpus: CorpusArgument,
-    output: Annotated[Path, Option("--output", "-o", metavar="RUN", help="The run folder to fill or resume.")],
-    settings: dict[str, Any],
-    pairs: Annotated[int | None, Option(metavar="N", help="Train on a random subset of this many pairs.")] = None,
-    mono: Annotated[
-        list[str] | None,
-        Option(metavar="FILE", help="Target-language text to back-translate. Each model gets the whole --minutes."),
-    ] = None,
-    rounds: Annotated[int | None, Option(metavar="N", help="Rounds of back-translation. Default: 1.")] = None,
-    reverse: Annotated[
-        str | None, Option(metavar="MODEL", help="Back-translate with this model. Default: train one.")
-    ] = None,
-    source_mono: Annotated[
-        list[str] | None, Option(metavar="FILE", help="Source-language text, for the reverse model of later rounds.")
-    ] = None,
-    synthetic: Annotated[list[str] | None, Option(metavar="CORPUS", help="Back-translated pairs to mix in.")] = None,
-    synthetic_ratio: Annotated[float | None, Option(help="Synthetic pairs for each real pair. Default: all.")] = None,
-    devices: Devices = 1,
-    as_json: Json = False,
-) -> None:
+@command(
+    "training.recipe:Recipe",
+    **TRAINING_INPUTS,
+    output=Option("The run folder to fill or resume.", Path, "RUN", required=True),
+)
+def train(call: Call) -> None:
     """Tune a pretrained model on a parallel corpus, and measure what that gained."""
-    spread(devices)
     from tilmach import pipeline
 
     gc.freeze()  # A run collects garbage between its phases, and would walk through the libraries' objects each time.
-    settings |= {"pairs": pairs, "synthetic": synthetic, "synthetic_ratio": synthetic_ratio}
-    settings |= {"mono": mono, "rounds": rounds, "reverse": reverse, "source_mono": source_mono}
-    summary = pipeline.train(corpus, output=output, **settings)
-    if as_json:
-        print_json(summary.to_json())
-        return
+    summary, output = call.run(pipeline.train), call.given["output"]
     for direction in summary.directions:
         _print_gain(direction)
     if summary.backtranslation:

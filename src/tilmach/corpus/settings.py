@@ -1,16 +1,11 @@
 """What cleaning drops and changes. Each filter measures a pair, and a threshold here judges it."""
 
-from pathlib import Path
+from pydantic import Field
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from tilmach.errors import InputError
-from tilmach.settings_file import read_toml, validate
+from tilmach.settings import Settings, TextSettings
 
 
-class CleaningSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class CleaningSettings(Settings, title="Cleaning"):
     drop_duplicates: bool = Field(default=True, description="Drop a pair that repeats an earlier one exactly.")
     drop_copies: bool = Field(default=True, description="Drop a sentence whose target merely repeats its source.")
     max_characters: int = Field(default=2000, ge=1, description="Drop a pair with a side longer than this.")
@@ -29,7 +24,7 @@ class CleaningSettings(BaseModel):
     check_numbers: bool = Field(default=True, description="Drop a pair whose sides give different numbers.")
     check_placeholders: bool = Field(default=True, description="Drop a pair whose sides have different placeholders.")
     check_repetition: bool = Field(default=True, description="Drop a pair with a loop of words on one side only.")
-    semantic: bool = Field(default=False, description="Drop misaligned pairs, using a sentence encoder.")
+    semantic: bool = Field(default=False, description="Drop misaligned pairs, using a sentence encoder (slow).")
     min_similarity: float | None = Field(
         default=None,
         ge=-1,
@@ -46,11 +41,7 @@ class CleaningSettings(BaseModel):
     lowercase: bool = Field(default=False, description="Lower-case both sides by each language's own rules.")
 
 
-def read_cleaning_settings(path: Path | None) -> CleaningSettings:
-    """The `[cleaning]` table of a TOML file, such as a training recipe; with no file, the defaults."""
-    if path is None:
-        return CleaningSettings()
-    tables = read_toml(path)
-    if "cleaning" not in tables:
-        raise InputError(f"{path} has no [cleaning] table; put the settings under that heading.")
-    return validate(CleaningSettings, tables["cleaning"], path)
+class CleanJobSettings(TextSettings, title="Cleaning"):
+    """What `clean` takes besides the `[cleaning]` table."""
+
+    filters: bool = Field(default=True, description="With `filters=False`, only convert and drop overlap.")

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tilmach.checkpoints.licences import CARD
 from tilmach.checkpoints.quiet import quiet
@@ -13,27 +14,23 @@ from tilmach.exporting.card import model_card
 from tilmach.exporting.check import check_exact, check_quantised
 from tilmach.exporting.in_transformers import InTransformers
 from tilmach.exporting.methods import export_refusal
+from tilmach.exporting.settings import ExportSettings
 from tilmach.exporting.stock_checkpoint import write_checkpoint
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
 from tilmach.extras import import_extra
 from tilmach.files import only_writer, scratch_beside, writing
 from tilmach.progress import log
+from tilmach.settings import read
 from tilmach.translation.destination import check_output
 from tilmach.translation.loading import SavedRun
 
-FORMATS = ("hf", "ctranslate2")
-QUANTIZATIONS = ("int8", "int8_float16", "int8_bfloat16", "int16", "float16", "bfloat16", "float32")
-"""The first is the default."""
 
-
-def export(run: str | Path, *, output: str | Path, format: str = "hf", quantization: str | None = None) -> Path:
-    """Write the run folder `run` to the new folder `output`, for transformers ("hf") or CTranslate2.
-
-    `quantization` is the type in which CTranslate2 stores the weights; by default int8.
-    """
-    folder, output, format = SavedRun(run), Path(output), format.lower()
-    quantization = _quantization(format, quantization)
+def export(run: str | Path, *, output: str | Path, **settings: Any) -> Path:
+    """Write the run folder `run` to the new folder `output`, for transformers or CTranslate2."""
+    folder, output, chosen = SavedRun(run), Path(output), read(ExportSettings, settings)
+    if chosen.format == "ctranslate2":
+        import_extra("ctranslate2", "ctranslate2")
     if not folder.exists():
         raise ModelError(f"{run} is not a run folder; name one that `tilmach train` wrote.")
     if refusal := export_refusal(folder.read_manifest().adapters):
@@ -42,8 +39,8 @@ def export(run: str | Path, *, output: str | Path, format: str = "hf", quantizat
     with _new_folder(output) as draft, quiet():
         tuned = TunedRun.load(folder)
         tokenizer = StockTokenizer(tuned)
-        if quantization:
-            _write_ctranslate2(draft, tokenizer, quantization)
+        if chosen.format == "ctranslate2":
+            _write_ctranslate2(draft, tokenizer, chosen.quantization)
         else:
             _write_hf(draft, tokenizer)
     if tuned.kept:
@@ -84,19 +81,6 @@ def _new_folder(output: Path) -> Iterator[Path]:
             draft.rename(whole)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _quantization(format: str, asked: str | None) -> str | None:
-    if format not in FORMATS:
-        raise InputError(f"There is no export format {format!r}; use {' or '.join(FORMATS)}.")
-    if format == "hf":
-        if asked:
-            raise InputError("--quantization is for --format ctranslate2; an hf export is always in float32.")
-        return None
-    if asked and asked.lower() not in QUANTIZATIONS:
-        raise InputError(f"There is no quantization {asked!r}; use one of {', '.join(QUANTIZATIONS)}.")
-    import_extra("ctranslate2", "ctranslate2")
-    return (asked or QUANTIZATIONS[0]).lower()
 
 
 def _write_hf(folder: Path, tokenizer: StockTokenizer) -> None:

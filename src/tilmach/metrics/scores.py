@@ -16,19 +16,15 @@ from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
 from tilmach.errors import InputError
+from tilmach.metrics.names import LEARNED_METRICS, METRICS, parse_metrics
 from tilmach.metrics.ngrams import character_matches, word_matches
 from tilmach.metrics.ter import count_edits
-from tilmach.text.languages import Language
+from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import tidy_all
 
 if TYPE_CHECKING:
     from tilmach.metrics.learned.scorer import Scorer
 
-METRICS = ("bleu", "chrf", "ter")
-"""The default ones, which run from 0 to 100."""
-LEARNED_METRICS = ("bleurt", "bertscore")
-"""Those that need a model. They run from 0 to 1, roughly."""
-TITLES = {"bleu": "BLEU", "chrf": "chrF++", "ter": "TER", "bleurt": "BLEURT", "bertscore": "BERTScore"}
 # sacreBLEU's own, so that intervals and p-values are the same as its.
 RESAMPLES, SEED = 1000, 12345
 
@@ -69,7 +65,7 @@ class Score:
 def score_texts(
     hypotheses: Sequence[str],
     references: Sequence[Sequence[str]],
-    language: Language,
+    language: str | Language,
     metrics: Sequence[str] = METRICS,
 ) -> dict[str, Score]:
     """Score one system against one or more sets of references, in this thread. `chrf` is chrF++.
@@ -77,7 +73,10 @@ def score_texts(
     A learned metric may name its model, as in `bleurt=FOLDER`. Its key in the result is still `bleurt`.
     """
     models = parse_metrics(metrics)
-    if not hypotheses or not references:
+    language = parse_language(language) if isinstance(language, str) else language
+    if isinstance(hypotheses, str):
+        raise InputError("Give a list of translations, such as [text], not a single string.")
+    if len(hypotheses) == 0 or len(references) == 0:
         raise InputError("There is nothing to score; give at least one translation and its reference.")
     if any(isinstance(texts, str) or len(texts) != len(hypotheses) for texts in references):
         raise InputError(f"Each set of references must be a list of {len(hypotheses):,} texts, one per translation.")
@@ -86,21 +85,6 @@ def score_texts(
         name: _learned_score(name, model, streams) if name in LEARNED_METRICS else _score(name, streams, language)
         for name, model in models.items()
     }
-
-
-def parse_metrics(metrics: Sequence[str]) -> dict[str, str]:
-    """Each metric's name, with the model named for it or else an empty string."""
-    models: dict[str, str] = {}
-    for metric in metrics:
-        given, _, model = metric.partition("=")
-        name = given.strip().lower().removesuffix("++")
-        if name not in TITLES:
-            raise InputError(f"There is no metric {given!r}; choose from {', '.join(TITLES)}.")
-        if model and name not in LEARNED_METRICS:
-            raise InputError(f"{TITLES[name]} uses no model; leave out '={model}'.")
-        if models.setdefault(name, model) != model:
-            raise InputError(f"{TITLES[name]} is asked for with two models; score with one at a time.")
-    return models
 
 
 @lru_cache(maxsize=len(LEARNED_METRICS))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilmach.errors import CorpusError, InputError
-from tilmach.metrics.scores import METRICS, RESAMPLES, SEED, Score, p_value, score_texts
+from tilmach.metrics.names import METRICS
+from tilmach.metrics.scores import RESAMPLES, SEED, Score, p_value, score_texts
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import lines_of, read_lines
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+SCRATCH = "scratch"
+"""In place of a base model's name: random weights, which the run folder itself holds."""
 Activation = Literal["relu", "gelu", "gelu_new", "swish"]
 Positions = Literal["learned", "fairseq_sinusoid", "marian_sinusoid", "relative"]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from tilmach.errors import InputError
-from tilmach.metrics.scores import LEARNED_METRICS, TITLES
+from tilmach.metrics.names import LEARNED_METRICS, TITLES
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
 from tilmach.report.tables import Interval, Number

@@ -14,7 +14,7 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.errors import ModelError
-from tilmach.metrics.scores import TITLES
+from tilmach.metrics.names import TITLES
 from tilmach.report.page import Block, Notice
 from tilmach.report.tables import Cell, Number, Table, Text
 from tilmach.text.languages import Language

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tilmach.corpus.origin import is_side_file
 from tilmach.errors import InputError
-from tilmach.metrics.scores import METRICS, TITLES
+from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import figures
 from tilmach.report.page import Block
 from tilmach.report.tables import Cell, Table, Text

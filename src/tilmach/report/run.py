@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tilmach.checkpoints.run_folder import SCRATCH, Manifest, RunFolder
-from tilmach.metrics.scores import METRICS, TITLES
+from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import SIGNIFICANT, score_figure
 from tilmach.report.page import Block, Notice, Page, Section

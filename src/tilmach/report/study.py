@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.errors import InputError
-from tilmach.metrics.scores import TITLES
+from tilmach.metrics.names import TITLES
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import p_figure, plot_title, score_figure
 from tilmach.report.page import Block, Notice, Page, Section

@@ -1,46 +1,47 @@
 """What a search is asked, and what it answers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol, Self
+
+from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationError, model_validator
+from pydantic.dataclasses import dataclass
 
 from tilmach.errors import InputError
+from tilmach.settings import refusal
 
-Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 MAX_BEAM = 64
+Beam = Annotated[int, Field(ge=1, le=MAX_BEAM, description="Hypotheses kept per sentence; 1 is greedy.")]
+Temperature = Annotated[float, Field(gt=0, description="Higher values give more varied samples.")]
+TopK = Annotated[int, Field(ge=0, description="Sample among this many likeliest tokens; 0 means all.")]
+TopP = Annotated[float, Field(gt=0, le=1, description="Sample among the tokens that hold this much probability.")]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, config=ConfigDict(title="Search", extra="forbid", defer_build=True))
 class SearchSettings:
-    beam: int = 4
-    """Hypotheses kept per sentence; 1 is greedy."""
-    n_best: int = 1
-    """Hypotheses returned per sentence: the best of the beam, or independent samples."""
-    length_penalty: float = 1.0
+    beam: Beam = 4
+    n_best: Annotated[
+        int, Field(ge=1, le=MAX_BEAM, description="Translations for each text: the best of the beam, or samples.")
+    ] = 1
+    length_penalty: Annotated[float, Field(description="Higher values favour longer translations.")] = 1.0
     """A hypothesis scores its log-probability divided by its length to this power."""
-    no_repeat_ngram: int = 0
-    """Forbid repeating any run of this many tokens; 0 allows all."""
-    sample: bool = False
-    temperature: float = 1.0
-    top_k: int = 0
-    """Sample among this many likeliest tokens; 0 means all."""
-    top_p: float = 1.0
-    """Sample among the likeliest tokens that hold this much probability."""
+    no_repeat_ngram: Annotated[int, Field(ge=0, description="Repeat no run of this many tokens; 0 allows all.")] = 0
+    sample: Annotated[bool, Field(description="Draw translations at random.")] = False
+    temperature: Temperature = 1.0
+    top_k: TopK = 0
+    top_p: TopP = 1.0
 
-    def __post_init__(self) -> None:
-        rules = {
-            f"--beam must be between 1 and {MAX_BEAM}": 1 <= self.beam <= MAX_BEAM,
-            f"--n-best must be between 1 and {MAX_BEAM}": 1 <= self.n_best <= MAX_BEAM,
-            "--n-best cannot exceed --beam, so raise the beam": self.sample or self.n_best <= self.beam,
-            "--temperature must be above 0": self.temperature > 0,
-            "--top-k cannot be negative": self.top_k >= 0,
-            "--top-p must be above 0 and at most 1": 0 < self.top_p <= 1,
-            "--temperature, --top-k and --top-p need --sample": self.sample
-            or (self.temperature, self.top_k, self.top_p) == (1, 0, 1),
-        }
-        for rule, holds in rules.items():
-            if not holds:
-                raise InputError(f"{rule}.")
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_in_one_sentence(cls, given: Any, build: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            self = build(given)
+        except ValidationError as errors:
+            raise refusal(errors) from None
+        if not self.sample and self.n_best > self.beam:
+            raise InputError("`n_best` cannot exceed `beam`, so raise the beam.")
+        if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
+            raise InputError("`temperature`, `top_k` and `top_p` need `sample=True`.")
+        return self
 
 
 class Request(NamedTuple):

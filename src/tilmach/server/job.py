@@ -2,52 +2,37 @@
 
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
 from tilmach.progress import log
-from tilmach.search.settings import Precision
 from tilmach.server.settings import KEY_VARIABLE, ServerSettings, is_loopback
+from tilmach.settings import read
 
 
-def serve(
-    *models: str | Path,
-    sources: Sequence[str] = (),
-    targets: Sequence[str] = (),
-    host: str = ServerSettings.host,
-    port: int = ServerSettings.port,
-    api_key: str | None = None,
-    allow_origins: Sequence[str] = (),
-    max_characters: int = ServerSettings.max_characters,
-    max_queue: int = ServerSettings.max_queue,
-    untuned: bool = True,
-    beam: int = ServerSettings.beam,
-    precision: Precision = "auto",
-    device: str = "auto",
-) -> None:
+def serve(*models: str | Path, on_ready: Callable[[dict[str, Any]], None] | None = None, **keywords: Any) -> None:
     """Answer LibreTranslate's API with `models` until interrupted, then finish the requests in hand.
 
-    `sources` and `targets` narrow the directions offered. With `untuned`, each run's base model is there to compare
-    it with. The key defaults to the variable TILMACH_API_KEY.
+    Once the models are loaded, `on_ready` is called with the server's "url" and the names of its "models".
     """
-    if any(isinstance(names, str) for names in (sources, targets, allow_origins)):
-        raise InputError('Give sources, targets and allow_origins as lists, such as sources=["en"].')
-    key = (api_key or os.environ.get(KEY_VARIABLE, "")).strip() or None
-    origins = tuple(origin.lower().removesuffix("/") for origin in allow_origins)
-    settings = ServerSettings(host, port, key, origins, max_characters, max_queue, beam)
+    key = (keywords.get("api_key") or os.environ.get(KEY_VARIABLE, "")).strip() or None
+    settings = read(ServerSettings, keywords | {"api_key": key})
     for module in "fastapi", "uvicorn", "python_multipart":
         import_extra(module, "serve")
     with listen(settings) as listener:
         from tilmach.server.loading import load_catalogue
         from tilmach.server.running import Server
 
-        catalogue = load_catalogue(models, sources, targets, untuned=untuned, precision=precision, device=device)
-        server = Server(catalogue, settings)
-        address, names = f"[{host}]" if ":" in host else host, ", ".join(model.name for model in catalogue.models)
+        catalogue = load_catalogue(models, settings)
+        server, host, names = Server(catalogue, settings), settings.host, [model.name for model in catalogue.models]
+        url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         with server.stopped_by_signals():
-            log.info("Serving %s at http://%s:%d until Ctrl+C.", names, address, listener.getsockname()[1])
+            log.info("Serving %s at %s until Ctrl+C.", ", ".join(names), url)
+            if on_ready:
+                on_ready({"url": url, "models": names})
             if not is_loopback(host):
                 log.warning("Text and keys travel unencrypted; on an open network, put an HTTPS proxy in front.")
             server.run(listener)

@@ -10,8 +10,8 @@ from pathlib import Path
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.errors import InputError, LanguageError
 from tilmach.model.hardware import choose_hardware
-from tilmach.search.settings import Precision
 from tilmach.server.catalogue import Catalogue, Model
+from tilmach.server.settings import ServerSettings
 from tilmach.server.sharing import WeightPool
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
 from tilmach.translation.loading import SavedRun, Translators, open_translating
@@ -19,21 +19,13 @@ from tilmach.translation.loading import SavedRun, Translators, open_translating
 Pair = tuple[Language, Language]
 
 
-def load_catalogue(
-    models: Sequence[str | Path],
-    sources: Sequence[str] = (),
-    targets: Sequence[str] = (),
-    *,
-    untuned: bool = True,
-    precision: Precision = "auto",
-    device: str = "auto",
-) -> Catalogue:
-    """Load each model for all its directions, or for those between `sources` and `targets`."""
+def load_catalogue(models: Sequence[str | Path], settings: ServerSettings) -> Catalogue:
+    """Load each model for all its directions, or for those between the settings' `sources` and `targets`."""
     if not models:
         raise InputError("Name a model to serve: a run folder, a Hugging Face name or a checkpoint folder.")
-    asked = [[parse_language(name) for name in names] for names in (sources, targets)]
+    asked = [[parse_language(name) for name in names] for names in (settings.sources, settings.targets)]
     with closing(WeightPool()) as pool:
-        loader = _Loader(pool, asked[0], asked[1], untuned, precision, device)
+        loader = _Loader(pool, asked[0], asked[1], settings)
         catalogue = Catalogue([loader.load(model, name) for model, name in _names(models).items()])
     offered = (
         [tag for tag, to in catalogue.targets.items() if to],
@@ -51,9 +43,7 @@ class _Loader:
     pool: WeightPool
     sources: list[Language]
     targets: list[Language]
-    untuned: bool
-    precision: Precision
-    device: str
+    settings: ServerSettings
     bases: dict[object, Translators] = field(default_factory=dict)
 
     def load(self, model: str | Path, name: str) -> Model:
@@ -65,17 +55,17 @@ class _Loader:
         run.warn_of_state()
         untuned = None
         known = [(source, target) for source, target in pairs if base.knows_untuned(source.code, target.code)]
-        if self.untuned and known and run.is_tuned and base.translates_untuned:
+        if self.settings.untuned and known and run.is_tuned and base.translates_untuned:
             # As in training's own comparison: the base, with only the codes that it needs to be asked at all.
             plain = self._base(base.extended(run.read_manifest().extension.codes_only()))
             untuned = Model(Path(base.name).name, _by_source(known, name), plain.between)
-        tuned = Translators.of_run(run, base, choose_hardware(base.spec, self.device, self.precision))
+        tuned = Translators.of_run(run, base, choose_hardware(base.spec, **self.settings.hardware))
         self.pool.add(tuned.runtime)
         return Model(name, directions, tuned.between, untuned)
 
     def _base(self, base: Checkpoint) -> Translators:
         if (key := (base.name, base.revision, base.extension)) not in self.bases:
-            self.bases[key] = Translators.of_base(base, choose_hardware(base.spec, self.device, self.precision))
+            self.bases[key] = Translators.of_base(base, choose_hardware(base.spec, **self.settings.hardware))
             self.pool.add(self.bases[key].runtime)
         return self.bases[key]
 

@@ -3,40 +3,48 @@
 import ipaddress
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
 
 from tilmach.errors import InputError
-from tilmach.search.settings import SearchSettings
+from tilmach.search.settings import Beam, SearchSettings
+from tilmach.settings import HardwareSettings, Many
 
 KEY_VARIABLE = "TILMACH_API_KEY"
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
 
 
-@dataclass(frozen=True)
-class ServerSettings:
-    host: str = "127.0.0.1"
-    port: int = 5000
-    """LibreTranslate's, where its clients look first."""
-    api_key: str | None = field(default=None, repr=False)
-    allow_origins: tuple[str, ...] = ()
-    max_characters: int = 100_000
-    max_queue: int = 256
-    beam: int = SearchSettings.beam
+class ServerSettings(HardwareSettings, title="Options"):
+    sources: Many[str] = Field(default=(), description="Offer only this source language; by default all.")
+    targets: Many[str] = Field(default=(), description="Offer only this target language; by default all.")
+    host: str = Field(default="127.0.0.1", description="Any address but loopback needs a key.")
+    # LibreTranslate's, where its clients look first.
+    port: int = Field(default=5000, ge=0, le=65535, description="0 takes any free port.")
+    api_key: str | None = Field(
+        default=None, repr=False, description=f"What clients must send. Safer in the variable {KEY_VARIABLE}."
+    )
+    allow_origins: Many[str] = Field(default=(), description="Let this site's pages call the server.")
+    max_characters: int = Field(default=100_000, ge=1, description="A longer request gets 413.")
+    max_queue: int = Field(default=256, ge=1, description="With this many requests in hand, more get 429.")
+    untuned: bool = Field(default=True, description="Load each run's base model too, to compare with.")
+    beam: Beam = SearchSettings.beam
 
-    def __post_init__(self) -> None:
-        SearchSettings(self.beam)
-        rules = {
-            f"Listening on {self.host!r} lets other machines in, so give a key with --api-key or {KEY_VARIABLE}": (
-                self.api_key or is_loopback(self.host)
-            ),
-            "--port must be between 0 and 65535": 0 <= self.port <= 65535,
-            "--max-characters and --max-queue must be at least 1": min(self.max_characters, self.max_queue) >= 1,
-            "--allow-origin takes a scheme and a host with no path, such as https://example.org": all(
-                map(_ORIGIN.fullmatch, self.allow_origins)
-            ),
-        }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise InputError(f"{broken[0]}.")
+    @field_validator("allow_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, given: tuple[str, ...]) -> tuple[str, ...]:
+        origins = tuple(origin.lower().removesuffix("/") for origin in given)
+        if not all(map(_ORIGIN.fullmatch, origins)):
+            raise InputError("`allow_origins` takes a scheme and a host with no path, such as https://example.org.")
+        return origins
+
+    @model_validator(mode="after")
+    def _strangers_need_a_key(self) -> Self:
+        if not self.api_key and not is_loopback(self.host):
+            raise InputError(
+                f"Listening on {self.host!r} lets other machines in, so give a key with `api_key` or {KEY_VARIABLE}."
+            )
+        return self
 
     @property
     def max_bytes(self) -> int:

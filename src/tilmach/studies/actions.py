@@ -19,7 +19,7 @@ from tilmach.model.hardware import choose_hardware
 from tilmach.progress import log
 from tilmach.report.results import TestSet
 from tilmach.search.settings import SearchSettings
-from tilmach.settings_file import validate
+from tilmach.settings import validate
 from tilmach.studies.folder import Record, write_lines
 from tilmach.studies.ground import decoding_settings
 from tilmach.studies.memory import measure_peak
@@ -98,7 +98,7 @@ class Actions:
         whole = open_text(self._folder / arguments["text"], *feed.languages)
         text = replace(whole, parts=(Part((), lambda: islice(whole.rows(), arguments["sentences"])),))
         model, how = recipe.reverse or self._input(task).parent, decoding_settings(recipe, arguments["decoding"])
-        made = Job(model, text, how, recipe.seed, None, recipe.precision, recipe.device).run(known_sets(feed), product)
+        made = Job(model, text, how, recipe.seed, None, recipe).run(known_sets(feed), product)
         if not made.kept:
             raise TilmachError(
                 f"No back-translation passed the filters ({', '.join(made.dropped)}); "
@@ -115,7 +115,7 @@ class Actions:
             if task.needs:
                 how = recipe.source, recipe.target
                 run = self._input(task).parent
-                translator = load_translator(run, *how, precision=recipe.precision, device=recipe.device)
+                translator = load_translator(run, *how, **recipe.hardware)
             else:
                 feeds = open_feeds(*self._record.sets, recipe)
                 base, extension = starting_point(recipe, feeds, RunFolder(spare), Path(spare, "base"))

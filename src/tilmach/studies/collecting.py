@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any
 
-from tilmach.metrics.scores import METRICS, Score, score_texts
+from tilmach.metrics.names import METRICS
+from tilmach.metrics.scores import Score, score_texts
 from tilmach.report.results import UNTUNED, Arm, Measured, TestSet
 from tilmach.studies.ground import Ground
 from tilmach.studies.plan import ArmPlan, Plan, Trial

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tilmach.metrics.scores import METRICS, TITLES, Score
+from tilmach.metrics.names import METRICS, TITLES
+from tilmach.metrics.scores import Score
 from tilmach.report.results import Finding
 from tilmach.studies.statistics import LEVEL, difference, holm
 

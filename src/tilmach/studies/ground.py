@@ -22,10 +22,11 @@ from tilmach.corpus.ledger import Discarded, Ledger
 from tilmach.corpus.overlap import Overlap
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
-from tilmach.metrics.scores import LEARNED_METRICS, load_scorer
+from tilmach.metrics.names import LEARNED_METRICS
+from tilmach.metrics.scores import load_scorer
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.report.results import Kind, TestSet
-from tilmach.settings_file import validate
+from tilmach.settings import validate
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
 from tilmach.training.defaults import Chosen, choose_settings
@@ -172,7 +173,7 @@ class Ground:
         """Draw up to `most` sentences to back-translate, in a random order, and return their number."""
         recipe, text, ledger = self.recipe, self._mono(), Ledger(Discarded())
         if recipe.reverse:
-            load_between(recipe.reverse, text.target, text.source, "--reverse", recipe.precision, recipe.device)
+            load_between(recipe.reverse, text.target, text.source, "--reverse", recipe)
         sets = {"the second test set": self._second_test} if self._second_test else {}
         known = Known(known_sets(self.feeds[0]) | sets, text.source, text.target, recipe.backtranslation.check_language)
         usable = (pair.target for pairs in screen(text, known, recipe.backtranslation, ledger) for pair in pairs)

@@ -1,33 +1,32 @@
 """How a corpus becomes training data."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from tilmach.corpus.corpus import Pair
 from tilmach.corpus.settings import CleaningSettings
+from tilmach.settings import Settings
+
+if TYPE_CHECKING:
+    from tilmach.corpus.corpus import Pair
 
 
 class Avoided(NamedTuple):
     """Pairs from elsewhere with which no training pair may share a sentence or, if `close`, nearly share one."""
 
     name: str
-    pairs: list[Pair]
+    pairs: list["Pair"]
     close: bool = False
 
 
-class HeldOut(BaseModel):
+class HeldOut(Settings):
     """Sizes of the sets that are held out of the corpus when the user gives none."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     dev: int | None = Field(default=None, ge=1, description="Dev pairs; by default a tenth, up to 1,000.")
     test: int | None = Field(default=None, ge=1, description="Test pairs; by default a tenth, up to 1,000.")
 
 
-class DataSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class DataSettings(Settings, title="Data"):
     cleaning: CleaningSettings = CleaningSettings()
     filters: bool = Field(default=True, description="Clean the corpus. Overlap with dev and test always goes.")
     max_tokens: int = Field(default=256, ge=4, description="Drop pairs with a longer side; none is ever cut.")

@@ -8,7 +8,8 @@ from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Pair
 from tilmach.errors import ModelError
 from tilmach.files import atomic_path, has_lines
-from tilmach.metrics.scores import METRICS, Score, p_value, score_texts
+from tilmach.metrics.names import METRICS
+from tilmach.metrics.scores import Score, p_value, score_texts
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import read_lines, tidy

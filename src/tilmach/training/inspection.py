@@ -15,7 +15,7 @@ from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.errors import InputError
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.settings_file import read_toml, validate
+from tilmach.settings import read_toml, stated, validate
 from tilmach.training.feeds import Corpora, open_feeds, sample_texts
 from tilmach.training.recipe import Recipe
 from tilmach.training.starting_point import plan_for
@@ -57,8 +57,7 @@ def inspect(
     target: str | None = None,
 ) -> Inspection:
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
-    given = {"source": source, "target": target, "method": method}
-    settings = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value}
+    settings = read_toml(config) | stated({"source": source, "target": target, "method": method})
     if corpus and not {"source", "target"} <= settings.keys():
         raise InputError("Name the corpus's two languages with --from and --to.")
     settings = {"source": "", "target": ""} | settings

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from tilmach.adapters.settings import DEFAULT_METHOD, AdapterSettings, Method
-from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
-from tilmach.progress import log
-from tilmach.search.settings import MAX_BEAM, Precision, SearchSettings
-from tilmach.settings_file import read_toml, validate
+from tilmach.model.spec import SCRATCH
+from tilmach.search.settings import Beam, SearchSettings
+from tilmach.settings import HardwareSettings, Settings, TextSettings, read_toml, stated, validate
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
@@ -30,9 +29,7 @@ NOT_IDENTITY = {
 }
 
 
-class ExtraCorpus(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ExtraCorpus(Settings):
     corpus: str | list[str] = Field(description="As on the command line.")
     source: str = Field(description="Its source language.")
     target: str = Field(description="Its target language.")
@@ -40,16 +37,15 @@ class ExtraCorpus(BaseModel):
     test: str | list[str] | None = Field(default=None, description="By default held out of the corpus.")
 
 
-class Recipe(DataSettings):
-    source: str = Field(description="The source language (`--from`).")
-    target: str = Field(description="The target language (`--to`).")
+class ModelSettings(Settings, title="Languages and model"):
+    source: str = Field(description="The corpus's source language.")
+    target: str = Field(description="The corpus's target language.")
     model: str = Field(
         default=DEFAULT_MODEL,
-        description="The base model: a Hugging Face name, a checkpoint folder or `scratch`.",
+        description="The base model: a Hugging Face name, a checkpoint folder or scratch.",
     )
-    method: Method = Field(default=DEFAULT_METHOD, description="What learns; see methods.md.")
+    method: Method = Field(default=DEFAULT_METHOD, description="Which weights learn.")
     adapters: AdapterSettings = AdapterSettings()
-    encoding: str = Field(default="utf-8", description="Encoding of the corpus files.")
     seed: int = Field(default=0, ge=0, lt=1 << 32, description="Seeds the adapters, the data order and dropout.")
     trim: bool = Field(default=False, description="Cut the output vocabulary to what the target language needs.")
 
@@ -62,12 +58,14 @@ class Recipe(DataSettings):
     sampling_temperature: float = Field(
         default=5, ge=1, description="1 draws directions by their size; higher values even them out."
     )
-    size: Literal["tiny", "small", "medium", "base"] = Field(
-        default="tiny", description="From scratch: tiny, small, medium or base."
-    )
+    size: Literal["tiny", "small", "medium", "base"] = Field(default="tiny", description="For a model from scratch.")
     vocabulary_size: int | None = Field(default=None, ge=1, description="From scratch: by default to suit the corpus.")
 
-    mono: str | list[str] | None = Field(default=None, description="Text in the target language, to back-translate.")
+
+class MixingSettings(Settings, title="Back-translation"):
+    mono: str | list[str] | None = Field(
+        default=None, description="Target-language text to back-translate. Each model gets the whole `minutes`."
+    )
     reverse: str | None = Field(
         default=None, description="A model that translates target to source; by default one is trained."
     )
@@ -92,10 +90,19 @@ class Recipe(DataSettings):
         default=0.1, ge=0, le=0.9, description="The closing share of the schedule, which has real pairs only."
     )
 
+
+class ScheduleSettings(Settings, title="Schedule"):
     minutes: float | None = Field(
-        default=None, gt=0, allow_inf_nan=False, description="Fit the whole schedule into this many minutes."
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        description="Fit the whole schedule into this many minutes.",
     )
-    steps: int | None = Field(default=None, ge=1, description="Fit the whole schedule into this many updates.")
+    steps: int | None = Field(
+        default=None,
+        ge=1,
+        description="Fit the schedule into this many updates. A study chooses by corpus size.",
+    )
     patience: int = Field(
         default=3,
         ge=1,
@@ -112,8 +119,10 @@ class Recipe(DataSettings):
         ge=1,
         description="Also try the mean weights of this many last validations; by default 5 from scratch.",
     )
-    beam: int = Field(default=SearchSettings.beam, ge=1, le=MAX_BEAM, description="Beam size for the test scores.")
+    beam: Beam = Field(default=SearchSettings.beam, description="Beam size for the test scores.")
 
+
+class OptimiserSettings(Settings, title="Optimiser"):
     learning_rate: float | None = Field(
         default=None,
         gt=0,
@@ -133,8 +142,8 @@ class Recipe(DataSettings):
     clip_norm: float = Field(default=1.0, gt=0, description="Gradients longer than this are scaled down to it.")
     weight_decay: float = Field(default=0.0, ge=0, description="AdamW's decay, on matrices but not embeddings.")
 
-    device: str = Field(default="auto", description="`cpu`, `cuda`, `cuda:N` or `mps`; by default the best present.")
-    precision: Precision = Field(default="auto", description="`float32` is the exact path; by default the fastest.")
+
+class RunningSettings(HardwareSettings):
     micro_batch_tokens: int | None = Field(
         default=None,
         ge=1,
@@ -148,7 +157,13 @@ class Recipe(DataSettings):
         default=False, description="Compile the layers with torch.compile, in place of the GPU kernels and graphs."
     )
     checkpoint_seconds: float = Field(default=60, ge=0, description="The least time between checkpoints.")
-    tensorboard: bool = Field(default=False, description="Log the curves to the run's `tensorboard` folder.")
+    tensorboard: bool = Field(default=False, description="Log the curves to the run's tensorboard folder.")
+
+
+class Recipe(
+    RunningSettings, OptimiserSettings, MixingSettings, DataSettings, TextSettings, ScheduleSettings, ModelSettings
+):
+    """The last base's fields come first."""
 
     @model_validator(mode="before")
     @classmethod
@@ -185,8 +200,9 @@ class Recipe(DataSettings):
 
 def read_recipe(settings: Mapping[str, Any], config: str | Path | None = None) -> Recipe:
     """`settings` override the TOML file `config`; None stands for not given."""
-    given = {name: _plain(value) for name, value in settings.items() if value is not None}
-    given = (read_toml(config) if config else {}) | given
+    from tilmach.progress import log  # Rich would slow `--help`.
+
+    given = read_toml(config) | stated(settings)
     if not {"source", "target"} <= given.keys():
         raise InputError("Name the corpus's two languages with --from and --to.")
     recipe = validate(Recipe, given, config)
@@ -195,9 +211,3 @@ def read_recipe(settings: Mapping[str, Any], config: str | Path | None = None) -
     if "model" not in given:
         log.info("Starting from the default model, %s; --model names another.", recipe.model)
     return recipe
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    return str(value) if isinstance(value, Path) else value

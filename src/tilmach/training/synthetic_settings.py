@@ -2,27 +2,26 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from tilmach.errors import InputError
-from tilmach.search.settings import MAX_BEAM, SearchSettings
+from tilmach.search.settings import Beam, SearchSettings, Temperature, TopK, TopP
+from tilmach.settings import HardwareSettings, Settings, TextSettings
 
 Decoding = Literal["beam", "sample", "noised"]
 
 
-class BacktranslationSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class BacktranslationSettings(Settings, title="Back-translation", allow_inf_nan=False):
     sentences: int | None = Field(
         default=None, ge=1, description="Translate only this many of the usable sentences, drawn at random."
     )
-    decoding: Decoding = Field(default="beam", description="`beam`, `sample`, or `noised` for beam search with noise.")
-    beam: int = Field(default=SearchSettings.beam, ge=1, le=MAX_BEAM, description="For `beam` and `noised`.")
-    temperature: float = Field(default=1.0, gt=0, description="For `sample`: higher values give more variety.")
-    top_k: int = Field(default=0, ge=0, description="For `sample`: among this many likeliest tokens; 0 means all.")
-    top_p: float = Field(default=1.0, gt=0, le=1, description="For `sample`: among the tokens with this much mass.")
+    decoding: Decoding = Field(default="beam", description="noised is beam search, with noise added afterwards.")
+    beam: Beam = SearchSettings.beam
+    temperature: Temperature = SearchSettings.temperature
+    top_k: TopK = SearchSettings.top_k
+    top_p: TopP = SearchSettings.top_p
     noise: float = Field(
-        default=0.1, ge=0, le=0.5, description="For `noised`: the chance that a word goes, and that it is blanked."
+        default=0.1, ge=0, le=0.5, description="For noised: the chance that a word goes, and that it is blanked."
     )
 
     filters: bool = Field(default=True, description="Filter text and pairs. Overlap with the given sets always goes.")
@@ -37,16 +36,16 @@ class BacktranslationSettings(BaseModel):
     )
     drop_near_duplicates: bool = Field(default=True, description="Drop a pair that nearly repeats an earlier one.")
     min_score: float | None = Field(
-        default=None, le=0, description="Drop a translation with a lower mean log-probability per token."
+        default=None, le=0, description="Drop a translation with a lower mean log-probability per token, such as -1."
     )
     min_round_trip: float | None = Field(
-        default=None, ge=0, le=100, description="Translate back again, and drop a pair with a lower chrF++."
+        default=None, ge=0, le=100, description="Translate back again, and drop a pair with a lower chrF++, such as 30."
     )
 
     @model_validator(mode="after")
     def _sampling_is_asked_for(self) -> Self:
         if self.decoding != "sample" and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
-            raise InputError("--temperature, --top-k and --top-p need --decoding sample.")
+            raise InputError('`temperature`, `top_k` and `top_p` need `decoding="sample"`.')
         return self
 
     @property
@@ -54,3 +53,9 @@ class BacktranslationSettings(BaseModel):
         if self.decoding != "sample":
             return SearchSettings(self.beam)
         return SearchSettings(sample=True, temperature=self.temperature, top_k=self.top_k, top_p=self.top_p)
+
+
+class BacktranslateJobSettings(HardwareSettings, TextSettings, title="Back-translation"):
+    """What `backtranslate` takes besides the `[backtranslation]` table. In training, the recipe has these."""
+
+    seed: int = Field(default=0, description="The same seed gives the same samples and noise.")

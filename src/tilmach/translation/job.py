@@ -17,7 +17,8 @@ import xxhash
 from tilmach import ranks
 from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log, progress_bar
-from tilmach.search.settings import Precision, SearchSettings
+from tilmach.search.settings import SearchSettings
+from tilmach.settings import read, take
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
@@ -27,6 +28,7 @@ from tilmach.translation.documents.document import Document, Lines, Unit
 from tilmach.translation.documents.formats import check_in_place, check_output_format, open_document
 from tilmach.translation.documents.po_folder import PoFolder
 from tilmach.translation.faults import Flag
+from tilmach.translation.settings import TranslateSettings
 from tilmach.translation.translator import Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
@@ -67,20 +69,7 @@ def translate(
     source: str | None = None,
     target: str | None = None,
     output: str | Path | None = None,
-    in_place: bool = False,
-    columns: Sequence[str] = (),
-    encoding: str = "utf-8",
-    beam: int = SearchSettings.beam,
-    n_best: int = 1,
-    length_penalty: float = SearchSettings.length_penalty,
-    sample: bool = False,
-    temperature: float = 1.0,
-    top_k: int = 0,
-    top_p: float = 1.0,
-    seed: int = 0,
-    score: str | Path | None = None,
-    precision: Precision = "auto",
-    device: str = "auto",
+    **keywords: Any,
 ) -> TranslateSummary:
     """Translate `file` (or standard input) into `output` (or standard output), in the file's own format.
 
@@ -88,7 +77,8 @@ def translate(
     is a JSON list of translations and scores. With `score`, a file of given translations, each output line is the
     model's score for one of them. Under torchrun the processes share the file, and each returns the same summary.
     """
-    settings = SearchSettings(beam, n_best, length_penalty, 0, sample, temperature, top_k, top_p)
+    settings, chosen = take(SearchSettings, keywords), read(TranslateSettings, keywords)
+    in_place, columns, encoding, score = chosen.in_place, chosen.columns, chosen.encoding, chosen.score
     path, destination, given = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
     )
@@ -102,13 +92,13 @@ def translate(
         raise InputError("Several processes cannot share a pipe; name an input file, and an output file with -o.")
     if columns and document is None:
         raise InputError("--column needs a file, whose name says what kind of table it is.")
-    if (n_best > 1 or score) and document and not isinstance(document, Lines):
+    if (settings.n_best > 1 or score) and document and not isinstance(document, Lines):
         raise InputError(f"--n-best and --score need plain lines, and {path} has a format of its own.")
-    if score and (n_best > 1 or sample or document is None or is_stream(given)):
+    if score and (settings.n_best > 1 or settings.sample or document is None or is_stream(given)):
         raise InputError("--score needs two files, sources and translations, and no --n-best or --sample.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
-    check_output_format(document, None if is_stream(destination) else destination, n_best > 1)
+    check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
     total = _read_through(document, language, destination) if document else None
     if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
@@ -117,8 +107,8 @@ def translate(
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
-        model = load_translator(model, source, target, precision=precision, device=device)
-    job = _Job(model, settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
+        model = load_translator(model, source, target, **chosen.hardware)
+    job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
         if isinstance(document, PoFolder):  # only now is it known which of its files count

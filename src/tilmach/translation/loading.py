@@ -18,7 +18,7 @@ from tilmach.model.seq2seq import Seq2Seq
 from tilmach.progress import log
 from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
-from tilmach.search.settings import Precision
+from tilmach.settings import HardwareSettings, read
 from tilmach.text.languages import Language, parse_language
 from tilmach.translation.translator import Translator
 
@@ -98,20 +98,18 @@ class Translators:
 
 
 def load_translator(
-    model: str | Path,
-    source: str | None = None,
-    target: str | None = None,
-    *,
-    precision: Precision = "auto",
-    device: str = "auto",
+    model: str | Path, source: str | None = None, target: str | None = None, **settings: Any
 ) -> Translator:
     """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages."""
+    chosen = read(HardwareSettings, settings)
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = SavedRun(model)
     if run.exists():
         languages, base = _run_direction(run, asked), run.open_base()
         run.warn_of_state()
-        return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(*languages)
+        return Translators.of_run(run, base, choose_hardware(base.spec, chosen.device, chosen.precision)).between(
+            *languages
+        )
 
     base = open_translating(model)
     start, end = _base_direction(base, asked)
@@ -121,7 +119,7 @@ def load_translator(
             f"tune it for {start.name} to {end.name} with `tilmach train`."
         )
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
-    return Translators.of_base(base, choose_hardware(base.spec, device, precision)).between(start, end)
+    return Translators.of_base(base, choose_hardware(base.spec, chosen.device, chosen.precision)).between(start, end)
 
 
 def open_translating(model: str | Path) -> Checkpoint:

@@ -3,14 +3,13 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
 from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import InputError
 from tilmach.progress import log
-from tilmach.search.settings import Precision
-from tilmach.settings_file import validate
+from tilmach.settings import read, take
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
 from tilmach.tasks.carrying.given import read_translations
 from tilmach.tasks.carrying.outcome import (
@@ -23,7 +22,7 @@ from tilmach.tasks.carrying.outcome import (
 )
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
-from tilmach.tasks.carrying.settings import CarrySettings
+from tilmach.tasks.carrying.settings import ProjectionSettings
 from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
@@ -33,7 +32,6 @@ from tilmach.translation.translator import Translator
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
 
-_DEFAULTS = DataOptions()
 _BATCH = 1024
 _MOST_WORDS_FOR_ONE = 2.5
 
@@ -46,12 +44,10 @@ def project_task(
     source: str,
     target: str,
     output: str | Path,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     encoder: "str | Projector | None" = None,
     model: str | Path | Translator | None = None,
-    min_confidence: float = 0.0,
-    precision: Precision = "auto",
-    device: str = "auto",
+    **settings: Any,
 ) -> CarrySummary:
     """Put the labels of the file `labelled` on its translation `onto`, and write that to `output`.
 
@@ -59,7 +55,8 @@ def project_task(
     tag. For qa it has the translated questions and contexts under the same ids; its own answers are ignored.
     A `model` translates each span by itself, as further evidence of its place.
     """
-    least = validate(CarrySettings, {"min_confidence": min_confidence}).min_confidence
+    options, chosen = take(DataOptions, settings, options), read(ProjectionSettings, settings)
+    least, device = chosen.min_confidence, chosen.device
     _, language = parse_language(source), parse_language(target)
     output, report = Path(output), report_path(Path(output))
     task = read_task(kind, labelled, options)
@@ -91,7 +88,7 @@ def project_task(
     elif model is not None and not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
-        model = load_translator(model, source, target, precision=precision, device=device)
+        model = load_translator(model, source, target, **chosen.hardware)
     translator = model if isinstance(model, Translator) else None
     start = time.perf_counter()
     projector, encoder_name = projector_for(encoder, device) if kind in PROJECTED_KINDS else (None, "")

@@ -1,27 +1,30 @@
 """How labels get into the other language."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from tilmach.search.settings import MAX_BEAM, SearchSettings
-from tilmach.tasks.examples import Kind
+from tilmach.search.settings import Beam, SearchSettings
+from tilmach.settings import HardwareSettings
 
 ANSWER_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SPACY_MODEL = "en_core_web_sm"
 
 
-class CarrySettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class ProjectionSettings(HardwareSettings, title="Labels"):
+    min_confidence: float = Field(
+        default=0.0, ge=0, le=1, description="From 0 to 1. A span, or a sentence's tags, less sure is not placed."
+    )
 
-    beam: int = Field(default=SearchSettings.beam, ge=1, le=MAX_BEAM)
-    min_confidence: float = Field(default=0.0, ge=0, le=1)
-    """A span below this counts as not placed. For pos, it applies to the mean over a sentence."""
-    paper: bool = False
-    """In place of projection: a model's answers for qa, word-by-word translation for ner, spaCy's tags for pos."""
-    labeller: str | None = None
-    """The question-answering model or spaCy pipeline for `paper`. The defaults read English."""
-    device: str = "auto"
 
-    def labelled_by(self, kind: Kind) -> str:
+class CarrySettings(ProjectionSettings):
+    paper: bool = Field(
+        default=False, description="Label as the paper did: answers by DistilBERT, ner word by word, pos by spaCy."
+    )
+    labeller: str | None = Field(
+        default=None, description="For `paper`, another answering model or spaCy pipeline. The defaults read English."
+    )
+    beam: Beam = SearchSettings.beam
+
+    def labelled_by(self, kind: str) -> str:
         """What made the labels, where they are not the gold ones."""
         ways = {
             "qa": self.labeller or ANSWER_MODEL,

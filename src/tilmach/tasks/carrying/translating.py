@@ -4,14 +4,13 @@ import time
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
 from tilmach.progress import log
-from tilmach.search.settings import Precision, SearchSettings
-from tilmach.settings_file import validate
+from tilmach.settings import read, take
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
 from tilmach.tasks.carrying.outcome import CarrySummary, check_destination, check_same_format, report_path, write_report
 from tilmach.tasks.carrying.projecting import projector_for
@@ -26,8 +25,6 @@ from tilmach.translation.translator import Translator
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
 
-_DEFAULTS = DataOptions()
-
 
 def translate_task(
     kind: Kind,
@@ -37,25 +34,20 @@ def translate_task(
     source: str | None = None,
     target: str | None = None,
     output: str | Path,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     encoder: "str | Projector | None" = None,
-    min_confidence: float = 0.0,
-    paper: bool = False,
-    labeller: str | None = None,
-    beam: int = SearchSettings.beam,
-    precision: Precision = "auto",
-    device: str = "auto",
+    **keywords: Any,
 ) -> CarrySummary:
     """Translate `data` into `output`, in the same format: a file for a file, and a folder for a folder or several.
 
     Answers, entities and tags are projected with the multilingual `encoder`, or with `paper` made by a model.
     An example whose labels find no place is left out, and `OUTPUT.report.json` says why.
     """
-    values = {"beam": beam, "min_confidence": min_confidence, "paper": paper, "labeller": labeller, "device": device}
-    settings = validate(CarrySettings, values)
+    options, settings = take(DataOptions, keywords, options), read(CarrySettings, keywords)
+    paper, device = settings.paper, settings.device
     if paper and not settings.labelled_by(kind):
         raise InputError(f"The labels of {kind} are kept as they are, as in the paper; leave out --paper.")
-    if labeller and not (paper and kind in ("qa", "pos")):
+    if settings.labeller and not (paper and kind in ("qa", "pos")):
         raise InputError("--labeller goes with --paper, for qa or pos.")
     if paper and kind == "pos":
         import_extra("spacy", "spacy")
@@ -64,10 +56,10 @@ def translate_task(
     if target:
         check_target(kind, parse_language(target), settings)
 
-    def read(language: str | None) -> TaskData:
+    def read_in(language: str | None) -> TaskData:
         return read_task(kind, data, options.model_copy(update={"language": options.language or language}))
 
-    task = read(source)
+    task = read_in(source)
     outputs = _outputs(task, data, Path(output))
     for note in task.notes:
         log.warning("%s", note)
@@ -75,9 +67,9 @@ def translate_task(
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
-        model = load_translator(model, source, target, precision=precision, device=device)
+        model = load_translator(model, source, target, **settings.hardware)
     if options.social and not source:  # Only the model knows the language, which says how letters are lowered.
-        task = read(model.direction.source.tag)
+        task = read_in(model.direction.source.tag)
     files = [file for _, file in task.files]
     start = time.perf_counter()
     projects = kind in PROJECTED_KINDS and not paper

@@ -11,6 +11,7 @@ from tilmach.errors import InputError, LanguageError, ModelError
 from tilmach.files import write_json
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
+from tilmach.settings import take
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
 from tilmach.tasks.comparing.results import FORMAT_VERSION, Arm, Comparison, difference, interval_of, resample
 from tilmach.tasks.data.finding import Data
@@ -32,7 +33,6 @@ NONE = "none"
 """In place of an arm's encoder: leave the arm out."""
 _PAIRS = ("translated", "native"), ("translated", "multilingual"), ("multilingual", "native")
 _IF_TAKEN = "give this comparison a --name of its own"
-_DEFAULTS = DataOptions()
 _Loaded = TypeVar("_Loaded")
 
 
@@ -57,14 +57,15 @@ def compare_task(
     name: str | None = None,
     dev: str | Path | None = None,
     test: str | Path | None = None,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     **settings: Any,
 ) -> Comparison:
     """Train and score three arms on `data`, or resume doing so, and add them to the grid in `output/report.html`.
 
     `native`, `translated` and `multilingual` name the arms' encoders, or are "none" to leave an arm out. `name`
-    tells apart two data sets of one language and task. `settings` are the fields of `TaskSettings`.
+    tells apart two data sets of one language and task.
     """
+    options = take(DataOptions, settings, options)
     chosen, root, language, pivot = settings_from(settings), Path(output), *map(parse_language, (source, target))
     if language.tag == pivot.tag:
         raise InputError(f"The data is already in {pivot.name}; name another language to translate it to with --to.")
@@ -89,8 +90,7 @@ def compare_task(
         elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
             encoders[arm] = encoder
     if "translated" in encoders:
-        hardware = chosen.device, chosen.precision
-        load = partial(Bridge, kind, source, target, translator, aligner, chosen.beam, *hardware)
+        load = partial(Bridge, kind, source, target, translator, aligner, chosen.beam, chosen)
         if not (bridge := _unless_missing(load, translator is None, "translated", left_out)):
             del encoders["translated"]
     reasons = [f"The {arm} arm is left out. {why}" for arm, why in left_out.items()]

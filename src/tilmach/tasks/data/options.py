@@ -2,34 +2,30 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import Field, field_validator
+
+from tilmach.settings import TextSettings
 
 
-class DataOptions(BaseModel):
+class DataOptions(TextSettings, coerce_numbers_to_str=True):
     """A column is given by its name, or by its number counted from 1."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-
-    text_columns: tuple[str, ...] = ()
-    """The text; premise and hypothesis; question and context; or, for ner and pos, the words."""
-    label_column: str | None = None
-    """The classes or, for qa, the answers."""
-    tag_column: str | None = None
-    """The tags of ner or pos. In CoNLL-U also a field such as XPOS, or a key of MISC."""
-    id_column: str | None = None
-    split_column: str | None = None
-    group_column: str | None = None
-    """Rows that agree in this column stay on one side when splits are made."""
-    label_file: Path | None = None
-    """One label for each line of a text file."""
-    label_names: tuple[str, ...] = ()
-    """What the labels or tags 0, 1, 2... stand for."""
-    sheet: str | None = None
-    social: bool = False
-    """Remove URLs and user names, and lower the case."""
+    text_columns: tuple[str, ...] = Field(
+        default=(), description="By name or number. Two for nli (premise, hypothesis) and qa (question, context)."
+    )
+    label_column: str | None = Field(default=None, description="The classes or, for qa, the answers.")
+    tag_column: str | None = Field(
+        default=None, description="The tags of ner or pos. In CoNLL-U also a field such as XPOS, or a key of MISC."
+    )
+    id_column: str | None = Field(default=None, description="Names the rows in reports.")
+    split_column: str | None = Field(default=None, description="Says train, dev or test.")
+    group_column: str | None = Field(default=None, description="Rows that agree in it are never split apart.")
+    label_file: Path | None = Field(default=None, description="One label for each line of a text file.")
+    label_names: tuple[str, ...] = Field(default=(), description="What the labels or tags 0, 1, 2... stand for.")
+    sheet: str | None = Field(default=None, description="The sheet of a workbook; by default the first.")
+    social: bool = Field(default=False, description="Remove URLs and user names, and lower the case.")
     language: str | None = None
-    """The data's language, which says how its letters are lowered."""
-    encoding: str = "utf-8"
+    """The data's language, which says how its letters are lowered. The commands take it from `source`."""
 
     @field_validator("text_columns", "label_names", mode="before")
     @classmethod

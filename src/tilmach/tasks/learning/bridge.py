@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilmach.errors import LanguageError
-from tilmach.search.settings import Precision
-from tilmach.settings_file import validate
+from tilmach.settings import HardwareSettings
 from tilmach.tasks.carrying.carry import Carried, Carrier, CarrySettings, batches_of, check_target
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
@@ -46,22 +45,21 @@ class Bridge:
         translator: str | Path | Translator | None,
         aligner: str | Projector | None,
         beam: int,
-        device: str,
-        precision: Precision,
+        on: HardwareSettings,
     ) -> None:
         self.kind, self.target = kind, parse_language(target)
         self._aligner = _from_anywhere(aligner) if isinstance(aligner, str) and aligner else aligner
-        self._settings = validate(CarrySettings, {"beam": beam, "device": device})
+        self._settings = CarrySettings(beam=beam, **on.hardware)
         check_target(kind, self.target, self._settings)
         name = None
         if not isinstance(translator, Translator):
             name = str(translator or default_translator(source, target))
-            translator = load_translator(name, source, target, precision=precision, device=device)
+            translator = load_translator(name, source, target, **on.hardware)
             name = _from_anywhere(name)
         self._translator, direction = translator, translator.direction
         if (direction.source.code, direction.target.code) != (parse_language(source).code, self.target.code):
             raise LanguageError(f"The translator goes from {direction.source.name} to {direction.target.name}.")
-        aligner_name = projector_for(self._aligner, device)[1] if kind in PROJECTED_KINDS else None
+        aligner_name = projector_for(self._aligner, on.device)[1] if kind in PROJECTED_KINDS else None
         self.route = Route(source=parse_language(source).tag, translator=name, beam=beam, aligner=aligner_name)
 
     @property

@@ -14,7 +14,8 @@ from tilmach.checkpoints.store import file_digest
 from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log, progress_bar
-from tilmach.search.settings import Precision, SearchSettings
+from tilmach.search.settings import SearchSettings
+from tilmach.settings import read, take
 from tilmach.tasks.carrying.resuming import job_name
 from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import some_of, summarise
@@ -26,6 +27,7 @@ from tilmach.tasks.learning.card import CARD, Card, read_card
 from tilmach.tasks.learning.model import EXAMPLES_AT_ONCE, NO_LANGUAGE, TaskModel
 from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.scores import tally
+from tilmach.tasks.learning.settings import PredictSettings
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
@@ -36,7 +38,6 @@ from tilmach.translation.translator import Translator
 Texts = Sequence[str | Sequence[str]]
 """Texts or, for nli and qa, pairs of them."""
 
-_DEFAULTS = DataOptions()
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
 _PLAIN = ("", ".txt", ".text")
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".conll")
@@ -64,17 +65,16 @@ def predict_task(
     source: str | None = None,
     translator: str | Path | Translator | None = None,
     aligner: str | Projector | None = None,
-    score: bool = False,
-    options: DataOptions = _DEFAULTS,
-    beam: int | None = None,
-    precision: Precision = "auto",
-    device: str = "auto",
+    options: DataOptions | None = None,
+    **settings: Any,
 ) -> Predicted:
     """Label `texts`, which are a list, the `Path` of a file, or None for standard input.
 
     They are translated if their language, `source`, is not the model's. `output` takes the records as JSON Lines,
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
     """
+    options, chosen = take(DataOptions, settings, options), read(PredictSettings, settings)
+    score, precision = chosen.score, chosen.precision
     card, path = read_card(Path(model)), texts if isinstance(texts, Path) else None
     if isinstance(texts, str):
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
@@ -87,8 +87,8 @@ def predict_task(
     examples = _read(card.kind, texts, language, options, score, result.notes)
     if score:
         examples = _in_the_models_spelling(card, examples, result.notes)
-    bridge = _bridge(card, language, translator, aligner, beam, device, precision)
-    tuned, troubles, started = TaskModel(model, device, precision), Troubles(), time.monotonic()
+    bridge = _bridge(card, language, translator, aligner, chosen)
+    tuned, troubles, started = TaskModel(model, **chosen.hardware), Troubles(), time.monotonic()
     kept: list[Prediction] = []
 
     def work(batch: list[Example], first: int = 0) -> list[Prediction]:
@@ -158,9 +158,7 @@ def _bridge(
     language: Language,
     translator: str | Path | Translator | None,
     aligner: str | Projector | None,
-    beam: int | None,
-    device: str,
-    precision: Precision,
+    settings: PredictSettings,
 ) -> Bridge | None:
     if translator == "none" or (translator is None and card.language is None):
         return None
@@ -171,6 +169,7 @@ def _bridge(
         if translator is not None:
             raise InputError(f"The model reads {own.name}; name the text's language with --from to translate it.")
         return None
+    beam = settings.beam
     if route := card.route if card.route and parse_language(card.route.source).code == language.code else None:
         translator, aligner, beam = translator or route.translator, aligner or route.aligner, beam or route.beam
     if translator is None:
@@ -179,7 +178,7 @@ def _bridge(
             "or give --translator none if its encoder is multilingual."
         )
     log.info("Translating from %s into %s, which the model reads.", language.name, own.name)
-    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, device, precision)
+    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
 
 
 def _read(

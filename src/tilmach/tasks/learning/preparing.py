@@ -9,7 +9,7 @@ from typing import Any
 
 from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log
-from tilmach.settings_file import validate
+from tilmach.settings import read
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.data.splits import group_of
@@ -23,10 +23,7 @@ MOST_LABELS = 2000
 
 
 def settings_from(given: Mapping[str, Any]) -> TaskSettings:
-    """None stands for not given."""
-    if unknown := sorted(given.keys() - TaskSettings.model_fields.keys()):
-        raise InputError(f"There is no setting {unknown[0]!r}; docs/task-models.md lists them all.")
-    settings = validate(TaskSettings, {name: value for name, value in given.items() if value is not None})
+    settings = read(TaskSettings, given)
     open_settings(settings)
     return settings
 

@@ -1,8 +1,11 @@
 """Every setting of a task model's training, declared once."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated
 
-from tilmach.search.settings import MAX_BEAM, Precision, SearchSettings
+from pydantic import Field
+
+from tilmach.search.settings import Beam, SearchSettings
+from tilmach.settings import HardwareSettings
 
 ENGLISH_ENCODER = "google-bert/bert-base-cased"
 MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"
@@ -19,32 +22,28 @@ NATIVE_ENCODERS = {
 
 NOT_IDENTITY = {"trials", "beam", "device", "precision", "checkpoint_seconds"}
 """What may change when a run resumes. The beam counts as part of the translator."""
+_Sample = Annotated[int | None, Field(ge=1, description="Use a random sample of this many of the split's examples.")]
 
 
-class TaskSettings(BaseModel):
+class TaskSettings(HardwareSettings, title="Training", allow_inf_nan=False):
     """The first four defaults are those of the translate-train paper."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    learning_rate: float = Field(default=5e-5, gt=0, description="The peak rate.")
+    batch_size: int = Field(default=16, ge=1, description="Examples in an update.")
+    epochs: int = Field(default=3, ge=1, description="The best one on dev is kept.")
+    weight_decay: float = Field(default=0.01, ge=0, description="AdamW's decay.")
+    trials: int = Field(default=1, ge=1, description="Search those of the four above that are not given, in N runs.")
+    warmup: float = Field(default=0.1, ge=0, le=1, description="The share of the updates in which the rate rises.")
+    class_weights: bool | None = Field(default=None, description="By default, if the classes are 60:40 or worse.")
+    max_tokens: int = Field(default=384, ge=16, description="Longer texts are read in overlapping windows.")
+    max_train: _Sample = None
+    max_dev: _Sample = None
+    max_test: _Sample = None
+    beam: Beam = SearchSettings.beam
+    seed: int = Field(default=0, ge=0, lt=1 << 32, description="Seeds the splits, the head, the order and dropout.")
+    checkpoint_seconds: float = Field(default=60, ge=0, description="The least time between checkpoints.")
 
-    learning_rate: float = Field(default=5e-5, gt=0)
-    batch_size: int = Field(default=16, ge=1)
-    epochs: int = Field(default=3, ge=1)
-    weight_decay: float = Field(default=0.01, ge=0)
-    warmup: float = Field(default=0.1, ge=0, le=1)
-    """The share of the updates in which the rate rises."""
-    trials: int = Field(default=1, ge=1)
-    """The first trial has the settings above; later ones search those of the first four that were not given."""
-    class_weights: bool | None = None
-    """By default, used when the largest class is to the smallest as 60 to 40, or more."""
-    max_tokens: int = Field(default=384, ge=16)
-    """Longer texts are read in overlapping windows."""
-    max_train: int | None = Field(default=None, ge=1)
-    max_dev: int | None = Field(default=None, ge=1)
-    max_test: int | None = Field(default=None, ge=1)
-    """Use a random sample of a split that has more examples."""
-    beam: int = Field(default=SearchSettings.beam, ge=1, le=MAX_BEAM)
-    seed: int = Field(default=0, ge=0, lt=1 << 32)
 
-    device: str = "auto"
-    precision: Precision = "auto"
-    checkpoint_seconds: float = Field(default=60, ge=0)
+class PredictSettings(HardwareSettings, title="Options"):
+    score: bool = Field(default=False, description="The file is labelled: score the model on it.")
+    beam: Beam | None = Field(default=None, description="The translator's beam size; by default as in training.")

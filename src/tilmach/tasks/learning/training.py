@@ -16,6 +16,7 @@ from tilmach.errors import CorpusError, InputError
 from tilmach.files import atomic_path, has_lines
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
+from tilmach.settings import take
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.reading import DataOptions, TaskData
@@ -38,7 +39,6 @@ from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
 
-_DEFAULTS = DataOptions()
 _MOST_UNKNOWN = 0.05
 
 
@@ -54,14 +54,15 @@ def train_task(
     aligner: str | Projector | None = None,
     dev: str | Path | None = None,
     test: str | Path | None = None,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     **settings: Any,
 ) -> TaskSummary:
     """Tune the encoder `model` on `data`, whose language is `source`, into the folder `output`, or resume doing so.
 
     With `target`, the model learns from the data's translation into that language, and is tested as `predict_task`
-    would use it. `settings` are the fields of `TaskSettings`.
+    would use it.
     """
+    options = take(DataOptions, settings, options)
     chosen, folder = settings_from(settings), Path(output)
     languages = [parse_language(name) for name in (source, target) if name]
     if (translator or target) and not (source and target):
@@ -75,7 +76,7 @@ def train_task(
         log.info("Starting from %s; --model names another encoder.", model)
     encoder, bridge = Encoder(model), None
     if source and target:
-        bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen.device, chosen.precision)
+        bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen)
     return Job(task, source, options.social, encoder, bridge, chosen, folder).run()
 
 

@@ -1,0 +1,87 @@
+"""The commands that use a model as it is: `translate`, `serve`, `inspect` and `export`."""
+
+from pathlib import Path
+
+import tilmach
+from tilmach.cli.command import Call, command, print_json, print_table
+from tilmach.cli.options import (
+    ANY_MODEL,
+    CONFIG,
+    DEVICES,
+    RUNS_SOURCE,
+    RUNS_TARGET,
+    Argument,
+    Option,
+)
+from tilmach.errors import InputError
+
+
+@command(
+    "translation.settings:TranslateSettings",
+    "search.settings:SearchSettings",
+    model=Argument(ANY_MODEL, required=True),
+    file=Argument("Lines, PO, XLIFF, SRT, a table, or a folder of PO files. Default: standard input.", Path),
+    source=RUNS_SOURCE,
+    target=RUNS_TARGET,
+    output=Option("Default: standard output.", Path),
+    devices=DEVICES,
+)
+def translate(call: Call) -> None:
+    """Translate lines of text, or a file in its own format."""
+    written = call.given.get("file" if "in_place" in call.given else "output", "-")
+    if call.as_json and str(written) == "-":
+        raise InputError("--json prints a summary on standard output, so name a file for the results with -o.")
+    summary = call.run(tilmach.translate)
+    if str(written) != "-":
+        call.note(
+            f"Wrote {summary.segments:,} segments to {written} in {summary.seconds:.1f} s "
+            f"(after {summary.load_seconds:.1f} s of loading); {summary.flagged:,} flagged."
+        )
+
+
+@command("server.settings:ServerSettings", models=Argument(ANY_MODEL, list[str], "MODEL", required=True))
+def serve(call: Call) -> None:
+    """Serve translators through LibreTranslate's API and a web page."""
+    tilmach.serve(*call.given.pop("models"), on_ready=print_json if call.as_json else None, **call.given)
+
+
+@command(
+    "training.recipe:Recipe",
+    only=("source", "target", "method"),
+    model=Argument(ANY_MODEL, required=True),
+    corpus=Option("Use its sentence lengths, and show the letters that it needs.", list[str]),
+    config=CONFIG,
+)
+def inspect(call: Call) -> None:
+    """Show a model's parameters, arithmetic and memory under a method. No weights are downloaded."""
+    found = call.run(tilmach.inspect)
+    counts = {"base model": found.parameters, f"trained by {found.method}": found.trainable_parameters}
+    print_table(
+        ["Parameters", "", ""],
+        [[name, f"{n:,}", f"{n / found.parameters:.2%}"] for name, n in counts.items()],
+    )
+    print()
+    flops = [{**part, "total": sum(part.values())} for part in (found.forward_flops, found.backward_flops)]
+    print_table(
+        ["GFLOP for {} + {} tokens".format(*found.tokens), "forward", "backward"],
+        [[name, *(f"{part[name] / 1e9:.3f}" for part in flops)] for name in flops[0]],
+    )
+    print()
+    memory = {**found.training_bytes, "total": sum(found.training_bytes.values())}
+    print_table(["Estimated GPU memory to train", "GiB"], [[name, f"{n / 2**30:.2f}"] for name, n in memory.items()])
+    print("\nIn training:" if found.added and "corpus" in call.given else "", *found.added, sep="\n")
+    print(f"The tuned model {'folds' if found.exportable else 'does not fold'} into a stock checkpoint's layout.")
+
+
+@command(
+    "exporting.settings:ExportSettings",
+    run=Argument("A run from scratch, or by full, lora or foldable.", Path, required=True),
+    output=Option("The folder to make.", Path, "DIR", required=True),
+)
+def export(call: Call) -> None:
+    """Write a run as a stock model that loads without Tilmach, with its tokenizer and a model card."""
+    folder = tilmach.export(**call.given)
+    if call.as_json:
+        print_json({"output": str(folder)})
+    else:
+        print(f"Saved in {folder}. Its README.md shows how to call it.")

@@ -1,0 +1,12 @@
+"""What `translate` is asked besides the search."""
+
+from pydantic import Field
+
+from tilmach.settings import HardwareSettings, Many, TextSettings
+
+
+class TranslateSettings(HardwareSettings, TextSettings, title="Options"):
+    in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
+    columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
+    score: str | None = Field(default=None, description="Score this file's lines as translations of the input's.")
+    seed: int = Field(default=0, description="The same seed gives the same samples.")
