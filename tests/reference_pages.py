@@ -4,7 +4,6 @@ import ast
 import inspect
 import json
 import textwrap
-from collections import defaultdict
 from typing import get_args
 
 from pydantic import BaseModel
@@ -12,7 +11,8 @@ from typer.main import get_command
 
 import tilmach
 from tilmach.cli.app import app
-from tilmach.studies.settings import _ONLY_FOR, _PLURALS, StudySettings, Variant
+from tilmach.cli.options import flag_of, options_of
+from tilmach.studies.settings import STUDIES, StudySettings, Variant
 from tilmach.training.recipe import Recipe
 from tilmach.translation.translator import Translator
 
@@ -35,8 +35,8 @@ def _walk(group, path=()):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from _walk(command, (*path, name))
-        elif not command.hidden:
-            yield " ".join((*path, name)), command
+        else:
+            yield " ".join((*path, name)), command.load()
 
 
 COMMANDS = dict(_walk(get_command(app)))
@@ -44,16 +44,14 @@ COMMANDS = dict(_walk(get_command(app)))
 
 def _usage(parameter):
     if parameter.param_type_name == "argument":
-        name = (parameter.metavar or parameter.name.upper()).removesuffix("...") + "..." * (parameter.nargs < 0)
+        name = parameter.metavar + "..." * (parameter.nargs < 0)
         return name if parameter.required else f"[{name}]"
     flags = ", ".join([*sorted(parameter.opts, key=len), *parameter.secondary_opts])
     return flags if parameter.is_flag else f"{flags} {parameter.metavar or 'X'}{'...' * parameter.multiple}"
 
 
 def _option_row(parameter):
-    default, meaning = parameter.default, parameter.help or ""
-    said = default is None or isinstance(default, bool) or "default" in meaning.lower()
-    return f"`{_usage(parameter)}`", meaning if said else f"{meaning} Default: {default}.".lstrip()
+    return f"`{_usage(parameter)}`", parameter.help.removesuffix(" May be repeated.")
 
 
 def commands():
@@ -83,6 +81,10 @@ def _default(field):
     return "" if field.is_required() or field.default in (None, (), {}) else f"`{json.dumps(field.default)}`"
 
 
+def _meaning(settings, name):
+    return dict(options_of(settings, {}))[name].help.partition(" Default: ")[0]
+
+
 def _settings_tables(settings, path=""):
     rows, nested = [], []
     for name, field in settings.model_fields.items():
@@ -90,27 +92,16 @@ def _settings_tables(settings, path=""):
         if inner := next((kind for kind in kinds if isinstance(kind, type) and issubclass(kind, BaseModel)), None):
             nested += [] if name == "attention" else _settings_tables(inner, f"{path}.{name}".lstrip("."))
         else:
-            rows.append((f"`{name}`", _default(field), field.description))
+            rows.append((f"`{name}`", _default(field), _meaning(settings, name)))
     title = "Top level" if not path else "`[[corpora]]`" if path == "corpora" else f"`[{path}]`"
     return [f"## {title}\n", _table(("Key", "Default", "Meaning"), rows)] * bool(rows) + nested
 
 
 def _study_rows():
-    """A study's keys are described once, by the options that set them."""
-    options = defaultdict(dict)
-    for kind, own in _ONLY_FOR.items():
-        for option in COMMANDS[f"study {kind}"].params:
-            key = _PLURALS[option.name] if _PLURALS.get(option.name) in own else option.name
-            options[key][kind] = f"`{option.opts[0]}`", option.help
-    for key, field in StudySettings.model_fields.items():
-        kinds = defaultdict(list)
-        for kind, option in options[key].items():
-            kinds[option].append(kind)
-        for (flag, meaning), names in kinds.items():
-            meaning = meaning.replace("May repeat.", "").replace("  ", " ").strip()
-            meaning = f"A list. {meaning}" if isinstance(field.default, tuple) else meaning
-            yield f"`{key}`", "all" if len(names) == len(_ONLY_FOR) else ", ".join(names), flag, meaning
-        assert kinds or key == "variants", f"The study setting {key} has no option to describe it."
+    for key, option in options_of(StudySettings, {}):
+        kinds = [kind for kind, model in STUDIES.items() if key in model.model_fields]
+        meaning = f"A list. {option.help}" if get_args(option.kind) else option.help
+        yield f"`{key}`", "all" if len(kinds) == len(STUDIES) else ", ".join(kinds), f"`{flag_of(key)}`", meaning
 
 
 def settings():
@@ -143,6 +134,16 @@ def _signature(function, name):
     return _wrapped(text, "    ").replace("~", " ")
 
 
+def _keywords(name, function):
+    """The settings that a function takes besides its named parameters are its command's."""
+    command = " ".join(reversed(name.split("_")))
+    if command in COMMANDS:
+        named = {*inspect.signature(function).parameters, "json", "devices", "file"}
+        if keywords := [f"`{each.name}`" for each in COMMANDS[command].params if each.name not in named]:
+            link = f"[`{command}`](commands.md#{command.replace(' ', '-')})"
+            yield _wrapped(f"Settings, as in {link}: {', '.join(keywords)}.") + "\n"
+
+
 def python():
     public = {name: getattr(tilmach, name) for name in tilmach.__all__}
     public |= {f"Translator.{name}": getattr(Translator, name) for name in _TRANSLATOR_METHODS}
@@ -151,6 +152,7 @@ def python():
             yield f"## {name}\n\n```text\n{_signature(function, name)}\n```\n"
             if function.__doc__:
                 yield f"{inspect.getdoc(function)}\n"
+            yield from _keywords(name, function)
 
 
 PAGES = {"commands.md": commands, "python.md": python, "settings.md": settings}

@@ -9,7 +9,7 @@ import pytest
 
 import tilmach
 from tilmach.corpus import chunks
-from tilmach.corpus.settings import CleaningSettings, read_cleaning_settings
+from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import InputError
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -209,7 +209,7 @@ def test_an_input_is_never_overwritten(tmp_path):
 def test_wrong_settings_are_named(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_cleaning_settings(tmp_path / "c.toml")
+        tilmach.clean("in.tsv", source="en", target="tr", output=tmp_path / "out.tsv", config=tmp_path / "c.toml")
 
 
 def test_the_command_prints_a_table_and_never_loads_pytorch(tmp_path):

@@ -19,8 +19,8 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.subwords import JOINERS, model_proto
 from tilmach.errors import InputError, TilmachError
 from tilmach.exporting import in_ctranslate2, stock_checkpoint, stock_tokenizer
-from tilmach.exporting.job import QUANTIZATIONS
 from tilmach.exporting.methods import export_refusal
+from tilmach.exporting.settings import Quantization
 from tilmach.exporting.tokenizer_json import without_rules_for
 
 
@@ -176,7 +176,7 @@ def test_a_model_from_scratch_is_free_of_nllbs_licence_and_counts_as_trained(mak
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("quantization", QUANTIZATIONS)
+@pytest.mark.parametrize("quantization", get_args(Quantization))
 def test_every_quantization_makes_a_smaller_model_that_passes_its_check(make_run, tmp_path, quantization):
     run = make_run("nllb").path
     exact, small = (

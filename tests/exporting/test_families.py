@@ -14,6 +14,7 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.search.settings import Request, SearchSettings
 from tilmach.server.loading import load_catalogue
+from tilmach.server.settings import ServerSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 STEPS = 8
@@ -141,4 +142,4 @@ def test_the_defaults_serve_the_first_direction_even_after_saving_again(make_run
 @pytest.mark.parametrize("family", ["marian", "t5"])
 def test_a_served_export_offers_what_its_run_was_tuned_for(make_run, tmp_path, family):
     stock = tilmach.export(make_run(family).path, output=tmp_path / "hf")
-    assert load_catalogue([stock], precision="float32").models[0].directions == {"en": ["cv"]}
+    assert load_catalogue([stock], ServerSettings(precision="float32")).models[0].directions == {"en": ["cv"]}

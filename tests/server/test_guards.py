@@ -131,7 +131,7 @@ def test_listening_beyond_loopback_needs_a_key(host, monkeypatch):
     monkeypatch.setenv("TILMACH_API_KEY", " ")
     with pytest.raises(InputError, match="give a key"):
         serve("model", host=host)
-    assert ServerSettings(host, api_key="secret").host == host
+    assert ServerSettings(host=host, api_key="secret").host == host
 
 
 def test_a_taken_port_is_found_before_the_model_loads(start):

@@ -16,6 +16,7 @@ from tilmach.checkpoints.run_folder import Base, Manifest, RunFolder, read_tenso
 from tilmach.search.settings import Request, SearchSettings
 from tilmach.server.loading import load_catalogue
 from tilmach.server.scheduler import Scheduler
+from tilmach.server.settings import ServerSettings
 from tilmach.text.languages import parse_language
 
 TEXTS = sentences(3, longest=4)
@@ -57,7 +58,7 @@ def test_a_sentence_that_joins_late_gets_what_it_would_alone(standin, hardware):
 
 def test_clients_of_several_directions_and_settings_each_get_their_own_answer(standin, monkeypatch):
     monkeypatch.setattr("tilmach.server.scheduler._TURN_SECONDS", 0)
-    catalogue, scheduler = load_catalogue([standin("mbart-50-mmt")], precision="float32"), Scheduler()
+    catalogue, scheduler = load_catalogue([standin("mbart-50-mmt")], ServerSettings(precision="float32")), Scheduler()
     orders = [
         (partial(catalogue.translator, catalogue.route("en", target)), texts, SearchSettings(beam))
         for target, beam in (("de", 2), ("fr", 2), ("de", 1))
@@ -88,7 +89,7 @@ def test_runs_share_their_base_and_translate_as_they_do_alone(standin, tmp_path,
     runs = [
         random_run(base, tmp_path / str(seed) / "run", seed, letter) for seed, letter in enumerate([None, "𞤀", "𞤁"])
     ]
-    catalogue = load_catalogue(runs, precision=precision)
+    catalogue = load_catalogue(runs, ServerSettings(precision=precision))
     assert [model.name for model in catalogue.models] == ["run", "run-2", "run-3"]
     routes = [catalogue.route("en", "de", model.name) for model in catalogue.models]
     served = [catalogue.translator(route) for route in [*routes, catalogue.route("en", "de", untuned=True)]]
@@ -115,13 +116,17 @@ def test_a_run_is_read_once(standin, tmp_path, monkeypatch):
 
 
 def test_a_checkpoint_offers_the_directions_that_it_has(standin):
-    many = load_catalogue([standin("mbart-50-mmt")], precision="float32")
+    many = load_catalogue([standin("mbart-50-mmt")], ServerSettings(precision="float32"))
     assert len(many.targets) >= 50 and {"de", "zh", "ar"} <= many.targets["en"].keys()
     assert many.route("deu", "zh-Hans").target == "zh"
-    few = load_catalogue([standin("mbart-50-mmt")], ["English"], ["de", "fr"], precision="float32")
+    few = load_catalogue(
+        [standin("mbart-50-mmt")], ServerSettings(sources=["English"], targets=["de", "fr"], precision="float32")
+    )
     assert few.models[0].directions == {"en": ["de", "fr"]}
-    assert load_catalogue([standin("marian")], precision="float32").models[0].directions == {"en": ["de"]}
+    assert load_catalogue([standin("marian")], ServerSettings(precision="float32")).models[0].directions == {
+        "en": ["de"]
+    }
     with pytest.raises(tilmach.InputError, match="none of these languages"):
-        load_catalogue([standin("marian")], ["tr"])
+        load_catalogue([standin("marian")], ServerSettings(sources=["tr"]))
     with pytest.raises(tilmach.InputError, match="No model translates into Yoruba"):
-        load_catalogue([standin("mbart-50-mmt")], ["en"], ["de", "yo"])
+        load_catalogue([standin("mbart-50-mmt")], ServerSettings(sources=["en"], targets=["de", "yo"]))

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -30,6 +30,7 @@ from tilmach.files import atomic_path, writing
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.settings import HardwareSettings, read, take
+from tilmach.summary import Summary
 from tilmach.text.languages import parse_language
 from tilmach.training.feeds import Corpora
 from tilmach.training.synthetic_settings import BacktranslateJobSettings, BacktranslationSettings
@@ -40,7 +41,7 @@ from tilmach.translation.translator import Translator
 
 
 @dataclass(frozen=True)
-class BacktranslationSummary:
+class BacktranslationSummary(Summary):
     read: int
     """Sentences read: `kept` and `unused` plus the sum of `dropped`."""
     unused: int
@@ -57,9 +58,6 @@ class BacktranslationSummary:
     warnings: list[str]
     output: Path
     dropped_file: Path
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"output": str(self.output), "dropped_file": str(self.dropped_file)}
 
 
 def backtranslate(

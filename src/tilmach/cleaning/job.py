@@ -1,7 +1,7 @@
 """`tilmach clean`: write a corpus's good pairs to one file, and all other rows to another."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,14 @@ from tilmach.errors import InputError
 from tilmach.files import atomic_path, only_writer
 from tilmach.progress import log
 from tilmach.settings import read, take
+from tilmach.summary import Summary
 from tilmach.text.languages import parse_language
 
 Specs = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
-class CleaningSummary:
+class CleaningSummary(Summary):
     read: int
     """Rows read: `kept` plus the sum of `dropped`."""
     kept: int
@@ -35,9 +36,6 @@ class CleaningSummary:
     warnings: list[str]
     output: Path
     dropped_file: Path
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"output": str(self.output), "dropped_file": str(self.dropped_file)}
 
 
 def clean(

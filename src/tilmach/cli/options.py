@@ -91,7 +91,7 @@ def options_of(model: Any, inputs: Mapping[str, Option]) -> Iterator[tuple[str, 
             values = field.default if isinstance(field.default, tuple) else [field.default]
             meaning += f" Default: {', '.join('on' if value is True else str(value) for value in values)}."
         owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
-        section = (getattr(owner, "model_config", None) or owner.__pydantic_config__)["title"]
+        section = (getattr(owner, "model_config", None) or owner.__pydantic_config__).get("title", "Options")
         # A switch that is off needs no negative form, unless a TOML file can have turned it on.
         negatable = kind is bool and (field.default is not False or "config" in inputs)
         yield name, Option(meaning, kind, section=section, negatable=negatable)

@@ -11,7 +11,7 @@ Quantization = Literal["int8", "int8_float16", "int8_bfloat16", "int16", "float1
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())
 
 
-class ExportSettings(Settings, title="Options"):
+class ExportSettings(Settings):
     format: Annotated[Literal["hf", "ctranslate2"], _ANY_CASE] = Field(
         default="hf", description="hf is for transformers."
     )

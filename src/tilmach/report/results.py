@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from tilmach.errors import InputError
+from tilmach.summary import Summary
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"
@@ -101,7 +102,7 @@ class TestSet(BaseModel):
     reference: str
 
 
-class StudySummary(BaseModel):
+class StudySummary(BaseModel, Summary):
     format_version: int = FORMAT_VERSION
     kind: Kind
     verdict: str
@@ -132,9 +133,6 @@ class StudySummary(BaseModel):
     device: str = "cpu"
     jobs: int = 1
     """How many arms trained at once on each device."""
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
     @classmethod
     def read(cls, folder: Path | str) -> Self:

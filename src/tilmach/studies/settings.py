@@ -86,7 +86,11 @@ class StudySettings(BacktranslationStudy, SizeStudy, MethodsStudy):
     """The settings of all three. Those that a study does not take keep their defaults."""
 
 
-STUDIES = {"methods": MethodsStudy, "size": SizeStudy, "backtranslation": BacktranslationStudy}
+STUDIES: dict[str, type[Settings]] = {
+    "methods": MethodsStudy,
+    "size": SizeStudy,
+    "backtranslation": BacktranslationStudy,
+}
 
 
 def read_settings(

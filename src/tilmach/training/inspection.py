@@ -1,9 +1,8 @@
 """`inspect`: a model's size and cost under a method, from its config alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import torch
 
@@ -16,6 +15,7 @@ from tilmach.errors import InputError
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.settings import read_toml, stated, validate
+from tilmach.summary import Summary
 from tilmach.training.feeds import Corpora, open_feeds, sample_texts
 from tilmach.training.recipe import Recipe
 from tilmach.training.starting_point import plan_for
@@ -26,7 +26,7 @@ _MEASURED_PAIRS = 10_000
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(Summary):
     model: str
     method: Method
     parameters: int
@@ -42,9 +42,6 @@ class Inspection:
     """Whether the tuned model equals a stock network."""
     added: list[str]
     """What `train` would add to the vocabulary for the corpus."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def inspect(

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ValidationError, computed_field
 
 from tilmach.errors import ModelError
+from tilmach.summary import Summary
 
 
 class Scores(BaseModel):
@@ -53,7 +54,7 @@ class BacktranslationOutcome(BaseModel):
     verdict: str
 
 
-class TrainSummary(BaseModel):
+class TrainSummary(BaseModel, Summary):
     directions: list[DirectionSummary]
     beam: int
     parameters: int
@@ -82,9 +83,6 @@ class TrainSummary(BaseModel):
         each = [direction.scores.model_dump() for direction in self.directions]
         means = {arm: {name: fmean(one[arm][name] for one in each) for name in row} for arm, row in each[0].items()}
         return Comparison.model_validate(means)
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from itertools import chain, count, starmap
@@ -19,6 +19,7 @@ from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.settings import read, take
+from tilmach.summary import Summary
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
@@ -46,7 +47,7 @@ class FlaggedSegment:
 
 
 @dataclass
-class TranslateSummary:
+class TranslateSummary(Summary):
     segments: int = 0
     """Lines, cells, cues or messages."""
     seconds: float = 0.0
@@ -57,9 +58,6 @@ class TranslateSummary:
     flagged: int = 0
     flags: list[FlaggedSegment] = field(default_factory=list)
     """The first `MAX_LISTED_FLAGS` flagged segments. Every one is logged."""
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def translate(

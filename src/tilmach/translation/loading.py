@@ -101,15 +101,13 @@ def load_translator(
     model: str | Path, source: str | None = None, target: str | None = None, **settings: Any
 ) -> Translator:
     """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages."""
-    chosen = read(HardwareSettings, settings)
+    hardware = read(HardwareSettings, settings).hardware
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = SavedRun(model)
     if run.exists():
         languages, base = _run_direction(run, asked), run.open_base()
         run.warn_of_state()
-        return Translators.of_run(run, base, choose_hardware(base.spec, chosen.device, chosen.precision)).between(
-            *languages
-        )
+        return Translators.of_run(run, base, choose_hardware(base.spec, **hardware)).between(*languages)
 
     base = open_translating(model)
     start, end = _base_direction(base, asked)
@@ -119,7 +117,7 @@ def load_translator(
             f"tune it for {start.name} to {end.name} with `tilmach train`."
         )
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
-    return Translators.of_base(base, choose_hardware(base.spec, chosen.device, chosen.precision)).between(start, end)
+    return Translators.of_base(base, choose_hardware(base.spec, **hardware)).between(start, end)
 
 
 def open_translating(model: str | Path) -> Checkpoint:

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 from tilmach.cli.app import app
 from tilmach.errors import InputError
+from tilmach.settings import HardwareSettings
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning import predicting
@@ -251,7 +252,9 @@ def test_an_encoder_that_lacks_a_weight_is_refused(encoder, tmp_path):
 
 def test_an_aligners_folder_is_remembered_by_its_whole_path(encoder, monkeypatch):
     monkeypatch.chdir(encoder.parent)
-    bridge = Bridge("ner", "de", "en", mirror_translator(), encoder.name, 1, "cpu", "float32")
+    bridge = Bridge(
+        "ner", "de", "en", mirror_translator(), encoder.name, 1, HardwareSettings(device="cpu", precision="float32")
+    )
     assert bridge.route.aligner == str(encoder.resolve())
 
 

@@ -1,14 +1,14 @@
 """Where carried data may be written, and the report that goes beside it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import InputError
 from tilmach.files import write_json
 from tilmach.progress import log
+from tilmach.summary import Summary
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING
@@ -20,7 +20,7 @@ _FORMATS = {".csv": "CSV", ".xlsx": "XLSX", ".parquet": "Parquet", ".json": "JSO
 
 
 @dataclass
-class CarrySummary:
+class CarrySummary(Summary):
     examples: int = 0
     """Those read."""
     written: int = 0
@@ -36,9 +36,6 @@ class CarrySummary:
     outputs: list[str] = field(default_factory=list)
     report: str = ""
     notes: list[str] = field(default_factory=list)
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
 
 
 def report_path(output: Path) -> Path:

@@ -1,12 +1,13 @@
 """What a comparison stores, and the paper's verdict on a difference."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
+from tilmach.summary import Summary
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
 from tilmach.tasks.learning.card import Baseline
@@ -43,7 +44,7 @@ class Difference(BaseModel):
     """Whether the whole interval gives the same verdict."""
 
 
-class Comparison(BaseModel):
+class Comparison(BaseModel, Summary):
     format_version: int = FORMAT_VERSION
     name: str
     kind: Kind
@@ -58,9 +59,6 @@ class Comparison(BaseModel):
     left_out: dict[str, str]
     """The arms that did not run, and why."""
     notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
 
 def verdict_of(points: float) -> Verdict:

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.errors import InputError, ModelError
 from tilmach.files import write_json
+from tilmach.summary import Summary
 from tilmach.tasks.examples import Kind
 from tilmach.training.claim import check_free, locked
 
@@ -44,7 +45,7 @@ class Baseline(BaseModel):
     scores: dict[str, float]
 
 
-class TaskSummary(BaseModel):
+class TaskSummary(BaseModel, Summary):
     kind: Kind
     encoder: str
     examples: dict[str, int]
@@ -63,9 +64,6 @@ class TaskSummary(BaseModel):
     device: str
     precision: str
     notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
 
 class Card(BaseModel):
