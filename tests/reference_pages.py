@@ -78,11 +78,11 @@ def commands():
 
 
 def _default(field):
-    return "" if field.is_required() or field.default in (None, (), {}) else f"`{json.dumps(field.default)}`"
+    return "" if field.is_required() or field.default in (None, ()) else f"`{json.dumps(field.default)}`"
 
 
 def _meaning(settings, name):
-    return dict(options_of(settings, {}))[name].help.partition(" Default: ")[0]
+    return dict(options_of(settings))[name].help.partition(" Default: ")[0]
 
 
 def _settings_tables(settings, path=""):
@@ -98,7 +98,7 @@ def _settings_tables(settings, path=""):
 
 
 def _study_rows():
-    for key, option in options_of(StudySettings, {}):
+    for key, option in options_of(StudySettings):
         kinds = [kind for kind, model in STUDIES.items() if key in model.model_fields]
         meaning = f"A list. {option.help}" if get_args(option.kind) else option.help
         yield f"`{key}`", "all" if len(kinds) == len(STUDIES) else ", ".join(kinds), f"`{flag_of(key)}`", meaning

@@ -4,7 +4,7 @@ Every command's `--help` imports its models, so their modules import nothing hea
 """
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -17,7 +17,7 @@ Precision = Literal["auto", "float32", "bfloat16", "float16", "int8"]
 
 
 def _distinct(value: Any) -> list[Any]:
-    values = list(value) if isinstance(value, list | tuple) else [value]
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     return [each for place, each in enumerate(values) if each not in values[:place]]
 
 

@@ -24,7 +24,7 @@ class LoraSettings(_Part):
     rank: int = Field(default=16, ge=1, le=4096, description="The rank of each update.")
     alpha: float = Field(default=32, gt=0, description="Updates are scaled by alpha / rank, unless gated.")
     targets: tuple[Target, ...] = Field(
-        default=("q", "v"), min_length=1, description="Any of q, k, v, out, ffn_up and ffn_down."
+        default=("q", "v"), min_length=1, description="A list of the matrices to update."
     )
 
 
@@ -33,10 +33,9 @@ class BottleneckSettings(_Part):
     width: int | None = Field(default=None, ge=1, le=65536, description="Its width, in place of `reduction`.")
     reads: Literal["output", "sum", "input", "ffn_input"] = Field(
         default="output",
-        description="The block's `output`, its `input`, their `sum`, or `ffn_input`, which also takes over "
-        "the FFN's activation and so folds into it.",
+        description="What of the block it reads. ffn_input also takes over the FFN's activation, and so folds into it.",
     )
-    activation: Activation = Field(default="relu", description="relu, gelu, gelu_new or swish.")
+    activation: Activation = Field(default="relu", description="Between its two projections.")
     scale: float = Field(default=1, gt=0, description="Multiplies what it adds.")
     experts: int = Field(default=1, ge=1, le=64, description="Down-projections to mix, as AdaMix does.")
 

@@ -1,8 +1,9 @@
 """A command's parameters: its inputs, which it declares, and its settings, which come from their models."""
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import typer
@@ -68,14 +69,25 @@ TARGET = Option("Target language: a code or an English name.", required=True)
 RUNS_SOURCE, RUNS_TARGET = (Option(f"{language.help} A run remembers its own.") for language in (SOURCE, TARGET))
 CONFIG = Option("Settings; options override them.", Path, "FILE.toml")
 DEVICES = Option("Share the work among N GPUs, or N processes on a CPU, of this machine.", int, section="Hardware")
-JSON = Option("Print the result as one JSON object.", bool)
 
 
 def flag_of(name: str) -> str:
     return _FLAGS.get(name) or f"--{name.replace('_', '-')}"
 
 
-def options_of(model: Any, inputs: Mapping[str, Option]) -> Iterator[tuple[str, Option]]:
+def all_options(
+    inputs: dict[str, Option], models: Sequence[str], only: Collection[str], without: Collection[str]
+) -> dict[str, Option]:
+    """Where two settings have one flag, as a study's `methods` and a recipe's `method` do, the earlier takes it."""
+    options = inputs | {"json": Option("Print the result as one JSON object.", bool)}
+    for model in models:
+        for name, option in options_of(resolve_name(f"tilmach.{model}"), "config" in inputs):
+            if name not in without and (name in only or not only) and flag_of(name) not in map(flag_of, options):
+                options[name] = option
+    return options
+
+
+def options_of(model: Any, has_config: bool = False) -> Iterator[tuple[str, Option]]:
     """An option for each field of a settings model. Nested tables have no description, and need a TOML file."""
     for name, field in model.__pydantic_fields__.items():
         if not field.description:
@@ -93,7 +105,7 @@ def options_of(model: Any, inputs: Mapping[str, Option]) -> Iterator[tuple[str, 
         owner = next(each for each in model.__mro__ if name in inspect.get_annotations(each))
         section = (getattr(owner, "model_config", None) or owner.__pydantic_config__).get("title", "Options")
         # A switch that is off needs no negative form, unless a TOML file can have turned it on.
-        negatable = kind is bool and (field.default is not False or "config" in inputs)
+        negatable = kind is bool and (field.default is not False or has_config)
         yield name, Option(meaning, kind, section=section, negatable=negatable)
 
 

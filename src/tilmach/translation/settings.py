@@ -5,7 +5,7 @@ from pydantic import Field
 from tilmach.settings import HardwareSettings, Many, TextSettings
 
 
-class TranslateSettings(HardwareSettings, TextSettings, title="Options"):
+class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_numbers_to_str=True):
     in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
     columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
     score: str | None = Field(default=None, description="Score this file's lines as translations of the input's.")
