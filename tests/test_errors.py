@@ -1,5 +1,10 @@
+import ast
+import re
+from pathlib import Path
+
 import pytest
 
+import tilmach
 from tilmach.errors import with_flags
 
 FLAGS = {"source": ["--from"], "method": ["--method"], "filters": ["--filters", "--no-filters"]}
@@ -16,3 +21,16 @@ FLAGS = {"source": ["--from"], "method": ["--method"], "filters": ["--filters", 
 )
 def test_keywords_in_backticks_become_flags(in_python, as_flags):
     assert with_flags(in_python, FLAGS) == as_flags
+
+
+def test_no_message_outside_the_command_line_holds_a_flag():
+    root, flag, found = Path(tilmach.__file__).parent, re.compile(r"(?<![\w<!-])(--[a-z]{2}|-o\b)"), []
+    for path in root.rglob("*.py"):
+        name = path.relative_to(root).as_posix()
+        if name.startswith(("cli/", "corpus/formats/", "corpus/reading", "translation/documents/", "tasks/data/")):
+            continue
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = [node for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
+        found += [f"{name}:{text.lineno}" for text in texts if flag.search(str(text.value))]
+    assert not found, "Name the setting's keyword in backticks; see errors.py."

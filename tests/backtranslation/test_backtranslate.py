@@ -190,7 +190,7 @@ def test_text_as_people_save_it_gives_the_same_pairs(run, tmp_path):
         (GOOD, {"output": "text"}, "is the input"),
         (GOOD, {"output": "out.po"}, "Cannot write"),
         (GOOD, {"encoding": "ascii"}, "line 1, is not valid ascii"),
-        (GOOD, {"top_k": 3}, "need --decoding sample"),
+        (GOOD, {"top_k": 3}, "need `decoding=.sample"),
         (GOOD, {"decoding": "greedy"}, "cannot be 'greedy'"),
     ],
 )

@@ -81,7 +81,7 @@ def test_the_run_is_the_model_that_won_on_dev_and_more_rounds_can_follow(train, 
     with pytest.raises(InputError, match="its synthetic_ratio is None, not 2"):
         train(scores, "moved", synthetic_ratio=2)
     (tmp_path / "text.de").write_text("\n".join(TEXT))
-    with pytest.raises(InputError, match="--mono text differs"):
+    with pytest.raises(InputError, match="`mono` text differs"):
         train(scores, "moved")
 
 
@@ -118,8 +118,8 @@ def test_with_no_usable_pair_the_parallel_model_stays(train):
     ("changes", "message"),
     [
         ({"mono": "nowhere.de"}, "no file or folder nowhere.de"),
-        ({"mono": None, "rounds": 2}, "give --mono"),
-        ({"source_mono": "text.de"}, "give --rounds 2"),
+        ({"mono": None, "rounds": 2}, "give `mono`"),
+        ({"source_mono": "text.de"}, "give `rounds=2`"),
         ({"mono": "real.tsv"}, "not plain text"),
         ({"synthetic": "real.tsv"}, "makes its own synthetic pairs"),
         ({"backtranslation": {"check_language": False, "max_characters": 3}}, "would lose every sentence"),

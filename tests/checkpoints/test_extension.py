@@ -140,7 +140,7 @@ def test_any_language_gets_one_code_like_the_one_asked_for(family, standin):
     assert [parse_language(code.like).code for code in extension.codes] == ["de"] * 3
     directions = [base.extended(extension).tokenizer().direction(EN, language) for language in languages]
     assert len({direction.fingerprint for direction in directions}) == 3
-    with pytest.raises(LanguageError, match="--like"):
+    with pytest.raises(LanguageError, match="`like`"):
         plan(base, [], like=parse_language("udm"))
 
 

@@ -35,9 +35,9 @@ def test_only_methods_that_fold_can_be_exported(method):
     [
         ("lora+bottleneck", {}, "bottleneck adapters have no place"),
         ("lora", {"format": "onnx"}, "use hf or ctranslate2"),
-        ("lora", {"quantization": "int8"}, "is for --format ctranslate2"),
+        ("lora", {"quantization": "int8"}, "is for `format=.ctranslate2"),
         ("lora", {"format": "ctranslate2", "quantization": "int4"}, "use one of int8"),
-        ("lora", {"format": "ctranslate2", "quantization": "float16"}, "use --quantization bfloat16"),
+        ("lora", {"format": "ctranslate2", "quantization": "float16"}, "use `quantization=.bfloat16"),
     ],
 )
 def test_a_refusal_gives_the_reason_and_writes_nothing(make_run, tmp_path, method, options, reason):
@@ -110,7 +110,7 @@ def ruin_quantisation(patch):
         ("nllb", "hf", lose_language_code, "into other tokens"),
         ("nllb", "hf", force_nothing, "translates a sample sentence differently"),
         ("marian", "ctranslate2", start_from_zeros, "scores a token differently"),
-        ("marian", "ctranslate2", ruin_quantisation, "--quantization float32"),
+        ("marian", "ctranslate2", ruin_quantisation, "`quantization=.float32"),
     ],
 )
 def test_the_check_catches_a_fault_and_leaves_nothing(make_run, tmp_path, monkeypatch, family, kind, fault, message):

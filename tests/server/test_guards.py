@@ -135,7 +135,7 @@ def test_listening_beyond_loopback_needs_a_key(host, monkeypatch):
 
 
 def test_a_taken_port_is_found_before_the_model_loads(start):
-    with pytest.raises(InputError, match=r"already in use.*--port"):
+    with pytest.raises(InputError, match=r"already in use.*`port`"):
         serve("no-such-model", port=start().base_url.port)
 
 

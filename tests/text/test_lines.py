@@ -42,7 +42,7 @@ def test_a_pipe_gives_each_line_as_it_arrives():
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_bad_bytes_are_located(tmp_path, end):
     (tmp_path / "a.gz").write_bytes(gzip.compress(("çok iyi".encode() + end) * 50_000 + b"\xfe" + end))
-    with pytest.raises(CorpusError, match=r"a\.gz, line 50001, .*--encoding"):
+    with pytest.raises(CorpusError, match=r"a\.gz, line 50001, .*`encoding`"):
         list(read_lines(tmp_path / "a.gz"))
 
 

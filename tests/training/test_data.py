@@ -126,7 +126,7 @@ def test_given_sets_are_untouched_and_their_overlap_leaves_the_training_set(prep
     ("arguments", "message"),
     [
         ({"train": []}, "sentence pairs"),
-        ({"train": made_up(5)}, "5 usable pairs, too few .* --dev and --test"),
+        ({"train": made_up(5)}, "5 usable pairs, too few .* `dev` and `test`"),
         ({"train": made_up(50), "held_out": {"dev": 40}}, "too few"),
         ({"train": made_up(1) * 50}, "share a sentence"),
         ({"train": made_up(50), "max_tokens": 4}, "too many tokens 40"),

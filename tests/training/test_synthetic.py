@@ -140,7 +140,7 @@ def test_a_marked_file_is_synthetic_wherever_it_is_named(prepare, files, tmp_pat
         prepare(dev=made)
     with pytest.raises(InputError, match="nothing to train on"):
         prepare(synthetic_only=True)
-    with pytest.raises(InputError, match="--synthetic-ratio needs"):
+    with pytest.raises(InputError, match="`synthetic_ratio` needs"):
         prepare(synthetic_ratio=2)
 
 

@@ -247,7 +247,7 @@ def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_pat
         ({"minutes": 0}, "'minutes' cannot be 0"),
         ({"target": "Germn"}, "German"),
         ({"model": "./nowhere"}, "nowhere"),
-        ({"size": "base"}, "only for --model scratch"),
+        ({"size": "base"}, 'only for `model="scratch"`'),
         ({"target": "English"}, "both English"),
     ],
 )

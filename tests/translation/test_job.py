@@ -117,7 +117,7 @@ def test_the_input_is_never_overwritten(file, out):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("windows-turkish.csv", {}, "line 3.*--encoding"),
+        ("windows-turkish.csv", {}, "line 3.*`encoding`"),
         ("unclosed-quote.csv", {"columns": ["1"]}, "line 3"),
         ("cut-off.jsonl", {}, "line 3"),
         ("labels.csv", {"columns": ["review"]}, "'id', 'text', 'label'"),
@@ -126,7 +126,7 @@ def test_the_input_is_never_overwritten(file, out):
         ("unequal.en", {"score": CASES / "unequal.gu"}, "4 lines.*has 3"),
         ("unequal.en", {"target": "Germn"}, "German"),
         ("unequal.en", {"output": CASES}, "is a folder"),
-        ("unequal.en", {"top_k": 5}, "--sample"),
+        ("unequal.en", {"top_k": 5}, "`sample=True`"),
         ("squad-offsets.json", {}, "cannot be translated"),
         ("absent.txt", {}, "does not exist"),
     ],

@@ -82,9 +82,9 @@ def backtranslate(
     own, output = take(BacktranslateJobSettings, settings), Path(output)
     chosen = read(BacktranslationSettings, settings, config=config, table="backtranslation")
     if forward and chosen.min_round_trip is None:
-        raise InputError("--forward is for the round-trip filter; give --min-round-trip too, such as 30.")
+        raise InputError("`forward` is for the round-trip filter; give `min_round_trip` too, such as 30.")
     if str(output) == "-" or is_stream(output):
-        raise InputError("Synthetic pairs are marked by a file beside them; name a file with -o.")
+        raise InputError("Synthetic pairs are marked by a file beside them; name a file with `output`.")
 
     languages = parse_language(source), parse_language(target)
     text = open_text(file, *languages, own.encoding)
@@ -160,7 +160,7 @@ class Job:
         reverse = load_between(self.model, target, source, f"Making pairs for {source.name} to {target.name}", self.on)
         if self.settings.min_round_trip is None:
             return reverse, None
-        return reverse, load_between(self.forward or self.model, source, target, "A round trip (--forward)", self.on)
+        return reverse, load_between(self.forward or self.model, source, target, "A round trip (`forward`)", self.on)
 
     def _identity(self, sentences: str, *models: Translator | None) -> str | None:
         """The filters are no part of it, so an interrupted job can go on with others."""

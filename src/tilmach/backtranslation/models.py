@@ -28,7 +28,7 @@ def load_between(model: Model, source: Language, target: Language, purpose: str,
             cause = str(error).rpartition(";")[0] or str(error)  # Its advice is for `translate`.
     raise LanguageError(
         f"{purpose} needs a model that translates {source.name} to {target.name} ({cause}); "
-        f"train one with --from {source.given} --to {target.given}, or use `tilmach train --mono`."
+        f"train one from {source.given} to {target.given}, or use `tilmach train` with `mono`."
     )
 
 

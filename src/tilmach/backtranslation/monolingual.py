@@ -134,7 +134,7 @@ def screen(text: Corpus, known: Known, settings: BacktranslationSettings, ledger
     if clearly_wrong > 10 * clearly_right:
         raise CorpusError(
             f"{text.name} does not look like {text.target.name}; give text in the language that the trained model "
-            "is to write (--to), or, if it is, set check_language = false under [backtranslation] in a --config file."
+            "is to write (`target`), or, if it is, set check_language = false under [backtranslation] in `config`."
         )
     if ledger.read == ledger.dropped.total():
         why = f"would lose every sentence ({ledger.reasons()})" if ledger.read else "holds no text"

@@ -51,11 +51,11 @@ def train_with_mono(
 ) -> TrainSummary:
     """Train every round's model under `output`, and make `output` the run of whichever is best on dev."""
     if recipe.synthetic_ratio == 0:
-        raise InputError("A synthetic ratio of 0 leaves --mono unused; leave out one of them.")
+        raise InputError("A synthetic ratio of 0 leaves `mono` unused; leave out one of them.")
     data, stages = (corpus, dev, test), Stages(RunFolder(output))
     feed = open_feeds(*data, recipe)[0]
     if feed.synthetic:
-        raise InputError(f"--mono makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")
+        raise InputError(f"`mono` makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")
     text = open_text(recipe.mono or [], *feed.languages, recipe.encoding)
     source_text = (
         open_text(recipe.source_mono, text.target, text.source, recipe.encoding) if recipe.source_mono else None
@@ -68,7 +68,7 @@ def train_with_mono(
     for each in filter(None, (text, source_text)):
         check_text(each, known_sets(feed, each is source_text), recipe.backtranslation)
     if recipe.reverse and not stages.parallel.exists():
-        load_between(recipe.reverse, text.target, text.source, "--reverse", recipe)
+        load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
     if recipe.minutes:
         models = 1 + 2 * recipe.rounds - bool(recipe.reverse or recipe.both_ways)
         log.info(

@@ -39,9 +39,9 @@ class Stages:
                 stored = json.loads(self._plan_file.read_bytes())
             except ValueError:
                 raise InputError(f"{self._plan_file} is damaged; delete it and repeat the run's own command.") from None
-            difference = "its --mono text differs" if stored["mono"] != plan["mono"] else first_difference(stored, plan)
+            difference = "its `mono` text differs" if stored["mono"] != plan["mono"] else first_difference(stored, plan)
         if difference:
-            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
+            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with `output`.")
 
     def record(self, plan: Mapping[str, Any]) -> None:
         write_json(self._plan_file, plan)

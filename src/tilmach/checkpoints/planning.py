@@ -83,7 +83,7 @@ def _plan_codes(base: Checkpoint, directions: list[tuple[Language, Language]], l
     if like and known and not chosen:
         raise LanguageError(
             f"{base.name} has no code for {like.name} ({like.given}) to start from; "
-            f"give --like one of: {', '.join(sorted(known))}."
+            f"give `like` one of: {', '.join(sorted(known))}."
         )
     extension, first_rows = Extension(), cache(lambda: FirstRows(tokenizer.source.subwords.names))
     for direction in directions:
@@ -103,7 +103,7 @@ def _plan_codes(base: Checkpoint, directions: list[tuple[Language, Language]], l
             )
             extension = extension.model_copy(update={"codes": (*extension.codes, code)})
     if like and not extension.codes:
-        log.info("%s needs no new language code, so --like is unused.", base.name)
+        log.info("%s needs no new language code, so `like` is unused.", base.name)
     return extension
 
 

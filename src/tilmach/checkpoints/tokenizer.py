@@ -126,7 +126,7 @@ class Tokenizer:
             elif fixed and not self.accepts(slot, language):
                 raise LanguageError(
                     f"{self.model_name} translates only {verb} {fixed.name}, not {language.name}; "
-                    "check --from and --to, or choose a model for this pair."
+                    "check `source` and `target`, or choose a model for this pair."
                 )
         if self.layout.has_slot("PROMPT"):
             [slots["PROMPT"]] = self.source.subwords.encode([prompt_for(source, target)])

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tilmach
-from tilmach.cli.command import Call, command, group, print_table
+from tilmach.cli.command import Call, group, print_table
 from tilmach.cli.options import (
     Option,
 )
-from tilmach.cli.train import TRAINING_INPUTS
+from tilmach.cli.train import training_command
 from tilmach.errors import with_flags
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import REPORT
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _RECIPE = "training.recipe:Recipe"
 _MONO = ("mono", "reverse", "rounds", "source_mono")
 _OUTPUT = Option("The folder to fill, resume or extend.", Path, "STUDY", required=True)
-_study = partial(command, **TRAINING_INPUTS, output=_OUTPUT)
+_study = partial(training_command, output=_OUTPUT)
 
 
 @_study("studies.settings:MethodsStudy", _RECIPE, without=_MONO)

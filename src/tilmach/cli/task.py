@@ -29,15 +29,17 @@ _KIND = Argument(
 _DATA = Argument("A table, SQuAD, CoNLL or CoNLL-U file, several, or a folder.", list[Path], required=True)
 _ALIGNER = Option("The multilingual encoder that aligns words, to carry spans and tags.")
 _HELD_OUT = Option("Default: DATA's own split, or a tenth held out.", Path, "FILE")
-_TRAINING_INPUTS = {
-    "kind": _KIND,
-    "data": _DATA,
-    "dev": _HELD_OUT,
-    "test": _HELD_OUT,
-    "translator": Option(f"{ANY_MODEL} Default: OPUS-MT."),
-    "aligner": _ALIGNER,
-}
-_training = partial(command, "tasks.learning.settings:TaskSettings", _COLUMNS, **_TRAINING_INPUTS)
+_training = partial(
+    command,
+    "tasks.learning.settings:TaskSettings",
+    _COLUMNS,
+    kind=_KIND,
+    data=_DATA,
+    dev=_HELD_OUT,
+    test=_HELD_OUT,
+    translator=Option(f"{ANY_MODEL} Default: OPUS-MT."),
+    aligner=_ALIGNER,
+)
 
 
 @command(

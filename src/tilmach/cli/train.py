@@ -1,6 +1,7 @@
 """`tilmach train`."""
 
 import gc
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,13 +18,11 @@ if TYPE_CHECKING:
     from tilmach.training.summary import BacktranslationOutcome, DirectionSummary
 
 _HELD_OUT = Option("Default: held out of the corpus.", list[str])
-TRAINING_INPUTS = {"corpus": CORPUS, "dev": _HELD_OUT, "test": _HELD_OUT, "config": CONFIG, "devices": DEVICES}
+training_command = partial(command, corpus=CORPUS, dev=_HELD_OUT, test=_HELD_OUT, config=CONFIG, devices=DEVICES)
 
 
-@command(
-    "training.recipe:Recipe",
-    **TRAINING_INPUTS,
-    output=Option("The run folder to fill or resume.", Path, "RUN", required=True),
+@training_command(
+    "training.recipe:Recipe", output=Option("The run folder to fill or resume.", Path, "RUN", required=True)
 )
 def train(call: Call) -> None:
     """Tune a pretrained model on a parallel corpus, and measure what that gained."""

@@ -92,7 +92,7 @@ def clean_chunks(
     if ledger.read == ledger.dropped.total():
         raise CorpusError(
             f"Every pair of {corpus.name} would be dropped ({ledger.reasons()}); "
-            "check the languages and the dev and test sets, or use --no-filters."
+            "check the languages and the dev and test sets, or use `filters=False`."
         )
 
 

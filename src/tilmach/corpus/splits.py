@@ -17,7 +17,7 @@ MAX_DEFAULT_SIZE = 1000
 _CANDIDATES_PER_PLACE = 6
 _TEMPLATES = (
     "Most sentences differ from others only in a number or one word, so such variants are on both sides of "
-    "the split and scores will flatter the model; give --dev and --test for a fair measure."
+    "the split and scores will flatter the model; give `dev` and `test` for a fair measure."
 )
 
 

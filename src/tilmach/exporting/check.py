@@ -94,7 +94,7 @@ def check_quantised(run: TunedRun, runtime: Runtime, quantization: str) -> None:
     if not moved <= _QUANTISATION:
         raise TilmachError(
             f"In {quantization}, this model's log-probabilities move by {moved:.2g} a token, so nothing was written; "
-            "export it with --quantization float32."
+            'export it with `quantization="float32"`.'
         )
     log.info(f"In {quantization}, log-probabilities move by {moved:.2f} a token, and {same:.0%} of choices stay.")
 

@@ -56,7 +56,7 @@ def export(run: str | Path, *, output: str | Path, **settings: Any) -> Path:
 def _new_folder(output: Path) -> Iterator[Path]:
     """Yield a folder to make, with room beside it. It becomes `output` only if the block succeeds."""
     whole = output.resolve()
-    inside = f"name a new folder with -o, such as {output / 'model'}"
+    inside = f"name a new folder with `output`, such as {output / 'model'}"
     if whole in (Path.cwd(), whole.parent):  # The user's shell would be left in a folder that is gone.
         raise InputError(f"An export cannot take the place of {whole}; {inside}.")
     check_output(output, [])
@@ -65,7 +65,7 @@ def _new_folder(output: Path) -> Iterator[Path]:
     name = nearest / "-".join(whole.relative_to(nearest).parts)
     with only_writer(name), writing(output):
         if whole.exists() and (not whole.is_dir() or any(whole.iterdir())):
-            raise InputError(f"{output} already exists; name a new folder with -o.")
+            raise InputError(f"{output} already exists; name a new folder with `output`.")
         scratch = scratch_beside(name)
         if whole.exists():
             try:
@@ -98,11 +98,11 @@ def _write_ctranslate2(folder: Path, tokenizer: StockTokenizer, quantization: st
     spec = run.model.spec
     if spec.encoder.heads != spec.decoder.heads:
         raise ModelError(
-            "CTranslate2's converter needs as many heads in the decoder as in the encoder; use --format hf."
+            'CTranslate2\'s converter needs as many heads in the decoder as in the encoder; use `format="hf"`.'
         )
     if spec.positions == "relative" and quantization in ("float16", "int8_float16"):
         raise InputError(
-            f"T5 models overflow in float16; use --quantization {quantization.replace('float', 'bfloat')}."
+            f'T5 models overflow in float16; use `quantization="{quantization.replace("float", "bfloat")}"`.'
         )
     checkpoint.mkdir()
     write_checkpoint(checkpoint, run, tokenizer)

@@ -14,7 +14,7 @@ TITLES = {"bleu": "BLEU", "chrf": "chrF++", "ter": "TER", "bleurt": "BLEURT", "b
 def parse_metrics(metrics: Sequence[str]) -> dict[str, str]:
     """Each metric's name, with the model named for it or else an empty string."""
     models: dict[str, str] = {}
-    for metric in metrics:
+    for metric in [metrics] if isinstance(metrics, str) else metrics:
         given, _, model = metric.partition("=")
         name = given.strip().lower().removesuffix("++")
         if name not in TITLES:

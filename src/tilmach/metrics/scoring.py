@@ -56,7 +56,7 @@ def score(
     language = parse_language(to)
     system_names, reference_names = _names(hypotheses), _names(ref)
     if not system_names or not reference_names:
-        raise InputError("There is nothing to score; name at least one file of translations and one --ref.")
+        raise InputError("There is nothing to score; name at least one file of translations and one `ref`.")
     texts = {name: _read(name, encoding) for name in dict.fromkeys(reference_names + system_names)}
     segments = len(texts[reference_names[0]])
     for name, lines in texts.items():

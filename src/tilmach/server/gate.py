@@ -58,11 +58,11 @@ class Gate:
             name = urlsplit(f"//{host}").hostname or ""
         # A page can point its own name at 127.0.0.1, and its browser then takes this server for the page's.
         if not is_loopback(name):
-            return "With no API key, this server answers only to localhost; start it with --api-key for other names."
+            return "With no API key, this server answers only to localhost; start it with `api_key` for other names."
         # Any page can post a form. Browser extensions and desktop programs have schemes that no page can claim.
         is_page = origin == "null" or (origin or "").startswith(("http:", "https:"))
         if is_page and origin != f"http://{host}" and {origin, "*"}.isdisjoint(self._settings.allow_origins):
-            return "Other web pages may not use this server; start it with --allow-origin to admit one."
+            return "Other web pages may not use this server; start it with `allow_origins` to admit one."
         return None
 
 

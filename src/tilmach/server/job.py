@@ -46,7 +46,7 @@ def listen(settings: ServerSettings) -> socket.socket:
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise InputError(
-            f"Cannot listen on {settings.host}, port {settings.port} ({reason}); choose another --host or --port."
+            f"Cannot listen on {settings.host}, port {settings.port} ({reason}); choose another `host` or `port`."
         ) from None
     # asyncio sets this only on sockets of its own making. Without it, each reply's body waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

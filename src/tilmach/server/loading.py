@@ -87,7 +87,7 @@ class _Loader:
         ):
             own = [fixed] * bool(fixed) + coded * (not fixed or tokenizer.layout.has_slot(slot))
             if not asked and not own:
-                raise LanguageError(f"{base.name} does not list its languages; name them with --from and --to.")
+                raise LanguageError(f"{base.name} does not list its languages; name them with `sources` and `targets`.")
             sides.append([language for language in asked or own if language and tokenizer.accepts(slot, language)])
         return [(start, end) for start, end in product(*sides) if base.knows_untuned(start.code, end.code)]
 
@@ -106,7 +106,7 @@ def _by_source(pairs: Sequence[Pair], name: str) -> dict[str, list[str]]:
         if tags[source] != tags[target]:
             directions.setdefault(tags[source], {})[tags[target]] = None
     if not directions:
-        raise LanguageError(f"{name} translates between none of these languages; change or leave out --from and --to.")
+        raise LanguageError(f"{name} has none of these directions; change or leave out `sources` and `targets`.")
     return {source: list(targets) for source, targets in directions.items()}
 
 

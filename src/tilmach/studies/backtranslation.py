@@ -59,13 +59,13 @@ def _gather_text(ground: Ground, most: int) -> int:
     """Return how many synthetic pairs there can be at most."""
     recipe, ready = ground.recipe, ground.feeds[0].synthetic
     if bool(recipe.mono) == bool(ready):
-        raise InputError("Give either text in the target language with --mono, or finished pairs with --synthetic.")
+        raise InputError("Give either text in the target language with `mono`, or finished pairs with `synthetic`.")
     if fixed := sorted(recipe.model_fields_set & {"synthetic_ratio", "synthetic_only", "rounds"}):
-        raise InputError(f"A back-translation study has one round, and its own ratios (--ratio); leave out {fixed[0]}.")
+        raise InputError(f"A back-translation study has one round, and its own `ratios`; leave out `{fixed[0]}`.")
     if ready and ground.study.decodings:
-        raise InputError(f"{ready.name} is translated already; leave out --decoding, or give --mono instead.")
+        raise InputError(f"{ready.name} is translated already; leave out `decodings`, or give `mono` instead.")
     if recipe.backtranslation.min_round_trip is not None and not recipe.reverse:
-        raise InputError("In a study, min_round_trip needs a model that translates both ways; give it with --reverse.")
+        raise InputError("In a study, `min_round_trip` needs a `reverse` model that translates both ways.")
     return sum(1 for _ in ready) if ready else ground.gather_text(most)
 
 

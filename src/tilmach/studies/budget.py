@@ -36,5 +36,5 @@ def describe_budget(ground: Ground) -> str:
     if asked.minutes:
         said += f", in about {asked.minutes:g} minutes"
     elif not asked.steps:
-        said += " (a default; --steps sets it)"
+        said += " (a default; `steps` sets it)"
     return said + (f"; from scratch, {steps:,} updates." if (steps := ground.study.scratch_steps) else ".")

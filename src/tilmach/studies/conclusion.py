@@ -44,7 +44,7 @@ def conclude(ground: Ground, record: Record, plan: Plan, queue: Queue) -> None:
     if lost := [arm.name for arm in arms if not arm.scores]:
         said.append(f"This leaves out {listed(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
-        said.append("With one seed, the tests cover the choice of sentences but not the luck of training (--seeds).")
+        said.append("With one seed, the tests cover the choice of sentences but not the luck of training (`seeds`).")
     notes = ground.notes
     for second in evidence[1:]:
         if UNTUNED in second.scores and (scored := [arm for arm in arms if arm.name in second.scores]):

@@ -56,7 +56,7 @@ class Record(BaseModel):
             words = f"its [{name}] differs" if isinstance(now, dict) else f"its {name} is {before}, not {now}"
             differences += [words] * (before != now)
         if differences:
-            raise InputError(f"{folder} holds a different study ({differences[0]}); name another folder with -o.")
+            raise InputError(f"{folder} holds a different study ({differences[0]}); name another folder with `output`.")
         return stored
 
 
@@ -64,9 +64,9 @@ def check_free(folder: Path) -> None:
     if (folder / _RECORD).exists() or not folder.exists():
         return
     if not folder.is_dir():
-        raise InputError(f"{folder} is a file; name a new or empty folder with -o.")
+        raise InputError(f"{folder} is a file; name a new or empty folder with `output`.")
     if any(file.name != _LOCK and not LEFTOVER.fullmatch(file.name) for file in folder.iterdir()):
-        raise InputError(f"{folder} already holds other files; name a new or empty folder with -o.")
+        raise InputError(f"{folder} already holds other files; name a new or empty folder with `output`.")
 
 
 @contextmanager

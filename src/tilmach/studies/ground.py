@@ -91,10 +91,10 @@ class Ground:
         recipe = read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {}))
         if recipe.mono and kind != "backtranslation":
             raise InputError(
-                "--mono is for `study backtranslation`; here, give --synthetic the pairs from `tilmach backtranslate`."
+                "`mono` is for `study backtranslation`; here, give `synthetic` the pairs from `tilmach backtranslate`."
             )
         if recipe.seed + study.seeds > 1 << 32:
-            raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller --seed.")
+            raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller `seed`.")
         feeds = open_feeds(*sets, recipe)
         for name, model in study.scored_by.items():
             if name in LEARNED_METRICS:  # One that cannot be had should not wait for the training.
@@ -173,7 +173,7 @@ class Ground:
         """Draw up to `most` sentences to back-translate, in a random order, and return their number."""
         recipe, text, ledger = self.recipe, self._mono(), Ledger(Discarded())
         if recipe.reverse:
-            load_between(recipe.reverse, text.target, text.source, "--reverse", recipe)
+            load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
         sets = {"the second test set": self._second_test} if self._second_test else {}
         known = Known(known_sets(self.feeds[0]) | sets, text.source, text.target, recipe.backtranslation.check_language)
         usable = (pair.target for pairs in screen(text, known, recipe.backtranslation, ledger) for pair in pairs)
@@ -203,13 +203,13 @@ class Ground:
         check_real(named)
         pairs = list(named)
         if not pairs:
-            raise InputError(f"{named.name} holds no sentence pairs; give another --second-test, or none.")
+            raise InputError(f"{named.name} holds no sentence pairs; give another `second_test`, or none.")
         search = Overlap(named.name, pairs, languages)
         chunks = (chunk for each in (corpus, self.feeds[0].synthetic) if each for chunk in chunked(each.pairs()))
         unseen = list(compress(pairs, search.most_shared(map(search.slots, chunks)) == 0))
         if not unseen:
             raise InputError(
-                f"Every pair of {named.name} shares a sentence with the corpus; give another --second-test."
+                f"Every pair of {named.name} shares a sentence with the corpus; give another `second_test`."
             )
         if left_out := len(pairs) - len(unseen):
             self.notes.append(

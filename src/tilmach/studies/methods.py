@@ -14,7 +14,7 @@ from tilmach.studies.plan import ArmPlan, Settings
 def arms(ground: Ground) -> list[ArmPlan]:
     study, shared = ground.study, ground.recipe
     if ground.from_scratch:
-        raise InputError("A model from scratch has no methods to compare; name a pretrained one with --model.")
+        raise InputError("A model from scratch has no methods to compare; name a pretrained one with `model`.")
     methods = study.methods or (() if study.variants else get_args(Method))
     if "adapters" in shared.model_fields_set:
         if shared.method not in methods:

@@ -17,7 +17,7 @@ from tilmach.files import write_json
 
 Action = Literal["train", "reverse", "backtranslate", "translate"]
 POLL_SECONDS = 0.2
-_DIED = "The process that ran it died, which most often means that memory ran out; try fewer --jobs."
+_DIED = "The process that ran it died, which most often means that memory ran out; try fewer `jobs`."
 
 
 class Task(BaseModel):

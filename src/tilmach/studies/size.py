@@ -19,7 +19,7 @@ def arms(ground: Ground) -> list[ArmPlan]:
     halves = [ground.pairs >> times for times in range(_HALVINGS + 1)]
     sizes = ground.subsets(ground.study.sizes or [*halves[:2], *(n for n in halves if n >= _LEAST_PAIRS)])
     if len(sizes) < 2:
-        raise InputError(f"A curve needs two sizes at least, of up to {ground.pairs:,} pairs; repeat --pairs.")
+        raise InputError(f"A curve needs two sizes at least, of up to {ground.pairs:,} pairs; give more `sizes`.")
     series: dict[str, Settings] = {SCRATCH if ground.from_scratch else PRETRAINED: {}}
     if ground.study.scratch and not ground.from_scratch:
         series[SCRATCH] = dict.fromkeys(_FOR_PRETRAINED) | {"model": SCRATCH} | ground.scratch_shape
@@ -71,7 +71,7 @@ def _doubling(series: str | None, large: Arm, small: Arm, evidence: Evidence) ->
             "or less as the curve flattens."
         )
     if evidence.is_better(small.name, large.name):
-        return f"For {model}, {step} did harm ({measured}), which points to too few updates; raise --steps."
+        return f"For {model}, {step} did harm ({measured}), which points to too few updates; raise `steps`."
     most = evidence.sign * max(evidence.sign * low, evidence.sign * high, 0)
     return (
         f"For {model}, {step} brought no significant gain ({measured}), so with this many updates, doubling the data "

@@ -94,7 +94,7 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
     try:
         "a".encode(encoding)  # also refuses codecs that are not for text, such as base64
     except (LookupError, ValueError):
-        raise CorpusError(f"--encoding {encoding} is unknown; use a name such as utf-16 or cp1254.") from None
+        raise CorpusError(f"The encoding {encoding} is unknown; use a name such as utf-16 or cp1254.") from None
     decoder = codecs.getincrementaldecoder(encoding)()
     feeds = returns = 0
     at_start = True
@@ -109,7 +109,7 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
             line = 1 + (feeds + good.count("\n") or returns + good.count("\r"))
             raise CorpusError(
                 f"{name}, line {line}, is not valid {encoding}; "
-                "name the file's encoding with --encoding (such as utf-16 or cp1252), or save it as UTF-8."
+                "name the file's encoding with `encoding` (such as utf-16 or cp1252), or save it as UTF-8."
             ) from None
         if text and at_start:
             text, at_start = text.removeprefix("\ufeff"), False

@@ -15,9 +15,9 @@ def check_free(run: RunFolder) -> None:
     if run.exists() or not run.path.exists():
         return
     if not run.path.is_dir():
-        raise InputError(f"{run.path} is a file; name a new or empty folder with -o.")
+        raise InputError(f"{run.path} is a file; name a new or empty folder with `output`.")
     if any(file.name != _LOCK and not LEFTOVER.fullmatch(file.name) for file in run.path.iterdir()):
-        raise InputError(f"{run.path} already holds other files; name a new or empty folder with -o.")
+        raise InputError(f"{run.path} already holds other files; name a new or empty folder with `output`.")
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def claim(run: RunFolder, wanted: Manifest) -> Iterator[Manifest]:
             run.write_manifest(wanted)
         manifest = run.read_manifest()
         if difference := _difference(manifest, wanted):
-            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with -o.")
+            raise InputError(f"{run.path} holds a different run ({difference}); name another folder with `output`.")
         if manifest.base != wanted.base:  # The same weights, in a new place.
             run.write_manifest(manifest := manifest.model_copy(update={"base": wanted.base}))
         yield manifest

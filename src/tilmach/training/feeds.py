@@ -104,7 +104,7 @@ def _open_feed(real: Corpus, dev: Corpus | None, test: Corpus | None, named: Cor
     if not unmarked.parts:
         raise InputError(
             f"{real.name} is synthetic, as {mark} says, and dev and test sets need real pairs; "
-            "name a real corpus too, or give --dev and --test."
+            "name a real corpus too, or give `dev` and `test`."
         )
     log.info("Taking %s as synthetic, as %s says.", marked.name, mark)
     if named:
@@ -146,7 +146,7 @@ def prepare_feeds(feeds: Sequence[Feed], tokenizer: Tokenizer, recipe: Recipe) -
         return prepare_data(*corpora, direction, recipe.data, backwards=feed.backwards, avoid=avoid, cleaned=cleaned)
 
     if recipe.synthetic_ratio and not any(feed.synthetic for feed in feeds):
-        raise InputError("--synthetic-ratio needs synthetic pairs; give --mono or --synthetic, or leave it out.")
+        raise InputError("`synthetic_ratio` needs synthetic pairs; give `mono` or `synthetic`, or leave it out.")
     first, prepared = one_way(feeds), []
     # Corpora that share a language often share sentences, and one's test set must not be another's training.
     splits = {feed: prepare(feed) for feed in first.values()} if len(first) > 1 else {}
@@ -160,7 +160,7 @@ def prepare_feeds(feeds: Sequence[Feed], tokenizer: Tokenizer, recipe: Recipe) -
     for feed in feeds:
         feed.cleaned.clear()
     if recipe.synthetic_only and not any(each.synthetic for each in prepared):
-        raise InputError("synthetic_only leaves nothing to train on; give --synthetic, and a ratio above 0.")
+        raise InputError("`synthetic_only` leaves nothing to train on; give `synthetic`, and a ratio above 0.")
     return prepared
 
 

@@ -56,7 +56,7 @@ def inspect(
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
     settings = read_toml(config) | stated({"source": source, "target": target, "method": method})
     if corpus and not {"source", "target"} <= settings.keys():
-        raise InputError("Name the corpus's two languages with --from and --to.")
+        raise InputError("Name the corpus's two languages with `source` and `target`.")
     settings = {"source": "", "target": ""} | settings
     recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
     chosen, design, added = recipe.method, recipe.design, []

@@ -104,7 +104,7 @@ def _memory_explained() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise TilmachError(
-            "The model and its optimiser do not fit in memory; use a smaller model, --method lora or --device cpu."
+            'The model and its optimiser do not fit in memory; use a smaller model, `method="lora"` or `device="cpu"`.'
         ) from None
 
 

@@ -142,7 +142,7 @@ class Learner:
             self.output.chunk_rows = max(16, self.output.chunk_rows // 2)
             log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
         else:
-            raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
+            raise TilmachError('Even one sentence does not fit in memory; use a smaller model or `method="lora"`.')
 
     @contextmanager
     def resting(self) -> Iterator[None]:

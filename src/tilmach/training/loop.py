@@ -144,7 +144,7 @@ class BaseLoop(ABC, Generic[_Update]):
         if not math.isfinite(loss):
             raise TilmachError(
                 f"The loss stopped being finite by step {self.progress.step}, and {self.run.path} keeps the last "
-                "good weights; train in a new folder with a lower learning rate or --precision float32."
+                'good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
             )
         self.progress.losses.append((self.progress.step, loss))
 

@@ -170,10 +170,10 @@ class Recipe(
     def _scratch_learns_fully(cls, given: dict[str, Any]) -> dict[str, Any]:
         if given.get("model") != SCRATCH:
             if unused := sorted({"size", "vocabulary_size"} & given.keys()):
-                raise InputError(f"`{unused[0]}` is only for --model scratch; leave it out.")
+                raise InputError(f'`{unused[0]}` is only for `model="scratch"`; leave it out.')
             return given
         if given.get("method", "full") != "full":
-            raise InputError("A model from scratch has nothing to adapt; leave out --method.")
+            raise InputError("A model from scratch has nothing to adapt; leave out `method`.")
         return given | {"method": "full"}
 
     @model_validator(mode="after")
@@ -184,9 +184,9 @@ class Recipe(
     @model_validator(mode="after")
     def _rounds_have_their_text(self) -> Self:
         if not self.mono and (self.rounds > 1 or self.reverse or self.source_mono):
-            raise InputError("--rounds, --reverse and --source-mono need text in the target language; give --mono.")
+            raise InputError("`rounds`, `reverse` and `source_mono` need text in the target language; give `mono`.")
         if self.source_mono and self.rounds == 1:
-            raise InputError("--source-mono is used from the second round on; give --rounds 2, or leave it out.")
+            raise InputError("`source_mono` is used from the second round on; give `rounds=2`, or leave it out.")
         return self
 
     @property
@@ -204,10 +204,10 @@ def read_recipe(settings: Mapping[str, Any], config: str | Path | None = None) -
 
     given = read_toml(config) | stated(settings)
     if not {"source", "target"} <= given.keys():
-        raise InputError("Name the corpus's two languages with --from and --to.")
+        raise InputError("Name the corpus's two languages with `source` and `target`.")
     recipe = validate(Recipe, given, config)
     if recipe.tensorboard:
         import_extra("tensorboard", "tensorboard")
     if "model" not in given:
-        log.info("Starting from the default model, %s; --model names another.", recipe.model)
+        log.info("Starting from the default model, %s; `model` names another.", recipe.model)
     return recipe

@@ -26,7 +26,7 @@ def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare:
         ), Extension()
 
     if RunFolder(recipe.model).exists():
-        raise InputError(f"{recipe.model} is a run, and --model takes a base model; add your new data to its corpus.")
+        raise InputError(f"{recipe.model} is a run, and `model` takes a base model; add your new data to its corpus.")
     same_name = before is not None and before.base.name == recipe.model
     base = open_checkpoint(recipe.model, before.base.revision if before and same_name else None)
     if before and before.base.fingerprint == base.fingerprint:

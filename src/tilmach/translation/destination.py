@@ -24,7 +24,7 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse an output that cannot be written or is one of `inputs`, where None is standard input."""
     for path in inputs:
         if _same_file(output, path) or (path and path.is_dir() and path.resolve() in output.resolve().parents):
-            raise InputError(f"{output} is the input, or inside it; name another output with -o.")
+            raise InputError(f"{output} is the input, or inside it; name another file with `output`.")
     folder = next(parent for parent in output.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise InputError(f"Cannot write {output}, because {folder} is not a writable folder.")

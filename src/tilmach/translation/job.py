@@ -87,13 +87,13 @@ def translate(
     if document and in_place:
         document.in_place, destination = True, document.path
     if ranks.world_size() > 1 and (document is None or is_stream(destination)):
-        raise InputError("Several processes cannot share a pipe; name an input file, and an output file with -o.")
+        raise InputError("Several processes cannot share a pipe; name an input file, and an output file with `output`.")
     if columns and document is None:
-        raise InputError("--column needs a file, whose name says what kind of table it is.")
+        raise InputError("`columns` needs a file, whose name says what kind of table it is.")
     if (settings.n_best > 1 or score) and document and not isinstance(document, Lines):
-        raise InputError(f"--n-best and --score need plain lines, and {path} has a format of its own.")
+        raise InputError(f"`n_best` and `score` need plain lines, and {path} has a format of its own.")
     if score and (settings.n_best > 1 or settings.sample or document is None or is_stream(given)):
-        raise InputError("--score needs two files, sources and translations, and no --n-best or --sample.")
+        raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)

@@ -124,10 +124,7 @@ def open_translating(model: str | Path) -> Checkpoint:
     """Open a checkpoint that is to translate as it is."""
     base = open_checkpoint(model)
     if not base.translates_untuned:
-        raise ModelError(
-            f"{model} was never trained to translate; tune it with `tilmach train --model {model}` "
-            "and translate with the run folder."
-        )
+        raise ModelError(f"{model} was never trained to translate; tune it with `tilmach train`, and use the run.")
     return base
 
 
@@ -135,7 +132,7 @@ def _run_direction(run: SavedRun, asked: list[Language | None]) -> _Pair:
     found = _fitting(run.directions, asked)
     if len(found) != 1:
         advice = "choose one with" if len(run.directions) > 1 else "leave out"
-        raise LanguageError(f"{run.path} was tuned for {_listed(run.directions)}; {advice} --from and --to.")
+        raise LanguageError(f"{run.path} was tuned for {_listed(run.directions)}; {advice} `source` and `target`.")
     return found[0]
 
 
@@ -146,9 +143,9 @@ def _base_direction(base: Checkpoint, asked: list[Language | None]) -> _Pair:
     supplied = found[0] if len(found) == 1 else usual or (None, None)
     start, end = (given or default for given, default in zip(asked, supplied, strict=True))
     if start is None or end is None:
-        raise LanguageError(f"{base.name} translates between several languages; name two with --from and --to.")
+        raise LanguageError(f"{base.name} translates between several languages; name two with `source` and `target`.")
     if usual and usual[0].code != usual[1].code and start.code == end.code and not all(asked):
-        raise LanguageError(f"{base.name} translates {_listed([usual])}; check --from and --to, or leave them out.")
+        raise LanguageError(f"{base.name} translates {_listed([usual])}; check or leave out `source` and `target`.")
     if tuned and not found:
         log.warning("%s was tuned for %s, not for %s.", base.name, _listed(tuned), _listed([(start, end)]))
     return start, end

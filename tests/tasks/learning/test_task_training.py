@@ -268,7 +268,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "has a decoder": {"model": standin("t5")},
         "tokenizer": {"model": bare},
         "has no model.safetensors": {"model": empty},
-        "--from and the model's with --to": {"translator": "some"},
+        "`source` and the model's `target`": {"translator": "some"},
         "goes from German to English": {"source": "fr", "target": "en", "translator": mirror_translator()},
         "'epochs' cannot be 0": {"epochs": 0},
         "no setting 'epoch'": {"epoch": 1},
@@ -285,7 +285,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "JSON Lines": {"output": tmp_path / "out.csv"},
         "is the input": {"texts": lines, "output": lines},
         "not a task model": {"model": encoder},
-        "--score needs": {"score": True},
+        "`score` needs": {"score": True},
     }.items():
         with pytest.raises(InputError, match=message):
             predict_task(**{"model": trained("nli"), "texts": [("a", "b")]} | arguments)

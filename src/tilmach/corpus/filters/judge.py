@@ -130,7 +130,7 @@ class Judge:
                 first, second = (side.language.name for side in self._sides)
                 raise CorpusError(
                     f"The columns of {file} look swapped (line {line} has {second} where {first} should be, "
-                    "and the reverse); exchange --from and --to, or correct the header or file names."
+                    "and the reverse); exchange `source` and `target`, or correct the header or file names."
                 )
 
 

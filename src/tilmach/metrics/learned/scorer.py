@@ -52,7 +52,7 @@ class Scorer(ABC):
         fault = "has no" if self._folder.is_dir() else "is not a folder, and Hugging Face did not supply its"
         raise ModelError(
             f"{self.name} {fault} {' or '.join(choices)}; "
-            f"check the name and your connection, or name another model with --metric {self.metric}=MODEL."
+            f'check the name and your connection, or name another model with `metrics="{self.metric}=MODEL"`.'
         )
 
     def score(self, hypotheses: list[str], references: Sequence[list[str]]) -> list[float]:
@@ -85,7 +85,7 @@ class Scorer(ABC):
         share = unknown / len(tokens) if unknown >= _FEWEST_UNKNOWN else 0
         found = f"{self.name} cannot read {share:.0%} of the references' tokens"
         if share > _UNKNOWN_SHARE_TO_REFUSE:
-            raise ModelError(f"{found}; use chrf, or a model that knows the script with --metric {self.metric}=MODEL.")
+            raise ModelError(f'{found}; use chrf, or a model for that script: `metrics="{self.metric}=MODEL"`.')
         if share > _UNKNOWN_SHARE_TO_NOTE:
             log.warning("%s, and takes any two such tokens for the same.", found)
         self._checked |= unseen

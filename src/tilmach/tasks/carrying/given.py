@@ -22,7 +22,7 @@ def read_translations(kind: Kind, labelled: DataFile, path: Path, options: DataO
     `options` are those that `labelled` was read with.
     """
     if not path.is_file():
-        raise CorpusError(f"{path} is not a file; check --onto.")
+        raise CorpusError(f"{path} is not a file; check `onto`.")
     if format_name(path) or format_of(path).startswith(".conll"):
         return _from_data(kind, labelled, _open_like(kind, path, options))
     lines = list(enumerate(map(tidy, read_lines(path, options.encoding)), 1))

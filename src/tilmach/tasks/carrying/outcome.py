@@ -50,7 +50,7 @@ def format_name(path: Path) -> str:
 def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for output in outputs:
         if output.is_dir() or is_stream(output) or str(output) == "-":
-            raise InputError(f"{output} is a folder or a pipe; name a file to write with -o.")
+            raise InputError(f"{output} is a folder or a pipe; name a file to write with `output`.")
         check_output(output, inputs)
 
 

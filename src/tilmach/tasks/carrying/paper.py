@@ -20,8 +20,8 @@ _MOST_WORDS_FOR_ONE = 4
 def load_labeller(kind: Kind, language: Language, settings: CarrySettings) -> Callable[[Pairs], list[Carried]]:
     if settings.labeller is None and language.code != "en":
         raise LanguageError(
-            f"The paper's model for {kind} reads English; name one for {language.name} with --labeller, "
-            "or leave out --paper."
+            f"The paper's model for {kind} reads English; name one for {language.name} with `labeller`, "
+            "or leave out `paper`."
         )
     if kind == "qa":
         return _answerer(settings.labeller or ANSWER_MODEL, language, settings.device)
@@ -55,7 +55,7 @@ def _spacy_tags(pipeline: Any, pairs: Pairs) -> list[Carried]:
     for (_, new), document in zip(pairs, pipeline.pipe(new.texts[0] for _, new in pairs), strict=True):
         tokens = [token for token in document if not token.is_space]
         if not all(token.pos_ for token in tokens):
-            raise ModelError("That spaCy pipeline gives no parts of speech; name another with --labeller.")
+            raise ModelError("That spaCy pipeline gives no parts of speech; name another with `labeller`.")
         words, tags = tuple(token.text for token in tokens), tuple(token.pos_ for token in tokens)
         carried.append(Carried(replace(new, words=words, tags=tags)))
     return carried
@@ -70,7 +70,7 @@ def _answerer(name: str, language: Language, device: str) -> Callable[[Pairs], l
 
     encoder = Encoder(name)
     if not any("QuestionAnswering" in kind for kind in encoder.config.architectures or ()):
-        raise ModelError(f"{name} was not trained to answer questions; name such a model with --labeller.")
+        raise ModelError(f"{name} was not trained to answer questions; name such a model with `labeller`.")
     head, cutter = Answers(), Cutter(encoder.tokenizer, encoder.longest(_ANSWER_WINDOW), language.code)
     network = network_for(encoder.load(head), hardware_for(encoder.config, device, "auto"))
 

@@ -114,7 +114,7 @@ def _place_tags(pairs: Pairs, projector: "Projector", least: float) -> list[Carr
     for index, found in zip(jobs, projector.tags(list(jobs.values())) if jobs else [], strict=True):
         confidence = fmean([sureness for _, sureness in found] or [0.0])
         tagged = replace(pairs[index][1], tags=tuple(tag for tag, _ in found))
-        reason = "the tags are less sure than --min-confidence" * (confidence < least)
+        reason = "the tags are less sure than `min_confidence`" if confidence < least else ""
         carried[index] = Carried(tagged, not reason, reason, confidence)
     return carried
 

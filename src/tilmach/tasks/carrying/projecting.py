@@ -61,11 +61,11 @@ def project_task(
     output, report = Path(output), report_path(Path(output))
     task = read_task(kind, labelled, options)
     if len(task.files) > 1:
-        raise InputError(f"{labelled} holds {len(task.files)} files, and --onto translates one; name that one.")
+        raise InputError(f"{labelled} holds {len(task.files)} files, and `onto` translates one; name that one.")
     file = task.files[0][1]
     examples = file.examples
     if not task.labels and not any(example.spans for example in examples):
-        raise InputError(f"{file.path} has no labels to project; say where with --label-column or --tag-column.")
+        raise InputError(f"{file.path} has no labels to project; say where with `label_column` or `tag_column`.")
     given = read_translations(kind, file, Path(onto), options)
     if kind in WORD_KINDS and is_unspaced(language):
         counts = [(len(old.words), len(new.words)) for old, new in zip(examples, given, strict=True) if new]

@@ -46,9 +46,9 @@ def translate_task(
     options, settings = take(DataOptions, keywords, options), read(CarrySettings, keywords)
     paper, device = settings.paper, settings.device
     if paper and not settings.labelled_by(kind):
-        raise InputError(f"The labels of {kind} are kept as they are, as in the paper; leave out --paper.")
+        raise InputError(f"The labels of {kind} are kept as they are, as in the paper; leave out `paper`.")
     if settings.labeller and not (paper and kind in ("qa", "pos")):
-        raise InputError("--labeller goes with --paper, for qa or pos.")
+        raise InputError("`labeller` goes with `paper`, for qa or pos.")
     if paper and kind == "pos":
         import_extra("spacy", "spacy")
     if source:
@@ -105,7 +105,7 @@ def _outputs(task: TaskData, data: Data, output: Path) -> list[Path]:
         outputs = [output]
         check_same_format(task.files[0][1], output)
     elif output.is_file() or output.suffix.lower() == task.files[0][0].path.suffix.lower() != "":
-        raise InputError(f"The data is {len(task.files)} files; name a folder for their translations with -o.")
+        raise InputError(f"The data is {len(task.files)} files; name a folder for their translations with `output`.")
     else:
         outputs = [output / found.name for found, _ in task.files]
     if len(set(outputs)) < len(outputs):

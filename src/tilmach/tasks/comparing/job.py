@@ -32,7 +32,7 @@ from tilmach.translation.translator import Translator
 NONE = "none"
 """In place of an arm's encoder: leave the arm out."""
 _PAIRS = ("translated", "native"), ("translated", "multilingual"), ("multilingual", "native")
-_IF_TAKEN = "give this comparison a --name of its own"
+_IF_TAKEN = "give this comparison a `name` of its own"
 _Loaded = TypeVar("_Loaded")
 
 
@@ -68,10 +68,10 @@ def compare_task(
     options = take(DataOptions, settings, options)
     chosen, root, language, pivot = settings_from(settings), Path(output), *map(parse_language, (source, target))
     if language.tag == pivot.tag:
-        raise InputError(f"The data is already in {pivot.name}; name another language to translate it to with --to.")
+        raise InputError(f"The data is already in {pivot.name}; name another language with `target`.")
     # The report's files lie beside the comparisons' folders.
     if name is not None and not re.fullmatch(r"(?i)\w[\w.-]{0,99}(?<!\.html|\.json)(?<!\.md)", name):
-        raise InputError(f"--name {name!r} cannot name a folder; use letters, digits and hyphens.")
+        raise InputError(f"The name {name!r} cannot name a folder; use letters, digits and hyphens.")
     check_output(root, MARKER)
     task = prepare(kind, data, {"dev": dev, "test": test}, options, source, chosen)
 
@@ -86,7 +86,7 @@ def compare_task(
         if model == NONE:
             left_out[arm] = "It was not asked for."
         elif not (model := model or defaults[arm]):
-            left_out[arm] = f"No encoder is known for {language.name}; name one with --native."
+            left_out[arm] = f"No encoder is known for {language.name}; name one with `native`."
         elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
             encoders[arm] = encoder
     if "translated" in encoders:

@@ -69,7 +69,7 @@ def within_memory(network: Network, windows: Sequence[Window], work: Callable[[]
             if not is_out_of_memory(error):
                 raise
         if network.pass_tokens <= max(len(window.tokens) for window in windows):
-            raise TilmachError("Even one text does not fit in memory; lower --max-tokens or use a smaller encoder.")
+            raise TilmachError("Even one text does not fit in memory; lower `max_tokens` or use a smaller encoder.")
         network.pass_tokens //= 2
         log.warning("Out of memory; continuing with %s tokens a pass.", f"{network.pass_tokens:,}")
 

@@ -163,19 +163,19 @@ def _bridge(
     if translator == "none" or (translator is None and card.language is None):
         return None
     if card.language is None:
-        raise InputError("The model was trained without --from, so there is no language to translate into.")
+        raise InputError("The model was trained without `source`, so there is no language to translate into.")
     own = parse_language(card.language)
     if (language.code, language.script) == (own.code, own.script):
         if translator is not None:
-            raise InputError(f"The model reads {own.name}; name the text's language with --from to translate it.")
+            raise InputError(f"The model reads {own.name}; name the text's language with `source` to translate it.")
         return None
     beam = settings.beam
     if route := card.route if card.route and parse_language(card.route.source).code == language.code else None:
         translator, aligner, beam = translator or route.translator, aligner or route.aligner, beam or route.beam
     if translator is None:
         raise InputError(
-            f"The model reads {own.name}; name a translator from {language.name} with --translator, "
-            "or give --translator none if its encoder is multilingual."
+            f"The model reads {own.name}; name a translator from {language.name} with `translator`, "
+            'or give `translator="none"` if its encoder is multilingual.'
         )
     log.info("Translating from %s into %s, which the model reads.", language.name, own.name)
     return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
@@ -191,7 +191,7 @@ def _read(
         if score or options.text_columns or format_of(texts).startswith(_TABLES):
             return _read_data(kind, texts, options, score, notes)
     if score:
-        raise InputError("--score needs a file of labelled data.")
+        raise InputError("`score` needs a file of labelled data.")
     origin = "Standard input" if texts is None else str(texts) if isinstance(texts, Path) else ""
     rows: Iterable[str | Sequence[str]]
     if texts is None:
@@ -201,7 +201,7 @@ def _read(
     examples = [_raw_example(kind, row, number, origin, language) for number, row in enumerate(rows, 1)]
     tabbed = ["\t" in text for example in examples if (text := example.texts[0].strip())]
     if origin and len(tabbed) > 1 and all(tabbed):
-        raise CorpusError(f"{origin} has a tab in every line; if it is a table, give it as a file, with --text-column.")
+        raise CorpusError(f"{origin} has a tab in every line; give a table as a file, with `text_columns`.")
     return examples
 
 
@@ -210,7 +210,7 @@ def _read_data(kind: Kind, path: Path, options: DataOptions, score: bool, notes:
         task = read_task(kind, path, options)
         examples, notes[:] = task.files[0][1].examples, task.notes
         if not any(is_labelled(kind, example) for example in examples):
-            raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out --score.")
+            raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out `score`.")
     else:
         file = open_file(kind, path, options, labels=False)
         examples, notes[:] = file.examples, [*file.notes, *summarise(file.problems)]
@@ -227,7 +227,7 @@ def _in_the_models_spelling(card: Card, examples: list[Example], notes: list[str
     if unknown := sorted(names - own - usual.keys()):
         note = f"The model's labels are {some_of(card.labels)}, so it cannot predict {some_of(unknown)}"
         if len(unknown) == len(names):
-            raise CorpusError(f"{note}; use the same labels, or say what numbers stand for with --label-names.")
+            raise CorpusError(f"{note}; use the same labels, or say what numbers stand for with `label_names`.")
         notes.append(f"{note}.")
         log.warning("%s.", note)
     return [respelt(card.kind, example, usual) for example in examples]

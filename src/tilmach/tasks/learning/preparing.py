@@ -39,7 +39,7 @@ def prepare(
     if named := {split: path for split, path in held_out.items() if path}:
         files = [data] if isinstance(data, str | Path) else list(data) if isinstance(data, Sequence) else []
         if len(files) != 1 or Path(files[0]).is_dir():
-            raise InputError("With --dev or --test, DATA is the one file to train on.")
+            raise InputError("With `dev` or `test`, the data must be the one file to train on.")
         data = {"train": files[0], **named}
     if not isinstance(data, TaskData):
         data = read_task(kind, data, options.model_copy(update={"language": options.language or language}))
@@ -61,13 +61,13 @@ def prepare(
 def check_learnable(kind: Kind, train: Sequence[Example]) -> None:
     labels, place = labels_of(kind, train), train[0].file or "The data"
     if kind == "qa" and not any(example.spans for example in train):
-        raise CorpusError(f"{place} has no answers to learn from; say where they are with --label-column.")
+        raise CorpusError(f"{place} has no answers to learn from; say where they are with `label_column`.")
     if kind != "qa" and len(labels) < 2:
         raise CorpusError(f"{place} has only the label {''.join(labels)!r} to train on; a model needs two or more.")
     if len(labels) > MOST_LABELS:
         raise CorpusError(
             f"{place} has {len(labels):,} different labels, and the limit is {MOST_LABELS:,}; "
-            "check --label-column or --tag-column."
+            "check `label_column` or `tag_column`."
         )
 
 

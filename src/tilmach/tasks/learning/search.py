@@ -16,7 +16,7 @@ def open_settings(settings: TaskSettings) -> list[str]:
     """Those that a search may change, since the user has not set them."""
     names = [name for name in SEARCHED if name not in settings.model_fields_set]
     if settings.trials > 1 and not names:
-        raise InputError("--trials has nothing to search; leave out the rate, batch size, epochs or weight decay.")
+        raise InputError("`trials` has nothing to search; leave out the rate, batch size, epochs or weight decay.")
     if settings.trials > 1:
         import_extra("optuna", "optuna")
     return names

@@ -66,14 +66,14 @@ def train_task(
     chosen, folder = settings_from(settings), Path(output)
     languages = [parse_language(name) for name in (source, target) if name]
     if (translator or target) and not (source and target):
-        raise InputError("To train on a translation, name the data's language with --from and the model's with --to.")
+        raise InputError("To train on a translation, give the data's `source` and the model's `target` language.")
     if len(languages) == 2 and languages[0].tag == languages[1].tag:
-        raise InputError(f"--from and --to are both {languages[0].name}; leave out --to to train without translating.")
+        raise InputError(f"Both languages are {languages[0].name}; leave out `target` to train untranslated.")
     check_output(folder)
     task = prepare(kind, data, {"dev": dev, "test": test}, options, source, chosen)
     if model is None:
         model = NATIVE_ENCODERS.get(languages[-1].code if languages else "", MULTILINGUAL_ENCODER)
-        log.info("Starting from %s; --model names another encoder.", model)
+        log.info("Starting from %s; `model` names another encoder.", model)
     encoder, bridge = Encoder(model), None
     if source and target:
         bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen)
@@ -91,7 +91,7 @@ class Job:
     folder: Path
     predictions_file: Path | None = None
     """Where to keep what the model says about each test example."""
-    if_taken: str = "name another folder with -o"
+    if_taken: str = "name another folder with `output`"
 
     def __post_init__(self) -> None:
         self._hardware = hardware_for(self.encoder.config, self.settings.device, self.settings.precision)
@@ -119,7 +119,7 @@ class Job:
         """The best of other trials than those asked for must not pass for this command's result."""
         done, searched = len(card.trials), open_settings(self.settings)
         if done > self.settings.trials:
-            raise InputError(f"{self.folder} holds a search of {done} trials; give --trials {done} or {self.if_taken}.")
+            raise InputError(f"{self.folder} holds a search of {done} trials; give `trials={done}` or {self.if_taken}.")
         if done > 1 and card.identity.get("searched") != searched:
             raise InputError(f"{self.folder} holds a search over other settings; {self.if_taken}.")
         card.identity["searched"] = searched
