@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fake_translator import fake_translator
 from reference_pages import COMMANDS
 from typer.testing import CliRunner
 
@@ -131,3 +132,15 @@ def test_lists_of_sentences_are_scored_in_a_language_given_by_name():
     for hypotheses, references in (texts[0], [texts]), (texts, texts):
         with pytest.raises(tilmach.InputError, match="list"):
             tilmach.score_texts(hypotheses, references, "de")
+
+
+def test_a_translator_takes_search_settings_as_keywords(monkeypatch):
+    translator, seen = fake_translator(), []
+    search = translator.searcher.search
+    monkeypatch.setattr(translator.searcher, "search", lambda *asked: seen.append(asked[1]) or search(*asked))
+    translator.translate(["one"], beam=1)
+    translator.translate_detailed(["one"], tilmach.SearchSettings(beam=3), n_best=2, beam=None)
+    list(translator.stream(["one"], sample=True, top_k=5))
+    assert [(each.beam, each.n_best, each.top_k) for each in seen] == [(1, 1, 0), (3, 2, 0), (4, 1, 5)]
+    with pytest.raises(tilmach.InputError, match="no setting 'beams'"):
+        translator.translate(["one"], beams=1)

@@ -34,9 +34,9 @@ def test_only_methods_that_fold_can_be_exported(method):
     ("method", "options", "reason"),
     [
         ("lora+bottleneck", {}, "bottleneck adapters have no place"),
-        ("lora", {"format": "onnx"}, "use hf or ctranslate2"),
+        ("lora", {"format": "onnx"}, "'hf' or 'ctranslate2'"),
         ("lora", {"quantization": "int8"}, "is for `format=.ctranslate2"),
-        ("lora", {"format": "ctranslate2", "quantization": "int4"}, "use one of int8"),
+        ("lora", {"format": "ctranslate2", "quantization": "int4"}, "should be 'int8'"),
         ("lora", {"format": "ctranslate2", "quantization": "float16"}, "use `quantization=.bfloat16"),
     ],
 )

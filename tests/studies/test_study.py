@@ -126,7 +126,7 @@ def test_backtranslation_along_more_axes_and_from_ready_parts(toy, quick, standi
     [
         ("speed", {}, "no study 'speed'"),
         ("methods", {"method": ["lora", "lorax"]}, "lorax"),
-        ("methods", {"seeds": 0}, "'seeds' cannot be 0"),
+        ("methods", {"seeds": 0}, "`seeds` cannot be 0"),
         ("methods", {"ratios": [1]}, "means nothing in a methods study"),
         ("methods", {"metrics": "meteor"}, "no metric 'meteor'"),
         ("methods", {"judge_by": "BLEURT"}, "also give `metrics=.bleurt"),

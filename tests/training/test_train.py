@@ -243,8 +243,8 @@ def test_a_changed_base_or_damaged_weights_get_a_message(train, standin, tmp_pat
     ("settings", "message"),
     [
         ({"learning_rat": 1}, "no setting 'learning_rat'"),
-        ({"method": "prefixes"}, "'method' cannot be 'prefixes'"),
-        ({"minutes": 0}, "'minutes' cannot be 0"),
+        ({"method": "prefixes"}, "`method` cannot be 'prefixes'"),
+        ({"minutes": 0}, "`minutes` cannot be 0"),
         ({"target": "Germn"}, "German"),
         ({"model": "./nowhere"}, "nowhere"),
         ({"size": "base"}, 'only for `model="scratch"`'),

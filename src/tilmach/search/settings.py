@@ -1,13 +1,14 @@
 """What a search is asked, and what it answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple, Protocol, Self
 
 from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
 from tilmach.errors import InputError
-from tilmach.settings import refusal
+from tilmach.settings import refusal, stated
 
 MAX_BEAM = 64
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM, description="Hypotheses kept per sentence; 1 is greedy.")]
@@ -42,6 +43,9 @@ class SearchSettings:
         if not self.sample and (self.temperature, self.top_k, self.top_p) != (1, 0, 1):
             raise InputError("`temperature`, `top_k` and `top_p` need `sample=True`.")
         return self
+
+    def changed(self, keywords: Mapping[str, Any]) -> Self:
+        return replace(self, **stated(keywords)) if keywords else self
 
 
 class Request(NamedTuple):

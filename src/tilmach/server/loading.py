@@ -106,7 +106,7 @@ def _by_source(pairs: Sequence[Pair], name: str) -> dict[str, list[str]]:
         if tags[source] != tags[target]:
             directions.setdefault(tags[source], {})[tags[target]] = None
     if not directions:
-        raise LanguageError(f"{name} has none of these directions; change or leave out `sources` and `targets`.")
+        raise LanguageError(f"{name} has none of these languages; change or leave out `sources` and `targets`.")
     return {source: list(targets) for source, targets in directions.items()}
 
 

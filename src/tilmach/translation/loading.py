@@ -100,7 +100,10 @@ class Translators:
 def load_translator(
     model: str | Path, source: str | None = None, target: str | None = None, **settings: Any
 ) -> Translator:
-    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages."""
+    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages.
+
+    `settings` are `device` and `precision`.
+    """
     hardware = read(HardwareSettings, settings).hardware
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = SavedRun(model)

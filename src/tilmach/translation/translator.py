@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import xxhash
 
@@ -85,9 +85,14 @@ class Translator:
         # Vocabularies cut other scripts finer, some down to single letters.
         self._expansion = 3 if direction.target.script == "Latn" else 5
 
-    def translate(self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0) -> list[str]:
-        """Return one translation for each text, which may be a sentence or several paragraphs."""
-        return [translation.text for translation in self.translate_detailed(texts, settings, seed=seed)]
+    def translate(
+        self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0, **keywords: Any
+    ) -> list[str]:
+        """Return one translation for each text, which may be a sentence or several paragraphs.
+
+        Here and in the other methods, `keywords` such as `beam=1` override the fields of `settings`.
+        """
+        return [translation.text for translation in self.translate_detailed(texts, settings, seed=seed, **keywords)]
 
     def translate_detailed(
         self,
@@ -96,13 +101,14 @@ class Translator:
         *,
         seed: int = 0,
         first_index: int = 0,
+        **keywords: Any,
     ) -> list[Translation]:
         """Translate with flags, scores and n-best lists.
 
         A sample depends on `seed` and on the text's place, counted from `first_index`, so a job gives the
         same samples however it is cut into calls.
         """
-        plan = self.plan(texts, settings, seed=seed, first_index=first_index)
+        plan = self.plan(texts, settings.changed(keywords), seed=seed, first_index=first_index)
         try:
             wanted = next(plan)
             while True:
@@ -129,12 +135,12 @@ class Translator:
         return translations
 
     def stream(
-        self, texts: Iterable[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0
+        self, texts: Iterable[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0, **keywords: Any
     ) -> Iterator[Translation]:
         """Translate any number of texts, in order and in bounded memory."""
         done = 0
         for batch in growing_batches(texts, len):
-            yield from self.translate_detailed(batch, settings, seed=seed, first_index=done)
+            yield from self.translate_detailed(batch, settings, seed=seed, first_index=done, **keywords)
             done += len(batch)
 
     def score(self, sources: Sequence[str], translations: Sequence[str], *, first_index: int = 0) -> list[float]:
