@@ -4,11 +4,12 @@ Every command's `--help` imports its models, so their modules import nothing hea
 """
 
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from tilmach.errors import InputError
 
@@ -23,6 +24,16 @@ def _distinct(value: Any) -> list[Any]:
 
 Many = Annotated[tuple[T, ...], BeforeValidator(_distinct)]
 """One value will do, and a repeated value counts once."""
+
+
+def _only_marks(given: str) -> str:
+    if wrong := [mark for mark in given if not mark.isspace() and unicodedata.category(mark)[0] not in "PS"]:
+        raise ValueError(f"{wrong[0]!r} is no punctuation; give only the marks, such as '+")
+    return "".join(sorted(set("".join(given.split()))))
+
+
+WordPunctuation = Annotated[str, AfterValidator(_only_marks)] | None
+"""As a setting. None leaves it to the corpus, and "" means that no mark is a letter."""
 
 
 class Settings(BaseModel):

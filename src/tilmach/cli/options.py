@@ -27,7 +27,9 @@ _METAVARS = {
     **dict.fromkeys(("corpus", "dev", "test", "second_test", "synthetic"), "CORPUS"),
     **dict.fromkeys(("mono", "source_mono", "ref", "score", "label_file"), "FILE"),
     **dict.fromkeys(("model", "reverse", "forward", "translator"), "MODEL"),
+    **dict.fromkeys(("word_punctuation", "source_word_punctuation"), "MARKS"),
     "allow_origins": "URL",
+    "protect": "REGEX",
     "api_key": "KEY",
     "label_names": "A,B,C",
 }

@@ -41,11 +41,12 @@ _SAME_SCRIPT = ({"Kore", "Hang"}, {"Hani", "Hans"}, {"Hani", "Hant"})
 class Language:
     given: str  # as the user typed it
     code: str  # the shortest ISO 639 code
-    script: str  # ISO 15924, stated or else likely; UNKNOWN_SCRIPT where there is no data
+    script: str  # ISO 15924, stated, or a run's own, or else likely; UNKNOWN_SCRIPT where there is no data
     _: KW_ONLY
     script_stated: bool = False
     territory: str = ""
     variant: str = ""
+    word_punctuation: str = ""  # marks that are letters in it, as a run learned from its corpus
 
     @property
     def name(self) -> str:
@@ -150,9 +151,9 @@ def _from_tag(text: str) -> Language | None:
 def _from_name(text: str) -> Language | None:
     name = " ".join(re.sub(r"[-_(),]", " ", text.casefold().replace("’", "'")).split())
     tag = _look_up("language", name)
-    if tag is None and (qualified := re.fullmatch(r"(.+?)\s*\((.+)\)", text.casefold())):
+    if tag is None and (qualified := re.fullmatch(r"([^(]+)\((.+)\)", text.casefold())):
         # "Portuguese (Brazil)", "Serbian (Latin)", "English (US)"
-        base, detail = _look_up("language", qualified[1]), qualified[2]
+        base, detail = _look_up("language", qualified[1].rstrip()), qualified[2]
         subtag = _look_up("script", detail) or _look_up("territory", detail) or detail
         tag = base and f"{base}-{subtag}"
     language = _from_tag(tag) if tag else None

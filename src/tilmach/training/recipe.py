@@ -11,7 +11,7 @@ from tilmach.errors import InputError
 from tilmach.extras import import_extra
 from tilmach.model.spec import SCRATCH
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings, Settings, TextSettings, read_toml, stated, validate
+from tilmach.settings import HardwareSettings, Settings, TextSettings, WordPunctuation, read_toml, stated, validate
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
@@ -23,7 +23,7 @@ NOT_IDENTITY = {
     # How a run is carried out, which may change when it resumes.
     *("device", "precision", "micro_batch_tokens", "recompute", "compile", "checkpoint_seconds", "tensorboard"),
     # Names, which count by what they stand for: fingerprints and the adapters' whole design.
-    *("model", "source", "target", "corpora", "adapters", "synthetic"),
+    *("model", "source", "target", "corpora", "adapters", "synthetic", "drops_from"),
     # What makes synthetic pairs, which count by their own fingerprint.
     *MONO_SETTINGS,
 }
@@ -53,6 +53,10 @@ class ModelSettings(Settings, title="Languages and model"):
         default=None, description="The known language that a new code starts from; by default the closest."
     )
     add_letters: bool = Field(default=True, description="Add the letters and subwords that the tokenizer lacks.")
+    word_punctuation: WordPunctuation = Field(
+        default=None, description="Marks that are letters in the target language; by default learned from the corpus."
+    )
+    source_word_punctuation: WordPunctuation = Field(default=None, description="Likewise for the source language.")
     both_ways: bool = Field(default=False, description="Also train every corpus from target to source.")
     corpora: tuple[ExtraCorpus, ...] = ()
     sampling_temperature: float = Field(

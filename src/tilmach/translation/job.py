@@ -30,6 +30,7 @@ from tilmach.translation.documents.formats import check_in_place, check_output_f
 from tilmach.translation.documents.po_folder import PoFolder
 from tilmach.translation.faults import Flag
 from tilmach.translation.settings import TranslateSettings
+from tilmach.translation.spans import compile_patterns
 from tilmach.translation.translator import Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
@@ -77,6 +78,7 @@ def translate(
     """
     settings, chosen = take(SearchSettings, keywords), read(TranslateSettings, keywords)
     in_place, columns, encoding, score = chosen.in_place, chosen.columns, chosen.encoding, chosen.score
+    patterns = compile_patterns(chosen.protect)
     path, destination, given = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
     )
@@ -106,6 +108,7 @@ def translate(
         from tilmach.translation.loading import load_translator
 
         model = load_translator(model, source, target, **chosen.hardware)
+    model = model.protecting(patterns)
     job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
@@ -187,7 +190,8 @@ class _Job:
             return None
         direction = self.translator.direction
         names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
-        digest = xxhash.xxh3_128(repr((version("tilmach"), names, self.settings, self.seed)).encode())
+        patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
+        digest = xxhash.xxh3_128(repr((version("tilmach"), names, patterns, self.settings, self.seed)).encode())
         for document in documents:
             for unit in document.units():
                 digest.update(repr(unit.text).encode())

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings
+from tilmach.settings import HardwareSettings, WordPunctuation
 
 ANSWER_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SPACY_MODEL = "en_core_web_sm"
@@ -21,6 +21,9 @@ class CarrySettings(ProjectionSettings):
     )
     labeller: str | None = Field(
         default=None, description="For `paper`, another answering model or spaCy pipeline. The defaults read English."
+    )
+    word_punctuation: WordPunctuation = Field(
+        default=None, description="Marks that are letters in the new language; by default those that the run learned."
     )
     beam: Beam = SearchSettings.beam
 
