@@ -16,5 +16,5 @@ def export_refusal(design: AdapterSettings) -> str | None:
     parts = f"{', '.join(others)} and {last}" if others else last
     return (
         f"This method's {parts} have no place in a stock network, so the run cannot be exported; "
-        'to export, train with `method="foldable"`, lora or full.'
+        "to export, train with `method` foldable, lora or full."
     )

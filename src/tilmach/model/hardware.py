@@ -58,7 +58,7 @@ def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "aut
         elif chosen.type == "cuda" and not overflows:
             precision = "float16"
     if precision == "float16" and overflows:
-        raise InputError('T5 models overflow in float16; use `precision="bfloat16"` or float32.')
+        raise InputError("T5 models overflow in float16; use `precision` bfloat16 or float32.")
     if precision == "int8" and not has_int8:
         raise InputError('int8 needs an x86 processor with AVX2 as the device; use `precision="auto"`.')
     if precision not in _PRECISIONS:
