@@ -52,12 +52,12 @@ def train_with_mono(
 ) -> TrainSummary:
     """Train every round's model under `output`, and make `output` the run of whichever is best on dev."""
     if recipe.synthetic_ratio == 0:
-        raise InputError("A synthetic ratio of 0 leaves --mono unused; leave out one of them.")
+        raise InputError("A synthetic ratio of 0 leaves `mono` unused; leave out one of them.")
     data, stages = (corpus, dev, test), Stages(RunFolder(output))
     recipe = as_begun(recipe, stages.parallel)  # Every stage must hold out the same pairs.
     feed = open_feeds(*data, recipe)[0]
     if feed.synthetic:
-        raise InputError(f"--mono makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")
+        raise InputError(f"`mono` makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")
     text = open_text(recipe.mono or [], *feed.languages, recipe.encoding)
     source_text = (
         open_text(recipe.source_mono, text.target, text.source, recipe.encoding) if recipe.source_mono else None
@@ -70,7 +70,7 @@ def train_with_mono(
     for each in filter(None, (text, source_text)):
         check_text(each, known_sets(feed, each is source_text), recipe.backtranslation)
     if recipe.reverse and not stages.parallel.exists():
-        load_between(recipe.reverse, text.target, text.source, "--reverse", recipe.precision, recipe.device)
+        load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
     if recipe.minutes:
         models = 1 + 2 * recipe.rounds - bool(recipe.reverse or recipe.both_ways)
         log.info(
@@ -148,7 +148,7 @@ def _backtranslate(
         if has_lines(output, stored["kept"]) and not has_unfinished_job(output):
             return BacktranslationSummary(**stored | {"output": output, "dropped_file": dropped_file_of(output)})
     log.info("Back-translating %s.", text.name)
-    job = Job(model, text, settings, recipe.seed, forward, recipe.precision, recipe.device)
+    job = Job(model, text, settings, recipe.seed, forward, recipe)
     summary = job.run(known_sets(feed, text.target is not feed.corpus.target), output)
     log.info("Kept %s of %s sentences; see %s.", f"{summary.kept:,}", f"{summary.read:,}", summary.dropped_file)
     gc.collect()

@@ -45,7 +45,7 @@ def conclude(ground: Ground, record: Record, plan: Plan, queue: Queue) -> None:
     if lost := [arm.name for arm in arms if not arm.scores]:
         said.append(f"This leaves out {listed(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
-        said.append("With one seed, the tests cover the choice of sentences but not the luck of training (--seeds).")
+        said.append("With one seed, the tests cover the choice of sentences but not the luck of training (`seeds`).")
     notes, runs = ground.notes, [RunFolder(folder / run) for arm in arms for run in arm.runs]
     if len({run.read_manifest().extension.by_character for run in runs if run.exists()}) > 1:
         notes.append("Tilmach 0.2.0 began some of these runs, and its tokenizer treats rare characters otherwise.")

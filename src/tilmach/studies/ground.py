@@ -23,10 +23,11 @@ from tilmach.corpus.ledger import Discarded, Ledger
 from tilmach.corpus.overlap import Overlap
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
-from tilmach.metrics.scores import LEARNED_METRICS, load_scorer
+from tilmach.metrics.names import LEARNED_METRICS
+from tilmach.metrics.scores import load_scorer
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.report.results import Kind, TestSet
-from tilmach.settings_file import validate
+from tilmach.settings import validate
 from tilmach.studies.folder import settings_begun_with
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
@@ -98,10 +99,10 @@ class Ground:
         shape = {name: value for name, value in shape.items() if value != getattr(recipe, name)}
         if recipe.mono and kind != "backtranslation":
             raise InputError(
-                "--mono is for `study backtranslation`; here, give --synthetic the pairs from `tilmach backtranslate`."
+                "`mono` is for `study backtranslation`; here, give `synthetic` the pairs from `tilmach backtranslate`."
             )
         if recipe.seed + study.seeds > 1 << 32:
-            raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller --seed.")
+            raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller `seed`.")
         feeds = open_feeds(*sets, recipe)
         for name, model in study.scored_by.items():
             if name in LEARNED_METRICS:  # One that cannot be had should not wait for the training.
@@ -180,7 +181,7 @@ class Ground:
         """Draw up to `most` sentences to back-translate, in a random order, and return their number."""
         recipe, text, ledger = self.recipe, self._mono(), Ledger(Discarded())
         if recipe.reverse:
-            load_between(recipe.reverse, text.target, text.source, "--reverse", recipe.precision, recipe.device)
+            load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
         sets = {"the second test set": self._second_test} if self._second_test else {}
         known = Known(known_sets(self.feeds[0]) | sets, text.source, text.target, recipe.backtranslation.check_language)
         usable = (pair.target for pairs in screen(text, known, recipe.backtranslation, ledger) for pair in pairs)
@@ -210,13 +211,13 @@ class Ground:
         check_real(named)
         pairs = list(named)
         if not pairs:
-            raise InputError(f"{named.name} holds no sentence pairs; give another --second-test, or none.")
+            raise InputError(f"{named.name} holds no sentence pairs; give another `second_test`, or none.")
         search = Overlap(named.name, pairs, languages)
         chunks = (chunk for each in (corpus, self.feeds[0].synthetic) if each for chunk in chunked(each.pairs()))
         unseen = list(compress(pairs, search.most_shared(map(search.slots, chunks)) == 0))
         if not unseen:
             raise InputError(
-                f"Every pair of {named.name} shares a sentence with the corpus; give another --second-test."
+                f"Every pair of {named.name} shares a sentence with the corpus; give another `second_test`."
             )
         if left_out := len(pairs) - len(unseen):
             self.notes.append(

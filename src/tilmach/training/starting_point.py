@@ -29,7 +29,7 @@ def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare:
             run.scratch_base if run.scratch_base.is_dir() else _make_scratch(recipe, samples(), spare)
         )
     elif RunFolder(recipe.model).exists():
-        raise InputError(f"{recipe.model} is a run, and --model takes a base model; add your new data to its corpus.")
+        raise InputError(f"{recipe.model} is a run, and `model` takes a base model; add your new data to its corpus.")
     else:
         same_name = before is not None and before.base.name == recipe.model
         base = open_checkpoint(recipe.model, before.base.revision if before and same_name else None)

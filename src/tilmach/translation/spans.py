@@ -32,7 +32,7 @@ def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> Patterns:
     try:
         return tuple(map(re.compile, protect))
     except re.error as error:
-        raise InputError(f"--protect '{error.pattern!s}' is not a regular expression: {error}.") from None
+        raise InputError(f"'{error.pattern!s}' in `protect` is not a regular expression: {error}.") from None
 
 
 def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = (), letters: str = "") -> list[Span]:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record, with_unstated
 from tilmach.errors import InputError, ModelError
 from tilmach.files import write_json
+from tilmach.summary import Summary
 from tilmach.tasks.examples import Kind
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
@@ -43,7 +44,7 @@ class Baseline(BaseModel):
     scores: dict[str, float]
 
 
-class TaskSummary(BaseModel):
+class TaskSummary(BaseModel, Summary):
     kind: Kind
     encoder: str
     examples: dict[str, int]
@@ -62,9 +63,6 @@ class TaskSummary(BaseModel):
     device: str
     precision: str
     notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
 
 class Card(BaseModel):

@@ -14,7 +14,8 @@ from tilmach.checkpoints.store import file_digest
 from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
 from tilmach.progress import log, progress_bar
-from tilmach.search.settings import Precision, SearchSettings
+from tilmach.search.settings import SearchSettings
+from tilmach.settings import read, take
 from tilmach.tasks.carrying.resuming import job_name
 from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import some_of, summarise
@@ -27,6 +28,7 @@ from tilmach.tasks.learning.inference import EXAMPLES_AT_ONCE
 from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
 from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.scores import tally
+from tilmach.tasks.learning.settings import PredictSettings
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
@@ -37,7 +39,6 @@ from tilmach.translation.translator import Translator
 Texts = Sequence[str | Sequence[str]]
 """Texts or, for nli and qa, pairs of them."""
 
-_DEFAULTS = DataOptions()
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
 _PLAIN = ("", ".txt", ".text")
 _TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".conll")
@@ -65,17 +66,16 @@ def predict_task(
     source: str | None = None,
     translator: str | Path | Translator | None = None,
     aligner: str | Projector | None = None,
-    score: bool = False,
-    options: DataOptions = _DEFAULTS,
-    beam: int | None = None,
-    precision: Precision = "auto",
-    device: str = "auto",
+    options: DataOptions | None = None,
+    **settings: Any,
 ) -> Predicted:
     """Label `texts`, which are a list, the `Path` of a file, or None for standard input.
 
     They are translated if their language, `source`, is not the model's. `output` takes the records as JSON Lines,
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
     """
+    options, chosen = take(DataOptions, settings, options), read(PredictSettings, settings)
+    score, precision = chosen.score, chosen.precision
     card, path = read_card(Path(model)), texts if isinstance(texts, Path) else None
     if isinstance(texts, str):
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
@@ -88,8 +88,8 @@ def predict_task(
     examples = _read(card.kind, texts, language, options, score, result.notes)
     if score:
         examples = _in_the_models_spelling(card, examples, result.notes)
-    bridge = _bridge(card, language, translator, aligner, beam, device, precision)
-    tuned, troubles, started = TaskModel(model, device, precision), Troubles(), time.monotonic()
+    bridge = _bridge(card, language, translator, aligner, chosen)
+    tuned, troubles, started = TaskModel(model, **chosen.hardware), Troubles(), time.monotonic()
     kept: list[Prediction] = []
 
     def work(batch: list[Example], first: int = 0) -> list[Prediction]:
@@ -161,28 +161,27 @@ def _bridge(
     language: Language,
     translator: str | Path | Translator | None,
     aligner: str | Projector | None,
-    beam: int | None,
-    device: str,
-    precision: Precision,
+    settings: PredictSettings,
 ) -> Bridge | None:
     if translator == "none" or (translator is None and card.language is None):
         return None
     if card.language is None:
-        raise InputError("The model was trained without --from, so there is no language to translate into.")
+        raise InputError("The model was trained without `source`, so there is no language to translate into.")
     own = parse_language(card.language)
     if (language.code, language.script) == (own.code, own.script):
         if translator is not None:
-            raise InputError(f"The model reads {own.name}; name the text's language with --from to translate it.")
+            raise InputError(f"The model reads {own.name}; name the text's language with `source` to translate it.")
         return None
+    beam = settings.beam
     if route := card.route if card.route and parse_language(card.route.source).code == language.code else None:
         translator, aligner, beam = translator or route.translator, aligner or route.aligner, beam or route.beam
     if translator is None:
         raise InputError(
-            f"The model reads {own.name}; name a translator from {language.name} with --translator, "
-            "or give --translator none if its encoder is multilingual."
+            f"The model reads {own.name}; name a translator from {language.name} with `translator`, "
+            'or give `translator="none"` if its encoder is multilingual.'
         )
     log.info("Translating from %s into %s, which the model reads.", language.name, own.name)
-    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, device, precision)
+    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
 
 
 def _read(
@@ -195,7 +194,7 @@ def _read(
         if score or options.text_columns or format_of(texts).startswith(_TABLES):
             return _read_data(kind, texts, options, score, notes)
     if score:
-        raise InputError("--score needs a file of labelled data.")
+        raise InputError("`score` needs a file of labelled data.")
     origin = "Standard input" if texts is None else str(texts) if isinstance(texts, Path) else ""
     rows: Iterable[str | Sequence[str]]
     if texts is None:
@@ -205,7 +204,7 @@ def _read(
     examples = [_raw_example(kind, row, number, origin, language) for number, row in enumerate(rows, 1)]
     tabbed = ["\t" in text for example in examples if (text := example.texts[0].strip())]
     if origin and len(tabbed) > 1 and all(tabbed):
-        raise CorpusError(f"{origin} has a tab in every line; if it is a table, give it as a file, with --text-column.")
+        raise CorpusError(f"{origin} has a tab in every line; give a table as a file, with `text_columns`.")
     return examples
 
 
@@ -214,7 +213,7 @@ def _read_data(kind: Kind, path: Path, options: DataOptions, score: bool, notes:
         task = read_task(kind, path, options)
         examples, notes[:] = task.files[0][1].examples, task.notes
         if not any(is_labelled(kind, example) for example in examples):
-            raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out --score.")
+            raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out `score`.")
     else:
         file = open_file(kind, path, options, labels=False)
         examples, notes[:] = file.examples, [*file.notes, *summarise(file.problems)]
@@ -231,7 +230,7 @@ def _in_the_models_spelling(card: Card, examples: list[Example], notes: list[str
     if unknown := sorted(names - own - usual.keys()):
         note = f"The model's labels are {some_of(card.labels)}, so it cannot predict {some_of(unknown)}"
         if len(unknown) == len(names):
-            raise CorpusError(f"{note}; use the same labels, or say what numbers stand for with --label-names.")
+            raise CorpusError(f"{note}; use the same labels, or say what numbers stand for with `label_names`.")
         notes.append(f"{note}.")
         log.warning("%s.", note)
     return [respelt(card.kind, example, usual) for example in examples]
