@@ -12,12 +12,11 @@ from corpora import corpus, file, pairs, skipped
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.corpus.formats import rows
-from tilmach.corpus.formats.delimited import TSV, read_cells
-from tilmach.corpus.formats.tables import find_layout
+from tilmach.corpus import tables
 from tilmach.errors import CorpusError
+from tilmach.formats import document
+from tilmach.formats.pairs import make_row
 from tilmach.text import lines
-from tilmach.text.languages import parse_language
 
 TEA = [("Tea, please", "Çay, lütfen"), ("Salt", "Tuz")]
 
@@ -95,7 +94,7 @@ def test_odd_records_are_accounted_for(tmp_path):
 
 
 def test_a_json_value_past_the_limit_is_refused_but_a_long_array_streams(tmp_path, monkeypatch):
-    monkeypatch.setattr(rows, "MAX_DOCUMENT_SIZE", 200_000)
+    monkeypatch.setattr(document, "MAX_DOCUMENT_SIZE", 200_000)
     records = [{"en": "a" * 500, "tr": "b"}] * 1000
     assert len(pairs(file(tmp_path, "a.json", json.dumps(records)))) == 1000
     with pytest.raises(CorpusError, match="past the limit"):
@@ -110,10 +109,10 @@ cell = st.text('aş "\u0327\u2028', max_size=3)
 def test_the_fast_tsv_path_agrees_with_the_plain_one(tmp_path_factory, body, block):
     text = "\n".join(["Title", "tr\tnote\ten", *["b\t\ta"] * 10, *body])
     path = file(tmp_path_factory.getbasetemp(), "twin.tsv", text)
-    table = list(read_cells(path, TSV))
-    plain = find_layout(table, str(path), rows.Request(parse_language("en"), parse_language("tr"))).rows(table)
+    with patch.object(tables, "TSV", None):  # No dialect is then the fast path's.
+        plain = list(corpus(path).rows())
     with patch.object(lines, "_BLOCK_BYTES", block):
-        assert list(corpus(path).rows()) == list(plain)
+        assert list(corpus(path).rows()) == plain
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -123,7 +122,7 @@ def test_json_streams_as_it_would_load(tmp_path_factory, sides, block):
     path = file(tmp_path_factory.getbasetemp(), "twin.json", text)
     texts = [(en, "" if tr is None else str(tr)) for en, tr in sides]
     with patch.object(lines, "_BLOCK_BYTES", block):
-        assert list(corpus(path).rows()) == [rows.make_row(*pair, str(path), 2 + 4 * n) for n, pair in enumerate(texts)]
+        assert list(corpus(path).rows()) == [make_row(*pair, str(path), 2 + 4 * n) for n, pair in enumerate(texts)]
 
 
 def test_a_workbook_is_read_as_it_is_shown(tmp_path, caplog):

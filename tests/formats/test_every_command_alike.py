@@ -117,7 +117,9 @@ def test_the_same_rows_are_ragged_for_all(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".mxliff"])
 def test_xliff_is_known_under_all_its_names(tmp_path, suffix):
-    units = "<trans-unit><source>yes</source><target>ja</target></trans-unit><trans-unit><source>no</source></trans-unit>"
+    units = (
+        "<trans-unit><source>yes</source><target>ja</target></trans-unit><trans-unit><source>no</source></trans-unit>"
+    )
     (path := tmp_path / f"a{suffix}").write_text(f'<xliff><file source-language="en">{units}</file></xliff>')
     assert cleaned(path) == [("yes", "ja")]
     translate(fake_translator(), path, output=(output := tmp_path / f"b{suffix}"))
@@ -130,6 +132,10 @@ def test_xliff_is_known_under_all_its_names(tmp_path, suffix):
 def test_a_format_that_none_reads_is_refused_by_all(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_text("en\tde\tlabel\na\tb\tpos\n")
     output = path.with_stem("b")
-    for command in cleaned, lambda path: translate(fake_translator(), path, output=output), lambda p: by_task(p, output):
+    for command in (
+        cleaned,
+        lambda path: translate(fake_translator(), path, output=output),
+        lambda p: by_task(p, output),
+    ):
         with pytest.raises(InputError, match=r"cannot be (read|translated)"):
             command(path)

@@ -12,7 +12,7 @@ from lxml import etree
 
 from tilmach import InputError, translate
 from tilmach.text.languages import parse_language
-from tilmach.translation.documents.formats import open_document
+from tilmach.translation.documents import open_document
 
 REAL = Path(__file__).parents[3] / "shared/data/formats"
 TEMPLATE = r"""# A comment

@@ -16,9 +16,9 @@ from tilmach.corpus.folders import files_under
 from tilmach.corpus.hashes import Hashes, HashSet
 from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
-from tilmach.corpus.reading import is_plain_text
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import CorpusError
+from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import progress_bar
 from tilmach.text.languages import Language
 from tilmach.text.lines import read_lines, tidy
@@ -43,7 +43,7 @@ def open_text(names: Corpora, source: Language, target: Language, encoding: str 
             raise CorpusError(f"There is no file or folder {file}; check the name.")
         if not file.is_file():
             raise CorpusError(f"{file} is a pipe or device, and the text is read more than once; save it to a file.")
-        if not is_plain_text(file):
+        if format_of(file) is not LINES:
             raise CorpusError(f"{file} is not plain text; save it as text, with a sentence or paragraph on each line.")
     parts = tuple(Part((file,), partial(_read_sentences, file, target, encoding)) for file in files)
     return Corpus(name, source, target, parts, encoding)

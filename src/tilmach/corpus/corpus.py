@@ -9,31 +9,11 @@ from typing import NamedTuple
 
 import xxhash
 
+from tilmach.formats.pairs import Pair, Row, Skipped
 from tilmach.progress import log
 from tilmach.text.languages import Language
 
-
-class Pair(NamedTuple):
-    source: str
-    target: str
-    file: str
-    line: int
-
-    def turned(self) -> "Pair":
-        return Pair(self.target, self.source, self.file, self.line)
-
-
-class Skipped(NamedTuple):
-    """A row that gave no pair, with its texts as far as they are known."""
-
-    file: str
-    line: int
-    reason: str
-    source: str = ""
-    target: str = ""
-
-
-Row = Pair | Skipped
+__all__ = ["Corpus", "Pair", "Part", "Row", "Skipped"]
 
 
 class Part(NamedTuple):

@@ -6,26 +6,28 @@ import zipfile
 from collections.abc import Iterator
 from functools import partial
 from http.client import HTTPException
+from itertools import starmap
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 from tilmach.corpus.corpus import Part, Row
-from tilmach.corpus.formats.aligned import read_aligned
-from tilmach.corpus.formats.records import read_records
-from tilmach.corpus.formats.rows import Request
+from tilmach.corpus.tables import read_records
 from tilmach.errors import CorpusError
 from tilmach.extras import import_extra
 from tilmach.files import atomic_path, cache_folder
+from tilmach.formats.lines import read_aligned
+from tilmach.formats.pairs import PairRequest
+from tilmach.formats.table import Record
 from tilmach.progress import log
 from tilmach.text.lines import check_unpacked_size
 
 
-def download(spec: str, request: Request) -> Part:
+def download(spec: str, request: PairRequest) -> Part:
     return _from_hub(spec, request) if spec.startswith("hf:") else _from_opus(spec, request)
 
 
-def _from_hub(spec: str, request: Request) -> Part:
+def _from_hub(spec: str, request: PairRequest) -> Part:
     datasets = import_extra("datasets", "hf")
     name, config, split = [*spec.split(":", 3)[1:], "", ""][:3]
     try:
@@ -35,12 +37,12 @@ def _from_hub(spec: str, request: Request) -> Part:
         raise _failed(spec, error) from None
 
     def read() -> Iterator[Row]:
-        return read_records(enumerate(dataset.to_iterable_dataset(), 1), spec, request)
+        return read_records(starmap(Record, enumerate(dataset.to_iterable_dataset(), 1)), spec, request)
 
     return Part(tuple(Path(file["filename"]) for file in dataset.cache_files), read)
 
 
-def _config_for(configs: list[str], spec: str, request: Request) -> str:
+def _config_for(configs: list[str], spec: str, request: PairRequest) -> str:
     if len(configs) == 1:
         return configs[0]
     for config in configs:
@@ -53,7 +55,7 @@ def _config_for(configs: list[str], spec: str, request: Request) -> str:
     )
 
 
-def _from_opus(spec: str, request: Request) -> Part:
+def _from_opus(spec: str, request: PairRequest) -> Part:
     parts = re.fullmatch(r"opus:(\w[\w.-]*)(?::(\w[\w.-]*))?", spec, re.ASCII)
     if not parts:
         raise CorpusError(f"{spec} is not a corpus name; write opus:Tatoeba, or opus:Tatoeba:v2023-04-12.")

@@ -4,9 +4,19 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
-from tilmach.corpus.formats.rows import Request, format_of
+from tilmach.corpus.corpus import Part
+from tilmach.formats.document import suffix_of
+from tilmach.formats.gettext import (
+    catalogue_language,
+    closest_catalogues,
+    read_catalogue,
+    read_catalogue_pair,
+    without_format,
+)
+from tilmach.formats.pairs import PairRequest
 from tilmach.progress import log
 from tilmach.text.languages import Language, best_tags, find_tag
 
@@ -27,7 +37,7 @@ def files_under(folder: Path) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
-def sides_of_prefix(prefix: Path, request: Request) -> tuple[Path | None, Path | None]:
+def sides_of_prefix(prefix: Path, request: PairRequest) -> tuple[Path | None, Path | None]:
     """`P.en` and `P.de`, however their names spell the languages."""
     files = sorted(prefix.parent.iterdir()) if prefix.parent.is_dir() else []
     files = [file for file in files if file.name.startswith(prefix.name) and file.is_file()]
@@ -41,7 +51,7 @@ def sides_of_prefix(prefix: Path, request: Request) -> tuple[Path | None, Path |
     return source, target if target != source else None
 
 
-def pair_up(files: list[Path], request: Request) -> list[tuple[Path, Path]]:
+def pair_up(files: list[Path], request: PairRequest) -> list[tuple[Path, Path]]:
     """Files that differ only in the language: `a.en` and `a.de`, `en/a.txt` and `de/a.txt`."""
     sources, targets = _sides(files, request.source), _sides(files, request.target)
     pairs = [(file, targets[key]) for key, file in sources.items() if targets.get(key, file) != file]
@@ -49,6 +59,29 @@ def pair_up(files: list[Path], request: Request) -> list[tuple[Path, Path]]:
     for file in sorted({*sources.values(), *targets.values()} - paired):
         log.warning("Left out %s: no file beside it holds the other language.", file)
     return pairs
+
+
+def catalogue_parts(files: list[Path], request: PairRequest) -> list[Part]:
+    """Of all the catalogues in a folder, those that give the wanted pairs."""
+    editable = {without_format(file) for file in files if suffix_of(file) == ".po"}
+    files = [file for file in files if suffix_of(file) == ".po" or without_format(file) not in editable]
+    tags = {file: catalogue_language(file, request.encoding, request.source, request.target) for file in files}
+    sources, targets = closest_catalogues(request.source, tags), closest_catalogues(request.target, tags)
+    # English is what the others are translated from, so its own catalogues add nothing to theirs.
+    if targets and request.source.code == "en" and request.target.tag not in ("en", "en-US"):
+        sources = {}
+    elif sources and request.target.code == "en":
+        targets = {}
+    if shared := [domain for domain in sources if domain in targets and sources[domain] != targets[domain]]:
+        pairs = [(sources[domain], targets[domain]) for domain in shared]
+        return [Part(pair, partial(read_catalogue_pair, *pair, request)) for pair in pairs]
+    chosen = {*sources.values(), *targets.values()}
+    for file in files:
+        if not any(tags.values()):
+            chosen.add(file)
+        elif not tags[file]:
+            log.warning("Left out %s: neither its header nor its path names a language.", file)
+    return [Part((file,), partial(read_catalogue, file, request)) for file in files if file in chosen]
 
 
 def is_named_for(path: Path, language: Language) -> bool:
@@ -59,7 +92,7 @@ def _sides(files: Iterable[Path], language: Language) -> dict[tuple[Path, str, b
     """The files named for a language, keyed by the rest of the name: folder, stem, and whether it is SRT."""
     candidates: dict[tuple[Path, str, bool], dict[str, Path]] = defaultdict(dict)
     for file in files:
-        name, kind = _ENDING.sub("", file.name), format_of(file)
+        name, kind = _ENDING.sub("", file.name), suffix_of(file)
         starts = [0, *(mark.end() for mark in re.finditer(r"[._-]", name))]
         readings = [(file.parent, name[:start].rstrip("._-"), name[start:]) for start in starts]
         if kind in ("", ".txt", ".srt"):

@@ -2,57 +2,21 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from tilmach.corpus.corpus import Corpus, Part, Row
-from tilmach.corpus.folders import files_under, is_named_for, pair_up, sides_of_prefix
-from tilmach.corpus.formats.aligned import read_aligned
-from tilmach.corpus.formats.catalogues import (
-    CATALOGUE_FORMATS,
-    catalogue_parts,
-    read_catalogue,
-    read_catalogue_pair,
-)
-from tilmach.corpus.formats.memories import read_tmx, read_xliff
-from tilmach.corpus.formats.records import read_json, read_jsonl, read_parquet
-from tilmach.corpus.formats.rows import NotThisCorpus, Request, check_extra_for, format_of
-from tilmach.corpus.formats.subtitles import read_subtitles
-from tilmach.corpus.formats.tables import read_csv, read_tsv
-from tilmach.corpus.formats.workbooks import read_xlsx
+from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, pair_up, sides_of_prefix
 from tilmach.corpus.origin import is_side_file, marks_among
+from tilmach.corpus.tables import read_table
 from tilmach.errors import CorpusError
+from tilmach.formats.document import suffix_of
+from tilmach.formats.pairs import NotThisCorpus, PairRequest
+from tilmach.formats.registry import LINES, format_of, names_of
 from tilmach.progress import log
 from tilmach.text.languages import Language
-
-_READERS: dict[str, Callable[[Path, Request], Iterator[Row]]] = {
-    ".tsv": read_tsv,
-    ".csv": read_csv,
-    ".json": read_json,
-    ".parquet": read_parquet,
-    ".tmx": read_tmx,
-    **dict.fromkeys([".xlsx", ".xlsm"], read_xlsx),
-    **dict.fromkeys([".jsonl", ".ndjson"], read_jsonl),
-    **dict.fromkeys([".xliff", ".xlf", ".sdlxliff", ".mqxliff", ".mxliff"], read_xliff),
-    **dict.fromkeys(CATALOGUE_FORMATS, read_catalogue),
-}
-_OTHER_FORMATS = {
-    ".xls",
-    ".ods",
-    ".doc",
-    ".docx",
-    ".odt",
-    ".pdf",
-    ".zip",
-    ".tar",
-    ".tgz",
-    ".xz",
-    ".bz2",
-    ".xml",
-    ".vtt",
-}
 
 
 def open_corpus(
@@ -62,18 +26,14 @@ def open_corpus(
     names = [str(specs)] if isinstance(specs, str | Path) else list(map(str, specs))
     if not names or not all(names):
         raise CorpusError("No corpus was named; give a file, a folder or the prefix of two aligned files.")
-    request = Request(source, target, encoding)
+    request = PairRequest(source, target, encoding)
     parts = tuple(part for name in names for part in _parts(name, request))
     with suppress(LookupError):  # reading reports an unknown encoding
         encoding = codecs.lookup(encoding).name
     return Corpus(" + ".join(names), source, target, parts, encoding)
 
 
-def is_plain_text(path: Path) -> bool:
-    return format_of(path) not in {".srt", *_READERS, *_OTHER_FORMATS}
-
-
-def _parts(spec: str, request: Request) -> list[Part]:
+def _parts(spec: str, request: PairRequest) -> list[Part]:
     if spec.startswith(("hf:", "opus:")):
         from tilmach.corpus.downloads import download
 
@@ -108,22 +68,22 @@ def _path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
-def _file(path: Path, request: Request) -> Part:
-    kind = format_of(path)
-    if kind == ".srt":
-        raise CorpusError(f"{path} holds one language; give two subtitle files as A,B.")
-    if kind in _OTHER_FORMATS:
+def _file(path: Path, request: PairRequest) -> Part:
+    format = format_of(path)
+    if not (read := read_table if format.table else format.read):
+        if format.pair:
+            raise CorpusError(f"{path} holds one language; give two {format.name} files as A,B.")
         raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
-    check_extra_for(path)
-    return Part((path,), partial(_READERS.get(kind, read_tsv), path, _as_written(request, path)))
+    format.check_extra()
+    return Part((path,), partial(read, path, _as_written(request, path)))
 
 
-def _as_written(request: Request, *files: Path) -> Request:
+def _as_written(request: PairRequest, *files: Path) -> PairRequest:
     """Synthetic pairs are UTF-8, whatever the encoding of the corpus that they join."""
     return request._replace(encoding="utf-8") if marks_among(files) else request
 
 
-def _in_order(first: Path, second: Path, request: Request) -> tuple[Path, Path]:
+def _in_order(first: Path, second: Path, request: PairRequest) -> tuple[Path, Path]:
     backwards = is_named_for(first, request.target) and is_named_for(second, request.source)
     if backwards and not (is_named_for(first, request.source) or is_named_for(second, request.target)):
         log.warning("By their names, %s and %s were given swapped; reading the second as the source.", first, second)
@@ -131,28 +91,23 @@ def _in_order(first: Path, second: Path, request: Request) -> tuple[Path, Path]:
     return first, second
 
 
-def _two_files(source: Path, target: Path, request: Request) -> Part:
-    kinds = {format_of(source), format_of(target)}
-    if kinds == {".srt"}:
-        read = read_subtitles
-    elif kinds <= set(CATALOGUE_FORMATS):
-        read = read_catalogue_pair
-    elif kinds & ({".srt", *_READERS, *_OTHER_FORMATS} - {".tsv", ".csv"}):
+def _two_files(source: Path, target: Path, request: PairRequest) -> Part:
+    read = format_of(source).pair
+    if not read or read is not format_of(target).pair:
         raise CorpusError(
-            f"{source} and {target} cannot be paired; A,B takes two files of lines, two SRT files "
-            "or two catalogues, and whole corpora are joined by naming one after the other."
+            f"{source} and {target} cannot be paired; A,B takes two files of lines or of one format "
+            f"({names_of(lambda f: f.pair and not f.table)}), and whole corpora are joined by naming one after the other."
         )
-    else:
-        read = read_aligned
     return Part((source, target), partial(read, source, target, _as_written(request, source, target)))
 
 
-def _folder(folder: Path, request: Request) -> list[Part]:
+def _folder(folder: Path, request: PairRequest) -> list[Part]:
     files = [file for file in files_under(folder) if not is_side_file(file)]
-    catalogues = [file for file in files if format_of(file) in CATALOGUE_FORMATS]
-    pairs = pair_up([file for file in files if format_of(file) not in _READERS], request)
+    catalogues = [file for file in files if suffix_of(file) in (".po", ".mo")]
+    formats = {file: format_of(file) for file in files}
+    pairs = pair_up([file for file, f in formats.items() if f is LINES or not (f.table or f.read)], request)
     parts = [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
-    tables = [file for file in files if format_of(file) in _READERS.keys() - CATALOGUE_FORMATS]
+    tables = [file for file, f in formats.items() if f is not LINES and (f.table or (f.read and not f.pair))]
     parts += [_file(file, request) for file in tables if not (file.suffix == ".gz" and file.with_suffix("").exists())]
     nothing = CorpusError(
         f"{folder} has no corpus files in {request}; check --from and --to, or name two files as A,B."

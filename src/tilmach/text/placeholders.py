@@ -1,7 +1,7 @@
 """Placeholders, markup and addresses: the parts of a text that a translation must repeat exactly."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -128,3 +128,12 @@ def _choice_syntax(text: str, syntax: re.Match[str], choices: list[str]) -> Span
     if branch is None or branch["last"]:
         choices.pop()
     return Span(start, branch.end() if branch else start + 1, Kind.BRANCH)
+
+
+def masked(text: str, spans: Sequence[Span], filler: str) -> str:
+    """Overwrite `spans` with `filler`, so that offsets stay the same."""
+    parts, position = [], 0
+    for start, end, _ in spans:
+        parts += [text[position:start], filler * (end - start)]
+        position = end
+    return "".join([*parts, text[position:]])

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from tilmach.errors import InputError
-from tilmach.translation.documents.document import write_lines
+from tilmach.formats.lines import write_lines
 
 
 def is_stream(path: Path | None) -> bool:

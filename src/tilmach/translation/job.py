@@ -16,6 +16,8 @@ import xxhash
 
 from tilmach import ranks
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import Document, Unit
+from tilmach.formats.lines import Lines
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import Precision, SearchSettings
 from tilmach.text.languages import Language, parse_language
@@ -23,10 +25,10 @@ from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
-from tilmach.translation.documents.document import Document, Lines, Unit
-from tilmach.translation.documents.formats import check_in_place, check_output_format, open_document
-from tilmach.translation.documents.po_folder import PoFolder
+from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
+from tilmach.translation.messages import finish_message, without_accelerator
+from tilmach.translation.po_folder import PoFolder
 from tilmach.translation.translator import Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
@@ -202,7 +204,7 @@ class _Job:
         digest = xxhash.xxh3_128(repr((version("tilmach"), names, self.settings, self.seed)).encode())
         for document in documents:
             for unit in document.units():
-                digest.update(repr(unit.text).encode())
+                digest.update(repr((unit.text, unit.message_flags)).encode())
             digest.update(b"\n")
         return digest.hexdigest()
 
@@ -213,22 +215,24 @@ class _Job:
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
 
     def _translate(self, units: list[Unit], first: int) -> list[_Result]:
-        texts = [unit.text for unit in units]
+        texts = [unit.text if unit.message_flags is None else without_accelerator(unit.text) for unit in units]
         translations = self.translator.translate_detailed(texts, self.settings, seed=self.seed, first_index=first)
         self._show_progress(first + len(units))
         return [
-            (self._render(translation), [unit.flag] if unit.flag else sorted(translation.flags))
+            (self._render(unit, translation), [Flag.RAGGED] if unit.fault else sorted(translation.flags))
             for unit, translation in zip(units, translations, strict=True)
         ]
 
-    def _render(self, translation: Translation) -> str:
+    def _render(self, unit: Unit, translation: Translation) -> str:
+        if unit.message_flags is not None:
+            return finish_message(translation.text, unit.text, list(unit.message_flags))
         if self.settings.n_best == 1:
             return translation.text
         listed = [{"text": text, "score": round(score, 4)} for text, score in translation.candidates if text]
         return json.dumps(listed, ensure_ascii=False)
 
     def _record(self, units: list[Unit], results: list[_Result]) -> list[str]:
-        for (_, line, part, _), (_, flags) in zip(units, results, strict=True):
+        for (_, line, part, *_), (_, flags) in zip(units, results, strict=True):
             if flags:
                 meanings = "; ".join(Flag(flag).meaning for flag in flags)
                 log.warning("Check line %d%s: %s.", line, part and f" ({part})", meanings)

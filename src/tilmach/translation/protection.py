@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans
+from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans, masked
 from tilmach.text.sentences import UNSPACED_LETTERS
 from tilmach.translation.alphabet import EQUIVALENTS
 
@@ -56,15 +56,6 @@ def hold(text: str, spans: Sequence[Span]) -> list[Held]:
         else:
             groups.append([span])
     return [Held(g[0].start, g[-1].end, text[g[0].start : g[-1].end], g) for g in groups]
-
-
-def masked(text: str, spans: Sequence[Span], filler: str) -> str:
-    """Overwrite `spans` with `filler`, so that offsets stay the same."""
-    parts, position = [], 0
-    for start, end, _ in spans:
-        parts += [text[position:start], filler * (end - start)]
-        position = end
-    return "".join([*parts, text[position:]])
 
 
 def with_stand_ins(text: str, held: Sequence[Held], numbers: Sequence[int] | None = None) -> str:

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError
-from tilmach.tasks.carrying.outcome import format_name
+from tilmach.formats.document import suffix_of
 from tilmach.tasks.data.conll import ConllFile
 from tilmach.tasks.data.data_file import DataFile
+from tilmach.tasks.data.finding import table_format
 from tilmach.tasks.data.reading import DataOptions, open_file
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, running_text
 from tilmach.text.lines import read_lines, tidy
@@ -23,7 +23,7 @@ def read_translations(kind: Kind, labelled: DataFile, path: Path, options: DataO
     """
     if not path.is_file():
         raise CorpusError(f"{path} is not a file; check --onto.")
-    if format_name(path) or format_of(path).startswith(".conll"):
+    if table_format(path) or suffix_of(path).startswith(".conll"):
         return _from_data(kind, labelled, _open_like(kind, path, options))
     lines = list(enumerate(map(tidy, read_lines(path, options.encoding)), 1))
     filled = [(number, line) for number, line in lines if line]

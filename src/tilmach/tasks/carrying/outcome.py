@@ -5,18 +5,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import InputError
 from tilmach.files import write_json
+from tilmach.formats.document import is_gzipped, suffix_of
+from tilmach.formats.json_records import JsonFile
+from tilmach.formats.registry import format_of
 from tilmach.progress import log
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
-from tilmach.tasks.data.finding import REPORT_ENDING
+from tilmach.tasks.data.finding import REPORT_ENDING, table_format
 from tilmach.tasks.data.notes import Problem, some_of, summarise
 from tilmach.translation.destination import check_output, is_stream
 from tilmach.translation.faults import Flag
-
-_FORMATS = {".csv": "CSV", ".xlsx": "XLSX", ".parquet": "Parquet", ".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON"}
 
 
 @dataclass
@@ -45,11 +45,6 @@ def report_path(output: Path) -> Path:
     return output.with_name(output.name + REPORT_ENDING) if output.name else report_path(output.resolve())
 
 
-def format_name(path: Path) -> str:
-    """Empty for the names that may hold any kind of plain text."""
-    return _FORMATS.get(format_of(path), "")
-
-
 def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for output in outputs:
         if output.is_dir() or is_stream(output) or str(output) == "-":
@@ -59,10 +54,10 @@ def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
 
 def check_same_format(file: DataFile, output: Path) -> None:
     """Refuse an output whose name promises another format than it would hold."""
-    given, wanted = format_name(file.path), format_name(output)
-    is_packed = given in ("XLSX", "Parquet") and output.suffix.lower() == ".gz"
-    if is_packed or (wanted != given and (wanted or given != "JSON")):
-        raise InputError(f"The output has the input's format; end its name in {format_of(file.path) or '.txt'}.")
+    given, wanted = (format and format.table for format in map(table_format, (file.path, output)))
+    is_packed = format_of(file.path).extra and is_gzipped(output)
+    if is_packed or (wanted != given and (wanted or given is not JsonFile)):
+        raise InputError(f"The output has the input's format; end its name in {suffix_of(file.path) or '.txt'}.")
 
 
 def write_report(

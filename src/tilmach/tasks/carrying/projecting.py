@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilmach import ranks
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import InputError
+from tilmach.formats.document import suffix_of
 from tilmach.progress import log
 from tilmach.search.settings import Precision
 from tilmach.settings_file import validate
@@ -17,7 +17,6 @@ from tilmach.tasks.carrying.outcome import (
     CarrySummary,
     check_destination,
     check_same_format,
-    format_name,
     report_path,
     write_report,
 )
@@ -25,6 +24,7 @@ from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
+from tilmach.tasks.data.finding import table_format
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
 from tilmach.text.languages import parse_language
@@ -74,8 +74,8 @@ def project_task(
         counts = [(len(old.words), len(new.words)) for old, new in zip(examples, given, strict=True) if new]
         if sum(old for old, _ in counts) > _MOST_WORDS_FOR_ONE * sum(new for _, new in counts):
             raise InputError(f"{onto} is not cut into words, so whole phrases would get one tag; put spaces in it.")
-    keeps_conllu = isinstance(file, ConllFile) and file.is_conllu and format_of(output) == ".conllu"
-    as_two_columns = kind in WORD_KINDS and not keeps_conllu and not format_name(output)
+    keeps_conllu = isinstance(file, ConllFile) and file.is_conllu and suffix_of(output) == ".conllu"
+    as_two_columns = kind in WORD_KINDS and not keeps_conllu and not table_format(output)
     if not as_two_columns:
         check_same_format(file, output)
     outputs = [output] if as_two_columns else file.written_files(output)

@@ -1,19 +1,18 @@
 """Which column of a table holds what: as the user says, by its name, or by what is in it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.table import columns_called, listed, plain
 from tilmach.tasks.data.finding import split_named
 from tilmach.tasks.data.labels import as_text
-from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import WORD_KINDS, Kind
-
-Record = Mapping[str, Any]
 
 # Each in order of preference, in lower case and without separators.
 _TEXT = "text sentence tweet tweettext review reviewtext reviewbody comment commenttext testcase content message post"
@@ -37,19 +36,16 @@ _LABEL_NAMES: dict[Kind, str] = {
 }
 _ID = "id idx uid guid qid questionid pairid sentid tweetid index"
 _SAMPLE = 2000
+_LONGEST_NAME = 30
 
 
-class Columns(NamedTuple):
+class TaskColumns(NamedTuple):
     texts: tuple[str, ...]
     label: str | None
     id: str | None
     split: str | None
     group: str | None
     guessed: bool
-
-
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
 
 
 def by_name(names: Sequence[str], usual: str) -> str | None:
@@ -68,18 +64,21 @@ def header_strength(kind: Kind, cells: Sequence[str], options: DataOptions) -> i
     return len({by_name(cells, role) for role in roles} - {None})
 
 
+def is_header(kind: Kind, options: DataOptions, cells: Sequence[str], below: Sequence[list[str]] | None) -> bool:
+    # One name proves little in the body of a table: a label may be "hate", and a comment "Text".
+    strength = header_strength(kind, cells, options)
+    return strength > 1 or (below is not None and _could_be_names(cells, below, named=strength == 1))
+
+
 def asked_column(path: Path, names: Sequence[str], wanted: str, flag: str) -> str:
-    found = wanted if wanted in names else by_name(names, plain(wanted))
-    if found is None and wanted.isdecimal() and 0 < int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    if found is None:
-        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {_listed(names)}); check {flag}.")
-    return found
+    if not (found := columns_called(wanted, names)):
+        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {listed(names)}); check {flag}.")
+    return found[0]
 
 
 def choose_columns(
-    kind: Kind, path: Path, names: Sequence[str], records: Sequence[Record], options: DataOptions
-) -> Columns:
+    kind: Kind, path: Path, names: Sequence[str], records: Sequence[Mapping[str, Any]], options: DataOptions
+) -> TaskColumns:
     def asked(wanted: str | None, flag: str) -> str | None:
         return None if wanted is None else asked_column(path, names, wanted, flag)
 
@@ -113,14 +112,14 @@ def choose_columns(
     if not chosen:
         usual = " and ".join(role.split()[0] for role in _TEXT_NAMES[kind])
         raise CorpusError(
-            f"{path} does not say where the {usual} of {kind} data should be read (its columns: {_listed(names)}); "
+            f"{path} does not say where the {usual} of {kind} data should be read (its columns: {listed(names)}); "
             "choose with --text-column."
         )
     guessed = None in texts
     if label is None and guessable:
         label = _class_column([name for name in free if name not in chosen], values, names)
         guessed |= label is not None
-    return Columns(chosen, label, identifier, split, group, guessed)
+    return TaskColumns(chosen, label, identifier, split, group, guessed)
 
 
 def _wordiest(names: list[str], values: dict[str, list[str]], needed: int) -> tuple[str, ...]:
@@ -162,5 +161,16 @@ def _numbers_the_rows(values: list[str]) -> bool:
     return len(set(values)) == len(values) and all(map(str.isdecimal, values))
 
 
-def _listed(names: Sequence[str]) -> str:
-    return some_of((repr(name[:30]) for name in names), 20) or "none"
+def _could_be_names(names: Sequence[str], below: Sequence[list[str]], *, named: bool) -> bool:
+    """Short cells with no digits of their own, which their columns never repeat, over a column of classes."""
+    cells = [cell.strip().casefold() for cell in names]
+    columns = [Counter(row[n].strip().casefold() for row in below if n < len(row)) for n in range(len(cells))]
+    for cell, column in zip(cells, columns, strict=True):
+        if cell and (
+            len(cell) > _LONGEST_NAME or cell in column or cell[-1] in ".!。！" or not any(map(str.isalpha, cell))
+        ):
+            return False
+    over_classes = any(
+        cell and 0 < 2 * len(column) <= column.total() for cell, column in zip(cells, columns, strict=True)
+    )
+    return named or (over_classes and all(cell.count(" ") < 3 for cell in cells))

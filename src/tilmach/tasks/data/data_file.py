@@ -1,14 +1,11 @@
 """What every format offers: its examples, what was wrong with it, and a way to write translations back."""
 
-import codecs
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilmach.tasks.data.notes import Problem
 from tilmach.tasks.examples import Example
-from tilmach.text.lines import byte_blocks
-from tilmach.translation.documents.document import binary_output
 
 LABELLED_BY = "labelled_by"
 """The column, key or comment that marks labels as a model's."""
@@ -40,16 +37,3 @@ class DataFile(ABC):
 
     def report(self, line: int, name: str, reason: str) -> None:
         self.problems.append(Problem(str(self.path), line, name, reason))
-
-
-def write_text(parts: Iterable[str], output: Path, *, bom: bool = False) -> None:
-    with binary_output(output) as file:
-        file.write(codecs.BOM_UTF8 if bom else b"")
-        # Half of a character can come only from a JSON escape, and goes back as one.
-        file.writelines(part.encode(errors="backslashreplace") for part in parts)
-
-
-def needs_bom(path: Path, encoding: str) -> bool:
-    """Output is UTF-8. A BOM stays, and also tells a spreadsheet that the encoding is no longer the old one."""
-    recoded = not codecs.lookup(encoding).name.startswith("utf-8")
-    return recoded or next(byte_blocks(path), b"").startswith(codecs.BOM_UTF8)

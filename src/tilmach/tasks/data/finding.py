@@ -7,16 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilmach.corpus.folders import files_under
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError
+from tilmach.formats.registry import LINES, Format, format_of
 from tilmach.tasks.data.notes import some_of
 
 Data = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
 """A file, a folder, several of them, or one for each named split."""
 
 SPLITS = ("train", "dev", "test")
-JSON_FORMATS = (".json", ".jsonl", ".ndjson")
-TABLE_FORMATS = (".csv", ".xlsx", ".parquet", *JSON_FORMATS)
 REPORT_ENDING = ".report.json"
 
 _SPLIT_NAMES = {
@@ -39,9 +37,15 @@ def split_named(word: str) -> str | None:
     return _SPLIT_NAMES.get(word.strip().lower())
 
 
+def table_format(path: Path) -> Format | None:
+    """None for the names that may hold any kind of plain text, as data sets' `.tsv` files do."""
+    format = format_of(path)
+    return format if format.table and format is not LINES and format.name != "TSV" else None
+
+
 def label_files_for(path: Path) -> list[Path]:
     """Where the labels of `train_text.txt` would be, or those of `tweets.txt`."""
-    if format_of(path) in TABLE_FORMATS:
+    if table_format(path):
         return []
     stem, dot, suffix = path.name.partition(".")
     names = (re.sub(r"(?i)(?<![a-z])texts?(?![a-z])", word, path.name, count=1) for word in ("labels", "label"))

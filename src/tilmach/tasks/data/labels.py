@@ -1,6 +1,5 @@
 """Labels and tags as people type them, and the one spelling that each class gets."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
+from tilmach.formats.table import text_of
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, entities, iob2
 from tilmach.text.lines import tidy
@@ -20,10 +20,7 @@ _ENTITY_TAG = re.compile(r"(?i)([BIMESLU])(?:[-_](\S+))?|(\S+)-([BI])")
 
 
 def as_text(value: Any) -> str:
-    """A cell or JSON value as tidy text. What is missing, or is not one value, is empty."""
-    if value is None or isinstance(value, dict | list) or value != value:
-        return ""
-    return tidy(json.dumps(value) if isinstance(value, bool) else str(value))
+    return tidy(text_of(value))
 
 
 def read_label(kind: Kind, value: Any, names: Sequence[str], has_plus: bool) -> str | None:

@@ -3,24 +3,19 @@
 import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 
 import xxhash
 
-from tilmach.corpus.formats.header import MAX_TITLE_ROWS
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.registry import format_of
 from tilmach.tasks.data.conll import ConllFile
 from tilmach.tasks.data.data_file import DataFile
-from tilmach.tasks.data.finding import JSON_FORMATS, SPLITS, TABLE_FORMATS, Data, Found, find_files, label_files_for
-from tilmach.tasks.data.grids import Delimited, LabelledLines, Sheet
+from tilmach.tasks.data.finding import SPLITS, Data, Found, find_files, table_format
 from tilmach.tasks.data.labels import classes_of, respelt, usual_spellings
 from tilmach.tasks.data.notes import summarise
 from tilmach.tasks.data.options import DataOptions
-from tilmach.tasks.data.records import Parquet, open_json
 from tilmach.tasks.data.splits import divide, group_of
-from tilmach.tasks.data.table import Table
 from tilmach.tasks.data.table_file import QuestionFile, TableFile, WordFile
 from tilmach.tasks.examples import KINDS, PROJECTED_KINDS, WORD_KINDS, Example, Kind, is_labelled
 from tilmach.text.lines import read_lines
@@ -31,7 +26,6 @@ MAX_FILE_BYTES = 2_000_000_000
 """A file is held in memory. MultiNLI's training set, among the largest, is a quarter of this."""
 
 _DEFAULTS = DataOptions()
-_UNREADABLE = (".xls", ".ods", ".zip", ".tar", ".tgz", ".arrow", ".docx", ".pdf", ".xml")
 _WORD_LISTS = re.compile(r"""(?i)(?:^|\t)"?(?:tokens|words|sentence|text)"?\t.*(?:tags|labels|upos)""")
 
 
@@ -127,7 +121,7 @@ def open_file(kind: Kind, path: Path, options: DataOptions, prefix: str = "", *,
         file = ConllFile(kind, path, options, prefix, labels)
     else:
         reader = WordFile if kind in WORD_KINDS else QuestionFile if kind == "qa" else TableFile
-        file = reader(kind, _open_table(kind, path, options), options, prefix, labels)
+        file = reader(kind, path, options, prefix, labels)
     if not file.examples:
         raise CorpusError(f"{path} holds no usable {kind} data. {' '.join(summarise(file.problems)[:1])}".strip())
     if isinstance(file, WordFile) and file.size > 1 and all(len(example.words) == 1 for example in file.examples):
@@ -136,24 +130,6 @@ def open_file(kind: Kind, path: Path, options: DataOptions, prefix: str = "", *,
 
 
 def _is_table(path: Path, options: DataOptions) -> bool:
-    if format_of(path) in (*TABLE_FORMATS, *_UNREADABLE):
+    if table_format(path) or not (format_of(path).table or format_of(path).name == "CoNLL"):
         return True
     return bool(_WORD_LISTS.search(next(read_lines(path, options.encoding), "")))
-
-
-def _open_table(kind: Kind, path: Path, options: DataOptions) -> Table:
-    suffix = format_of(path)
-    if suffix in _UNREADABLE or suffix.startswith(".conll"):
-        raise CorpusError(f"{path} cannot be read as {kind} data; save it as CSV, TSV, JSON, XLSX or Parquet.")
-    if options.label_file and suffix in TABLE_FORMATS:
-        raise CorpusError(f"--label-file goes with plain lines, and {path} is a table; put the labels in a column.")
-    if suffix == ".xlsx":
-        return Sheet(kind, path, options)
-    if suffix == ".parquet":
-        return Parquet(path)
-    if labels := options.label_file or next(filter(Path.is_file, label_files_for(path)), None):
-        return LabelledLines(path, labels, options.encoding)
-    start = "".join(islice(read_lines(path, options.encoding), MAX_TITLE_ROWS)) if suffix not in JSON_FORMATS else ""
-    if suffix in JSON_FORMATS or re.match(r'\s*\[?\s*\{\s*"', start):
-        return open_json(path, options.encoding)
-    return Delimited(kind, path, options)

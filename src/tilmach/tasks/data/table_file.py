@@ -4,10 +4,13 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from tilmach.errors import CorpusError
+from tilmach.formats.grid import GridFile
+from tilmach.formats.table import SURROGATE, Record
 from tilmach.tasks.data.answers import locate, read_answers, shaped_like, unpacked
 from tilmach.tasks.data.columns import by_name, choose_columns
 from tilmach.tasks.data.data_file import LABELLED_BY, DataFile
@@ -15,10 +18,9 @@ from tilmach.tasks.data.finding import split_named
 from tilmach.tasks.data.labels import as_text, in_iob2, named, read_label
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.data.social import clean_social
-from tilmach.tasks.data.table import Row, Table
+from tilmach.tasks.data.tables import LabelledLines, open_labelled
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, running_text
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
 
 
@@ -27,20 +29,26 @@ class TableFile(DataFile):
 
     keeps_unread_rows = True
 
-    def __init__(self, kind: Kind, table: Table, options: DataOptions, prefix: str, labels: bool) -> None:
+    def __init__(self, kind: Kind, path: Path, options: DataOptions, prefix: str, labels: bool) -> None:
         """`prefix` starts the ids of rows that have none. Without `labels`, the file's own are not looked at."""
-        super().__init__(table.path)
-        self.kind, self.table, self.options = kind, table, options
-        self.size, self.notes = len(table.rows), table.notes
-        if not table.rows:
+        super().__init__(path)
+        self.kind, self.options = kind, options
+        self.table = table = open_labelled(kind, path, options, self.notes)
+        self.rows = list(table.records())
+        self.size = len(self.rows)
+        if odd := next((row for row in self.rows if not isinstance(row.values, dict)), None):
+            raise CorpusError(f"{path}, line {odd.line}, has no named fields; write each example as {{...}}.")
+        if not self.rows:
             raise CorpusError(f"{self.path} holds no rows; name a file with {kind} data.")
-        sound = [row.values for row in table.rows if not row.fault]
-        self.columns = columns = choose_columns(kind, self.path, table.names, sound, options)
+        fields = (name for row in self.rows for name in row.values)
+        self.names = table.grids[0].names if isinstance(table, GridFile) else list(dict.fromkeys(fields))
+        sound = [row.values for row in self.rows if not row.fault]
+        self.columns = columns = choose_columns(kind, self.path, self.names, sound, options)
         self.label_names = options.label_names or table.label_names.get(columns.label or "", ())
         self.has_ids = columns.id is not None
-        self._has_plus = any(as_text(self.label_cell(row)) == "+" for row in table.rows)
+        self._has_plus = any(as_text(self.label_cell(row)) == "+" for row in self.rows)
         self._describe(labels)
-        for place, row in enumerate(table.rows):
+        for place, row in enumerate(self.rows):
             own_id = as_text(row.values.get(columns.id)) if columns.id is not None else ""
             group = as_text(row.values.get(columns.group)) if columns.group else ""
             blank = Example(own_id or f"{prefix}{place + 1}", (), extra=place, file=str(self.path), group=group)
@@ -51,22 +59,22 @@ class TableFile(DataFile):
                 self.examples.append(labelled)
                 self._find_split(example, row)
 
-    def with_texts(self, example: Example, row: Row) -> Example:
+    def with_texts(self, example: Example, row: Record) -> Example:
         texts = [as_text(row.values.get(name)) for name in self.columns.texts]
         if self.options.social:
             texts = [clean_social(text, self.options.language) for text in texts]
         return replace(example, texts=tuple(texts))
 
-    def with_labels(self, example: Example, row: Row) -> Example | None:
+    def with_labels(self, example: Example, row: Record) -> Example | None:
         label = read_label(self.kind, self.label_cell(row), self.label_names, self._has_plus)
         if label is None:
             self.report(example.line, example.id, "no label")
         return replace(example, label=label)
 
-    def changes_for(self, example: Example, row: Row) -> dict[str, Any]:
+    def changes_for(self, example: Example, row: Record) -> dict[str, Any]:
         return dict(zip(self.columns.texts, example.texts, strict=True))
 
-    def label_cell(self, row: Row) -> Any:
+    def label_cell(self, row: Record) -> Any:
         return None if self.columns.label is None else row.values.get(self.columns.label)
 
     def write(self, examples: Sequence[Example], output: Path, labelled_by: str = "") -> None:
@@ -75,11 +83,13 @@ class TableFile(DataFile):
         changes: dict[int, dict[str, Any] | None] = dict.fromkeys(gone)
         mark = {LABELLED_BY: labelled_by} if labelled_by else {}
         for example in examples:
-            changes[example.extra] = self.changes_for(example, self.table.rows[example.extra]) | mark
-        self.table.write(changes, output)
+            changes[example.extra] = self.changes_for(example, self.rows[example.extra]) | mark
+        added = dict.fromkeys(name for change in changes.values() for name in change or () if name not in self.names)
+        places = count()
+        self.table.rewrite(lambda _: changes.get(next(places), {}), output, list(added))
 
     def written_files(self, output: Path) -> list[Path]:
-        return [output, *self.table.companions(output)]
+        return [output, self.table.label_file_of(output)] if isinstance(self.table, LabelledLines) else [output]
 
     def read_files(self) -> list[Path]:
         return self.written_files(self.path)
@@ -93,11 +103,11 @@ class TableFile(DataFile):
             self.notes.append(
                 f"{self.path}: the text is read from column {texts}, and labels from {self.columns.label}."
             )
-        if labels and (model := as_text(self.table.rows[0].values.get(LABELLED_BY))):
+        if labels and (model := as_text(self.rows[0].values.get(LABELLED_BY))):
             self.notes.append(f"{self.path} is model-labelled ({model}).")
 
-    def _find_split(self, example: Example, row: Row) -> None:
-        split = row.split
+    def _find_split(self, example: Example, row: Record) -> None:
+        split = None if self.table.has_lines else split_named(row.part)  # the key of a list, but not a sheet's title
         if self.columns.split is not None:
             stated = as_text(row.values.get(self.columns.split))
             if not (split := split_named(stated)) and stated:
@@ -111,12 +121,12 @@ class TableFile(DataFile):
 class QuestionFile(TableFile):
     keeps_unread_rows = False
 
-    def with_texts(self, example: Example, row: Row) -> Example:
+    def with_texts(self, example: Example, row: Record) -> Example:
         question, context = (row.values.get(name) for name in self.columns.texts)
         # The context stays as it is, letter for letter, because offsets count into it.
         return replace(example, texts=(as_text(question), context if isinstance(context, str) else as_text(context)))
 
-    def with_labels(self, example: Example, row: Row) -> Example | None:
+    def with_labels(self, example: Example, row: Record) -> Example | None:
         cell = self.label_cell(row)
         impossible = as_text(row.values.get("is_impossible")).lower() in ("true", "1")
         answers = [] if impossible else read_answers(cell, row.values.get(self._start_column or ""))
@@ -135,7 +145,7 @@ class QuestionFile(TableFile):
             self.report(example.line, example.id, f"an answer's offset was missing or wrong, and is set by {way} match")
         return replace(example, spans=spans)
 
-    def changes_for(self, example: Example, row: Row) -> dict[str, Any]:
+    def changes_for(self, example: Example, row: Record) -> dict[str, Any]:
         changes = super().changes_for(example, row)
         texts = [example.texts[1][span.start : span.end] for span in example.spans]
         starts = [span.start for span in example.spans]
@@ -144,7 +154,7 @@ class QuestionFile(TableFile):
             changes["answers" if self.columns.label is None else self.columns.label] = shaped_like(old, texts, starts)
         if (column := self._start_column) and starts:
             changes[column] = starts if isinstance(unpacked(self.label_cell(row)), list) else starts[0]
-        if (column := by_name(self.table.names, "answerend end")) and starts:
+        if (column := by_name(self.names, "answerend end")) and starts:
             changes[column] = example.spans[0].end
         if "plausible_answers" in row.values:  # SQuAD 2's wrong answers would point into the old context
             changes["plausible_answers"] = shaped_like(row.values["plausible_answers"], [], [])
@@ -152,7 +162,7 @@ class QuestionFile(TableFile):
 
     @property
     def _start_column(self) -> str | None:
-        return by_name(self.table.names, "answerstart start")
+        return by_name(self.names, "answerstart start")
 
 
 class WordFile(TableFile):
@@ -160,11 +170,11 @@ class WordFile(TableFile):
 
     keeps_unread_rows = False
 
-    def with_texts(self, example: Example, row: Row) -> Example:
+    def with_texts(self, example: Example, row: Record) -> Example:
         words = tuple(map(as_text, _items(row.values.get(self.columns.texts[0]))))
         return replace(example, texts=(running_text(words),), words=words)
 
-    def with_labels(self, example: Example, row: Row) -> Example | None:
+    def with_labels(self, example: Example, row: Record) -> Example | None:
         tags = [named(as_text(tag), self.label_names) for tag in _items(self.label_cell(row))]
         if len(tags) != len(example.words) or not all(tags):
             self.report(example.line, example.id, "not every word has one tag, so the sentence is unlabelled")
@@ -179,13 +189,13 @@ class WordFile(TableFile):
         return replace(example, words=words, tags=in_iob2(kept) if self.kind == "ner" else kept)
 
     def write(self, examples: Sequence[Example], output: Path, labelled_by: str = "") -> None:
-        first = next((tags[0] for row in self.table.rows if (tags := _items(self.label_cell(row)))), "")
+        first = next((tags[0] for row in self.rows if (tags := _items(self.label_cell(row)))), "")
         numbers = {name: number for number, name in enumerate(self.label_names)}
         fit = as_text(first).isdecimal() and all(tag in numbers for example in examples for tag in example.tags)
         self._numbers = numbers if fit else {}
         super().write(examples, output, labelled_by)
 
-    def changes_for(self, example: Example, row: Row) -> dict[str, Any]:
+    def changes_for(self, example: Example, row: Record) -> dict[str, Any]:
         words = row.values[self.columns.texts[0]]
         length = len(_items(words))
         # Other lists with an item for each word describe the old words.
@@ -194,7 +204,7 @@ class WordFile(TableFile):
             for name, value in row.values.items()
             if isinstance(unpacked(value), list) and len(_items(value)) == length
         }
-        if column := by_name(self.table.names, "text sentence"):
+        if column := by_name(self.names, "text sentence"):
             changes[column] = example.texts[0]
         changes[self.columns.texts[0]] = _like(words, list(example.words))
         if self.columns.label is not None or example.tags:
@@ -206,7 +216,7 @@ class WordFile(TableFile):
 def _fault_of(example: Example) -> str:
     if not all(text.strip() for text in example.texts):
         return "no text"
-    return "half of an escaped character" if any(map(_SURROGATE.search, example.texts)) else ""
+    return "half of an escaped character" if any(map(SURROGATE.search, example.texts)) else ""
 
 
 def _items(value: Any) -> list[Any]:

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from tilmach.checkpoints.store import file_digest
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import suffix_of
+from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import Precision, SearchSettings
 from tilmach.tasks.carrying.resuming import job_name
@@ -39,7 +40,6 @@ Texts = Sequence[str | Sequence[str]]
 _DEFAULTS = DataOptions()
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
 _PLAIN = ("", ".txt", ".text")
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".conll")
 
 
 @dataclass
@@ -80,7 +80,7 @@ def predict_task(
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
     target = None if output is None or str(output) == "-" else Path(output)
     if target:
-        if target.is_dir() or format_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
+        if target.is_dir() or suffix_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
             raise InputError(f"Predictions are written as JSON Lines; name a file that ends in .jsonl, not {target}.")
         check_output(target, [Path(model), *([path] if path or texts is None else [])])
     language, result = _language_of(card, source), Predicted()
@@ -189,7 +189,7 @@ def _read(
     if isinstance(texts, Path) and not is_stream(texts):
         if not texts.is_file():
             raise CorpusError(f"{texts} is not a file; check its name.")
-        if score or options.text_columns or format_of(texts).startswith(_TABLES):
+        if score or options.text_columns or format_of(texts) is not LINES:
             return _read_data(kind, texts, options, score, notes)
     if score:
         raise InputError("--score needs a file of labelled data.")

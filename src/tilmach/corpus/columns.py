@@ -6,37 +6,27 @@ from typing import NamedTuple
 
 from tilmach.text.languages import Language, best_tags, recognise_language, tag_of_foreign_name
 
-MAX_TITLE_ROWS = 50
-
 _SOURCE_WORDS = {"source", "src", "original"}
 _TARGET_WORDS = {"target", "tgt", "trg", "translation", "translated"}
 _FILLERS = {"text", "sentence", "sentences", "string", "segment", "phrase", "term", "word"}
 _LANGUAGE_WORDS = {"lang", "language", "locale"}
 
 
-class Columns(NamedTuple):
+class SideColumns(NamedTuple):
     source: int
     target: int
     # Where the columns are called "source" and "target", two more may give each row's languages.
     languages: tuple[int, int] | None = None
 
 
-def find_header(rows: Sequence[Sequence[str]], source: Language, target: Language) -> tuple[int, Columns] | None:
-    """The index of the first row that names both sides, and its columns. Rows above it are titles."""
-    for index, names in enumerate(rows[:MAX_TITLE_ROWS]):
-        if columns := find_columns(names, source, target):
-            return index, columns
-    return None
-
-
-def find_columns(names: Sequence[str], source: Language, target: Language, *, mixed: bool = True) -> Columns | None:
+def find_columns(names: Sequence[str], source: Language, target: Language, *, mixed: bool = True) -> SideColumns | None:
     """Find both sides among column names: by language, or else by words such as "source" and "target".
 
     With `mixed`, one side may go by its language and the other by such a word: "English, Translation".
     """
     sources, targets = columns_of(source, names), columns_of(target, names)
     if sources and targets and sources != targets:
-        return Columns(sources[0], next((column for column in targets if column != sources[0]), targets[0]))
+        return SideColumns(sources[0], next((column for column in targets if column != sources[0]), targets[0]))
     words = [set(_words(name)) - _FILLERS for name in names]
 
     def called(role: set[str], *, language: bool = False) -> list[int]:
@@ -46,10 +36,10 @@ def find_columns(names: Sequence[str], source: Language, target: Language, *, mi
     source_roles, target_roles = called(_SOURCE_WORDS), called(_TARGET_WORDS)
     if source_roles and target_roles:
         tags = called(_SOURCE_WORDS, language=True), called(_TARGET_WORDS, language=True)
-        return Columns(source_roles[0], target_roles[0], (tags[0][0], tags[1][0]) if all(tags) else None)
+        return SideColumns(source_roles[0], target_roles[0], (tags[0][0], tags[1][0]) if all(tags) else None)
     roles = source_roles + target_roles
     if mixed and len(roles) == 1 and bool(sources) != bool(targets) and len(languages_named(names)) == 1:
-        return Columns((sources or roles)[0], (targets or roles)[0])
+        return SideColumns((sources or roles)[0], (targets or roles)[0])
     return None
 
 

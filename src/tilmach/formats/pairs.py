@@ -1,26 +1,45 @@
-"""What all readers share: the request, and the step from two raw texts to a row."""
+"""Sentence pairs, as every format gives them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from tilmach.corpus.corpus import Pair, Row, Skipped
 from tilmach.errors import CorpusError
-from tilmach.extras import import_extra
+from tilmach.formats.document import Unit
 from tilmach.text.languages import Language, find_tag
 from tilmach.text.lines import MAX_LINE_CHARACTERS, tidy, tidy_all
-
-# For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
-MAX_DOCUMENT_SIZE = 256_000_000
 
 EMPTY_SIDE = "empty side"
 OTHER_LANGUAGES = "other languages"
 
-_EXTRAS = {".xlsx": ("openpyxl", "xlsx"), ".xlsm": ("openpyxl", "xlsx"), ".parquet": ("pyarrow", "parquet")}
+WritePair = Callable[[str, str], None]
 
 
-class Request(NamedTuple):
+class Pair(NamedTuple):
+    source: str
+    target: str
+    file: str
+    line: int
+
+    def turned(self) -> "Pair":
+        return Pair(self.target, self.source, self.file, self.line)
+
+
+class Skipped(NamedTuple):
+    """A row that gave no pair, with its texts as far as they are known."""
+
+    file: str
+    line: int
+    reason: str
+    source: str = ""
+    target: str = ""
+
+
+Row = Pair | Skipped
+
+
+class PairRequest(NamedTuple):
     source: Language
     target: Language
     encoding: str = "utf-8"
@@ -63,17 +82,16 @@ def make_rows(sources: list[str], targets: list[str], file: str, lines: Sequence
     return (Pair._make(row) if row[0] and row[1] else make_row(*row) for row in fields)
 
 
-def format_of(path: Path) -> str:
-    """The lower-case suffix that names a file's format, looking through `.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def pair_by_key(source: Path, sources: Iterable[Unit], target: Path, targets: Iterable[Unit]) -> Iterator[Row]:
+    """Pair the texts of two files, and account for those that only one has."""
+    waiting = {unit.key: unit for unit in targets if not unit.fault}
+    for unit in sources:
+        other = None if unit.fault else waiting.pop(unit.key, None)
+        yield make_row(unit.text, other.text if other else "", str(source), unit.line, unit.fault)
+    for other in waiting.values():
+        yield make_row("", other.text, str(target), other.line)
 
 
-def check_document_size(path: Path, size: int) -> None:
-    if size > MAX_DOCUMENT_SIZE:
-        raise CorpusError(f"{path} is past the limit of {MAX_DOCUMENT_SIZE // 10**6} MB read at once; split it.")
-
-
-def check_extra_for(path: Path) -> None:
-    """Files are read and written lazily, which may be hours later, so a missing extra is named when one is opened."""
-    if needed := _EXTRAS.get(format_of(path)):
-        import_extra(*needed)
+def lacks_languages(path: Path, tags: set[str], request: PairRequest) -> NotThisCorpus:
+    found = ", ".join(sorted(tags)[:20]) or "none"
+    return NotThisCorpus(f"{path} has no units in both {request} (its languages: {found}); check --from and --to.")

@@ -1,4 +1,4 @@
-"""SRT subtitles: loading cues, and pairing two languages by time."""
+"""SRT subtitles: two languages pair up by time, and a translation keeps the numbers, timings and line ends."""
 
 import math
 import re
@@ -11,12 +11,15 @@ from typing import NamedTuple
 
 import srt
 
-from tilmach.corpus.corpus import Row
-from tilmach.corpus.formats.rows import Request, check_document_size, make_row
 from tilmach.errors import CorpusError
+from tilmach.formats.document import Document, Unit, check_document_size, split_end
+from tilmach.formats.pairs import PairRequest, Row, make_row
 from tilmach.progress import log
 from tilmach.text.lines import read_lines
+from tilmach.text.placeholders import find_spans, masked
+from tilmach.text.sentences import rewrap
 
+_NEW_SPEAKER = re.compile(r"\s*(?:<[^<>]*>|\{[^{}]*\})*[-–—]\s*")
 _TIME = r"(\d{1,4}:\d\d?:\d\d?(?:[,.:]\d{1,3})?)"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]?>\s*{_TIME}(?:\s.*)?")
 _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S+\s*-+>|.*-->\s*\d+:\d|\s*\d\d:\d\d:\d\d,\d")
@@ -34,6 +37,37 @@ class Cue(NamedTuple):
 
 Group = tuple[list[Cue], list[Cue]]
 _start = attrgetter("start")
+
+
+class Subtitles(Document):
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        # What one speaker says in a cue is translated as a whole, however it is broken into lines.
+        self._speeches: dict[int, list[str]] = {}  # by the number of their first line
+        for cue in load_cues(path, encoding):
+            speech: list[str] = []
+            for number, line in enumerate(cue.lines, cue.line + 1):
+                if not line.strip():
+                    speech = []
+                elif speech and not _NEW_SPEAKER.match(line):
+                    speech.append(line)
+                else:
+                    self._speeches[number] = speech = [line]
+
+    def units(self) -> Iterator[Unit]:
+        for number, speech in self._speeches.items():
+            text = " ".join(line.strip() for line in speech)
+            yield Unit(text[len(_dash(text)) :], number)
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        lines = list(self.raw_lines())
+        for unit, text in zip(self.units(), translations, strict=True):
+            if text != unit.text:
+                speech = self._speeches[unit.line]
+                first, last = unit.line - 1, unit.line + len(speech) - 2
+                broken = _broken(_dash(speech[0].strip()), text, len(speech)).replace("\n", split_end(lines[first])[1])
+                lines[first : last + 1] = [broken + split_end(lines[last])[1], *[""] * (last - first)]
+        self.write_text(lines, output)
 
 
 def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
@@ -58,7 +92,7 @@ def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
     return cues
 
 
-def read_subtitles(source: Path, target: Path, request: Request) -> Iterator[Row]:
+def read_subtitles(source: Path, target: Path, request: PairRequest) -> Iterator[Row]:
     """Pair what is on screen together. A sentence that one side splits over several cues is joined."""
     first, second = (sorted(load_cues(path, request.encoding), key=_start) for path in (source, target))
     groups = _group(first, second)
@@ -144,3 +178,17 @@ def _matched_share(groups: list[Group]) -> float:
         sum(len(group[side]) for group in matched) / max(1, sum(len(group[side]) for group in groups))
         for side in (0, 1)
     )
+
+
+def _dash(text: str) -> str:
+    """The mark of a change of speaker, which models tend to drop."""
+    found = _NEW_SPEAKER.match(text)
+    return found[0] if found else ""
+
+
+def _broken(dash: str, text: str, lines: int) -> str:
+    """Break a speech into at most this many lines, and never inside a tag."""
+    outline = rewrap(masked(text, find_spans(text), "X"), ["\n"] * (lines - 1))
+    if len(outline) != len(text):  # a break fell on a run of spaces
+        return _broken(dash, " ".join(text.split()), lines)
+    return dash + "".join("\n" if mark == "\n" else own for mark, own in zip(outline, text, strict=True))

@@ -3,42 +3,64 @@
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
+from gettext import c2py
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polib
 
-from tilmach.corpus.formats.catalogues import catalogue_language
-from tilmach.corpus.formats.gettext import load_po
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import InputError
 from tilmach.files import atomic_path
+from tilmach.formats.document import Document, Unit, is_other_language, split_end, suffix_of, wrong_language
+from tilmach.formats.gettext import catalogue_language, load_po
 from tilmach.text.languages import Language, find_tag
-from tilmach.translation.documents.document import (
-    Document,
-    Unit,
-    is_other_language,
-    split_end,
-    wrong_language,
-)
-from tilmach.translation.documents.messages import (
-    PluralRule,
-    finish_message,
-    parse_plural_rule,
-    plural_rule_of,
-    without_accelerator,
-)
+from tilmach.text.placeholders import find_placeholders
 
+_PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
 _KEYWORD = re.compile(r'\s*(#[~,|]?|msgctxt|msgid_plural|msgid|msgstr|"|)')
 _WIDTH = 76
 
 
+class PluralRule(NamedTuple):
+    header: str
+    forms: int
+    form_for_one: int
+    serves_more: bool
+    """Whether the form for one also serves larger numbers, as in Russian (21) and Chinese (all)."""
+
+    def takes_singular(self, form: int, singular: str, plural: str) -> bool:
+        if form != self.form_for_one or self.forms == 1:
+            return False
+        # "One file" cannot stand for 21 files.
+        return not self.serves_more or sorted(find_placeholders(singular)) == sorted(find_placeholders(plural))
+
+
+def parse_plural_rule(header: str) -> PluralRule | None:
+    with suppress(ValueError, ArithmeticError):
+        if found := _PLURAL_FORMS.search(header):
+            form = c2py(found[2])
+            return PluralRule(header, int(found[1]), form(1), any(form(n) == form(1) for n in range(2, 202)))
+    return None
+
+
+def plural_rule_of(language: Language) -> PluralRule:
+    """The language's rule in CLDR, or the English one for a language that is not there."""
+    from babel import UnknownLocaleError
+    from babel.messages.plurals import get_plural
+
+    for name in (f"{language.code}_{language.territory}".rstrip("_"), language.code):
+        with suppress(UnknownLocaleError, ValueError):
+            if rule := parse_plural_rule(get_plural(name).plural_forms):
+                return rule
+    return PluralRule("nplurals=2; plural=(n != 1);", 2, 0, serves_more=False)
+
+
 class PoFile(Document):
-    records_review = True
+    records_review = allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
-        self._state = _state_of(path)
         catalogue = load_po(path, encoding)
         self._entries = [entry for entry in catalogue if not entry.obsolete and entry.msgid]
         self._entry_lines = {entry.linenum for entry in catalogue if not entry.obsolete}
@@ -74,12 +96,8 @@ class PoFile(Document):
 
     def units(self) -> Iterator[Unit]:
         for entry in self._open_entries:
-            yield from (Unit(without_accelerator(text), entry.linenum) for text in _sources(entry))
-
-    def check_unchanged(self) -> None:
-        """Entries are found again by their line numbers, which an edit in the meantime may have moved."""
-        if _state_of(self.path) != self._state:
-            raise InputError(f"{self.path} changed while it was being translated; repeat the command.")
+            for text in _sources(entry):
+                yield Unit(text, entry.linenum, key=(entry.msgctxt, text), message_flags=tuple(entry.flags))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         if self.in_place and not self._open_entries:
@@ -88,7 +106,7 @@ class PoFile(Document):
         editor = _Editor(list(self.raw_lines()))
         for entry in self._open_entries:
             sources = _sources(entry)
-            texts = [finish_message(next(translations), source, entry.flags) for source in sources]
+            texts = [next(translations) for _ in sources]
             if entry.msgid_plural:
                 forms = [
                     entry.msgstr_plural.get(index) or texts[0 if self._rule.takes_singular(index, *sources) else 1]
@@ -112,11 +130,7 @@ class PoFile(Document):
 
 
 def is_template(path: Path) -> bool:
-    return format_of(path) == ".pot"
-
-
-def _state_of(path: Path) -> tuple[int, int]:
-    return (state := path.stat()).st_mtime_ns, state.st_size
+    return suffix_of(path) == ".pot"
 
 
 class _Editor:

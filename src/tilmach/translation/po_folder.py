@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilmach.corpus.folders import files_under
-from tilmach.corpus.formats.catalogues import catalogue_language, closest_catalogues
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import Document, Unit, suffix_of
+from tilmach.formats.gettext import catalogue_language, closest_catalogues
+from tilmach.formats.po import PoFile, is_template
 from tilmach.progress import log
 from tilmach.text.languages import Language
-from tilmach.translation.documents.document import Document, Unit
-from tilmach.translation.documents.po import PoFile, is_template
 
 
 class PoFolder(Document):
@@ -20,10 +19,11 @@ class PoFolder(Document):
     """
 
     is_text = False
+    allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
-        self._files = [file for file in files_under(path) if format_of(file) in (".po", ".pot")]
+        self._files = [file for file in files_under(path) if suffix_of(file) in (".po", ".pot")]
         self._chosen: dict[Path, PoFile] = {}
         if not self._files:
             raise CorpusError(f"{path} is a folder with no PO files; name a file to translate.")

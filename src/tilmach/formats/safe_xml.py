@@ -1,14 +1,14 @@
 """XML from strangers: no external entities, no DTD, no network, and limits on depth and size."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from lxml import etree
 
-from tilmach.corpus.formats.rows import check_document_size
 from tilmach.errors import CorpusError
+from tilmach.formats.document import check_document_size
 from tilmach.text.lines import byte_blocks
 
 Element = Any  # lxml ships no types
@@ -16,12 +16,12 @@ XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 MAX_DEPTH = 256  # libxml2's own limit, which `huge_tree` would lift
 
 
-def parse_xml(path: Path, encoding: str = "utf-8") -> Element:
-    """The whole document as an lxml ElementTree, with its comments and CDATA sections."""
+def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:
+    """The whole file, or `blocks` of a part inside it, as an lxml ElementTree with its comments and CDATA sections."""
     parser = etree.XMLParser(strip_cdata=False, **_options(encoding))
     size = 0
     with _explained(path, parser):
-        for block in byte_blocks(path):
+        for block in blocks or byte_blocks(path):
             check_document_size(path, size := size + len(block))
             parser.feed(block)
         return parser.close().getroottree()

@@ -1,18 +1,22 @@
 """XLIFF 1.2 and 2.0. Untranslated segments get a target, marked for review, with their inline tags."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from pathlib import Path
 
 from lxml import etree
 
-from tilmach.corpus.formats.safe_xml import Element, local_name, parse_xml
 from tilmach.errors import CorpusError
+from tilmach.formats.document import Document, Unit, is_other_language, wrong_language
+from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
+from tilmach.formats.safe_xml import XML_LANG, Element, local_name, parse_xml, stream_elements
 from tilmach.text.languages import Language, find_tag
 from tilmach.text.lines import byte_blocks
-from tilmach.translation.documents.document import Document, Unit, is_other_language, wrong_language
 
+_UNFINISHED = ("new", "needs-", "initial")
+# Stands for an inline code with no text of its own. XML cannot hold this character.
+_GAP = "\0"
 _MACHINE_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_STATE_2 = {"state": "translated", "subState": "tilmach:machine"}
 _WRAPPERS = {"g", "pc", "mrk"}
@@ -31,8 +35,7 @@ class Xliff(Document):
         self._is_2 = self._root.get("version", "").startswith("2")
         self._open: list[tuple[Element, _Inline]] = []
         for unit in self._root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
-            stated = (node.get("translate") for node in (unit, *unit.iterancestors()) if node.get("translate"))
-            markers = {"": next(stated, "yes") != "no"}
+            markers = {"": _inherited(unit, "translate") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
                     inline = _Inline(source, markers)
@@ -170,3 +173,75 @@ def _append_text(parent: Element, text: str) -> None:
         parent[-1].tail = (parent[-1].tail or "") + text
     else:
         parent.text = (parent.text or "") + text
+
+
+def read_xliff(path: Path, request: PairRequest) -> Iterator[Row]:
+    directions: dict[tuple[str | None, str | None], bool | None] = {}
+    for unit in stream_elements(path, ["trans-unit", "unit"], request.encoding):
+        codes = {data.get("id"): original_text(data) for data in unit.iterfind("{*}originalData/{*}data")}
+        for segment in unit.findall("{*}segment") if local_name(unit) == "unit" else [unit]:
+            source, target = segment.find("{*}source"), segment.find("{*}target")
+            tags = (
+                _tag(source, unit, "source-language", "srcLang"),
+                _tag(target, unit, "target-language", "trgLang"),
+            )
+            if tags not in directions:
+                directions[tags] = request.is_reversed(*tags)
+            skip = OTHER_LANGUAGES if directions[tags] is None else _reason_to_skip(segment, target)
+            for sides in _sentences(segment, source, target):
+                first, second = (original_text(side, codes) for side in (sides[::-1] if directions[tags] else sides))
+                yield make_row(first, second, str(path), segment.sourceline, skip)
+    if all(direction is None for direction in directions.values()):
+        raise lacks_languages(path, {tag for tags in directions for tag in tags if tag}, request)
+
+
+def _inherited(element: Element, *names: str) -> str | None:
+    values = (node.get(name) for node in (element, *element.iterancestors()) for name in names)
+    return next(filter(None, values), None)
+
+
+def _tag(side: Element, unit: Element, *attributes: str) -> str | None:
+    return (None if side is None else side.get(XML_LANG)) or _inherited(unit, *attributes)
+
+
+def _reason_to_skip(segment: Element, target: Element) -> str:
+    if _inherited(segment, "translate") == "no":
+        return "not to be translated"
+    state = "" if target is None else target.get("state") or segment.get("state") or ""
+    return "fuzzy" if state.startswith(_UNFINISHED) and segment.get("approved") != "yes" else ""
+
+
+def _sentences(segment: Element, source: Element, target: Element) -> list[tuple[Element, Element]]:
+    """XLIFF 1.2 may mark matching sentences inside a unit."""
+    marks = ".//{*}mrk[@mtype='seg']"
+    sources = segment.findall("{*}seg-source/" + marks)
+    targets = {mark.get("mid"): mark for mark in target.iterfind(marks)} if sources and target is not None else {}
+    if targets and list(targets) == [mark.get("mid") for mark in sources]:
+        return [(mark, targets[mark.get("mid")]) for mark in sources]
+    return [(source, target)]
+
+
+def original_text(element: Element, codes: Mapping[str, str] | None = None) -> str:
+    """The text as it was in the original document: inline codes give back the markup they stand for."""
+    if element is None or not len(element):
+        return "" if element is None else element.text or ""
+    text = "".join(_pieces(element, codes or {}))
+    # A code between two words is a break of some kind, so they must not run together.
+    return re.sub(rf"(?<=[\w.,;:!?]){_GAP}+(?=\w)", " ", text).replace(_GAP, "")
+
+
+def _pieces(element: Element, codes: Mapping[str, str]) -> Iterator[str]:
+    yield element.text or ""
+    for child in element:
+        name = local_name(child)
+        if name == "cp":
+            code = re.fullmatch(r"0*([0-9a-fA-F]{1,4})", child.get("hex", ""))
+            yield chr(int(code[1], 16)).encode(errors="replace").decode() if code else "\ufffd"
+        elif child.text or len(child):
+            yield codes.get(child.get("dataRefStart"), "")
+            yield from _pieces(child, codes)
+            yield codes.get(child.get("dataRefEnd"), "")
+        else:
+            stated = codes.get(child.get("dataRef")) or child.get("equiv-text") or child.get("equiv")
+            yield stated or (_GAP if name in ("x", "ph") else "")
+        yield child.tail or ""

@@ -1,1 +1,0 @@
-"""One reader for each file format, and the low-level pieces that file translation shares."""

@@ -1,0 +1,170 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from tilmach.formats.document import split_end, suffix_of, text_files
+from tilmach.formats.grid import MAX_TITLE_ROWS, SAMPLE_ROWS, Cells, Grid, GridFile, unclosed_quote
+from tilmach.formats.lines import one_line
+from tilmach.formats.pairs import WritePair
+from tilmach.formats.table import Change, ColumnChoice, IsHeader
+from tilmach.progress import log
+from tilmach.text.languages import Language
+from tilmach.text.lines import MAX_LINE_CHARACTERS, read_lines
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_HINT = re.compile(r"sep=([,;\t|])[\s,;|]*", re.IGNORECASE)  # Excel's first line
+# Apostrophes before the sign are guarded too, so that taking one off always gives the text back.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+# The csv module ends a row at a lone CR. Decoded text never holds a surrogate, so one can stand in.
+_LONE_CR = "\udc0d"
+# One character for another, so that offsets into the text hold.
+_BREAKS_TO_SPACES = str.maketrans("\t\r\n", "   ")
+
+
+class Dialect(NamedTuple):
+    separator: str
+    quoted: bool  # False for plain TSV, where quotation marks are ordinary characters
+
+
+TSV = Dialect("\t", quoted=False)
+
+
+class Delimited(GridFile):
+    def __init__(self, path: Path, encoding: str, choice: ColumnChoice) -> None:
+        super().__init__(path, encoding)
+        sample = list(islice(read_lines(path, encoding), SAMPLE_ROWS))
+        self.dialect = find_dialect(sample, suffix_of(path) == ".csv", choice.is_header)
+        self._has_hint = bool(sample and _SEPARATOR_HINT.fullmatch(sample[0]))
+        self.grids = [Grid(str(path), self._rows, choice.is_header)]
+
+    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
+        separator = re.escape(self.dialect.separator)
+        quoted = r' *"(?:[^"]|"")*+"|' if self.dialect.quoted else ""
+        raw_cell = re.compile(rf"(?:^|(?<={separator}))(?:{quoted}[^{separator}]*)")
+
+        def parts() -> Iterator[str]:
+            lines, done = self.raw_lines(), 0
+            for row, new in self.grids[0].changes(change, added):
+                yield from islice(lines, row.line - done - 1)
+                record, end = split_end("".join(islice(lines, row.last_line - row.line + 1)))
+                done = row.last_line
+                if new is not None:
+                    cells = raw_cell.findall(record) + [""] * (max(new) + 1 - len(row.cells))
+                    for index, text in new.items():
+                        cells[index] = self._as_cell(text, cells[index])
+                    yield self.dialect.separator.join(cells) + end
+            yield from lines
+
+        self.write_text(parts(), output)
+
+    def _rows(self) -> Iterator[Cells]:
+        lines = read_lines(self.path, self.encoding)
+        if not self.dialect.quoted:
+            yield from (Cells(number, line.split("\t"), number) for number, line in enumerate(lines, 1))
+            return
+        reader = csv.reader(_for_csv(lines), delimiter=self.dialect.separator, strict=True, skipinitialspace=True)
+        line = 1
+        try:
+            for cells in reader:
+                if line > 1 or not self._has_hint:
+                    yield Cells(line, [_unguarded(cell.replace(_LONE_CR, "\r")) for cell in cells], reader.line_num)
+                line = reader.line_num + 1
+        except csv.Error:
+            raise unclosed_quote(self.path, line) from None
+
+    def _as_cell(self, text: str, old: str) -> str:
+        if not self.dialect.quoted:
+            return text.translate(_BREAKS_TO_SPACES)
+        text = guard_formula(text.replace("\n", "\r\n") if "\r\n" in old else text)
+        indent, was_quoted = old[: len(old) - len(old.lstrip(" "))], old.lstrip(" ").startswith('"')
+        # Excel may split at semicolons, and reading trims the spaces before an unquoted cell.
+        if was_quoted or text.startswith(" ") or any(mark in text for mark in f'{self.dialect.separator};\t"\r\n'):
+            return (indent if was_quoted else "") + '"' + text.replace('"', '""') + '"'
+        return indent + text
+
+
+def find_dialect(sample: list[str], is_csv: bool, is_header: IsHeader) -> Dialect:
+    """From a file's first lines. One that is not named CSV is plain TSV, unless its header or its cells show more."""
+    if sample and (hint := _SEPARATOR_HINT.fullmatch(sample[0])):
+        return Dialect(hint[1], quoted=True)
+
+    def headers(separator: str) -> Iterator[str]:
+        return (line for line in sample[:MAX_TITLE_ROWS] if is_header(line.split(separator), None))
+
+    tabbed = [cell for line in sample if "\t" in line for cell in line.split("\t") if cell]
+    if not is_csv and ((header := next(headers("\t"), None)) or 2 * sum("\t" in line for line in sample) > len(sample)):
+        # One sentence may be a quotation, but when a column's name or every cell is, a program has quoted them.
+        cells = [cell for cell in header.split("\t") if cell] if header else tabbed
+        return Dialect("\t", quoted=bool(cells) and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells))
+    fittest = Dialect(max(_SEPARATORS, key=lambda separator: _fitness(sample, separator)), quoted=True)
+    if is_csv or any(headers(fittest.separator)):
+        return fittest
+    # With no header, other separators show only by a last or first cell that repeats, as a label does.
+    rows = [line.split(fittest.separator) for line in sample if line.strip()]
+    if len(rows) > 3 and all(len(row) > 1 for row in rows) and not tabbed:
+        edges = ({row[side] for row in rows} for side in (0, -1))
+        if any(2 * len(edge) <= len(rows) and not any(cell.startswith(" ") for cell in edge) for edge in edges):
+            return fittest
+    return TSV
+
+
+def guard_formula(text: str) -> str:
+    """Make a spreadsheet show a CSV cell as text."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+@contextmanager
+def create_tsv(path: Path, source: Language, target: Language) -> Iterator[WritePair]:
+    with_tabs = 0
+    with text_files(path) as (file,):
+
+        def write(source_text: str, target_text: str) -> None:
+            nonlocal with_tabs
+            if "\t" in source_text or "\t" in target_text:
+                with_tabs += 1
+                source_text, target_text = source_text.replace("\t", " "), target_text.replace("\t", " ")
+            file.write(f"{one_line(source_text)}\t{one_line(target_text)}\n")
+
+        write(source.label, target.label)
+        yield write
+    if with_tabs:
+        log.warning("TSV cannot hold a tab inside a text, so it became a space in %s of the pairs.", with_tabs)
+
+
+@contextmanager
+def create_csv(path: Path, source: Language, target: Language) -> Iterator[WritePair]:
+    # Excel needs the BOM. Where it splits at semicolons, only quoting keeps `a;=b` from becoming a formula.
+    with text_files(path, encoding="utf-8-sig") as (file,):
+        csv.writer(file).writerow([source.label, target.label])
+        add = csv.writer(file, quoting=csv.QUOTE_ALL).writerow
+        yield lambda source_text, target_text: add([guard_formula(source_text), guard_formula(target_text)])
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _for_csv(lines: Iterable[str]) -> Iterator[str]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    return (line.replace("\r", _LONE_CR) + "\n" for line in lines)
+
+
+def _fitness(sample: list[str], separator: str) -> float:
+    """High for a separator that gives rows of one width and does not look like punctuation."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows.extend(row for row in csv.reader(_for_csv(sample), delimiter=separator) if "".join(row).strip())
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if 2 * widths.total() <= len(rows):
+        return 0
+    # In prose a space follows the mark, and a wrong separator leaves quotation marks at the cells' edges.
+    cells = [cell for row in rows for cell in row[1:]]
+    doubtful = sum(cell.startswith(" ") or cell.count('"') % 2 for cell in cells)
+    return max(widths.values()) / len(rows) * (1 - 0.6 * doubtful / len(cells))

@@ -1,0 +1,152 @@
+"""A file of any format as texts with keys and places, which can be replaced in the file's own bytes."""
+
+import codecs
+import gzip
+import io
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from tilmach.errors import CorpusError, InputError
+from tilmach.files import atomic_path
+from tilmach.text.languages import Language, find_tag, recognise_language
+from tilmach.text.lines import byte_blocks, read_lines, text_blocks
+
+# For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
+MAX_DOCUMENT_SIZE = 256_000_000
+
+
+class Unit(NamedTuple):
+    text: str
+    line: int
+    """Or the row, in a format that has no lines."""
+    part: str = ""
+    """The column, sheet or file, where the line alone does not say enough."""
+    fault: str = ""
+    """What was wrong already on reading."""
+    key: Hashable = None
+    """What the same text goes by in another language's file, in a format that has keys."""
+    message_flags: tuple[str, ...] | None = None
+    """For a program's message, which may have an accelerator: its flags, such as c-format."""
+
+
+class Document(ABC):
+    is_text = True
+    records_review = False
+    allows_in_place = False
+    """Whether filling the file itself loses nothing."""
+    in_place = False
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        self.path, self.encoding = path, encoding
+        self._state = _state_of(path)
+
+    @abstractmethod
+    def units(self) -> Iterator[Unit]:
+        """Yield the texts to translate, the same ones each time."""
+
+    @abstractmethod
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        """Write the file again, atomically, with one translation for each unit."""
+
+    def aim_at(self, target: Language) -> None:  # noqa: B027  most formats record no language
+        """Learn the target language, and refuse it if the file is for another."""
+
+    def finished(self) -> set[str]:
+        """Return the translations in the file that are not marked as needing review."""
+        return set()
+
+    def check_replaceable(self, output: Path) -> None:
+        """Refuse an existing output that writing would not replace, or only by destroying someone's work."""
+        if output.is_dir():
+            raise InputError(f"{output} is a folder; name a file to write.")
+        earlier = type(self)(output, "utf-8") if self.records_review and output.stat().st_size else self
+        if lost := earlier.finished() - self.finished():
+            raise InputError(
+                f"{output} holds {len(lost):,} finished translations that {self.path} lacks; "
+                "give it as the input, or name another output."
+            )
+
+    def check_unchanged(self) -> None:
+        """Texts are found again by their places, which an edit in the meantime may have moved."""
+        if _state_of(self.path) != self._state:
+            raise InputError(f"{self.path} changed while it was being translated; repeat the command.")
+
+    def raw_lines(self) -> Iterator[str]:
+        """Yield the file's lines with their ends, numbered as `read_lines` numbers them."""
+        deque(read_lines(self.path, self.encoding), maxlen=0)  # refuses endless lines
+        end = "\n" if any("\n" in block for block in text_blocks(self.path, self.encoding)) else "\r"
+        rest = ""
+        for block in text_blocks(self.path, self.encoding):
+            *lines, rest = (rest + block).split(end)
+            yield from (line + end for line in lines)
+        if rest:
+            yield rest
+
+    def write_text(self, parts: Iterable[str], output: Path, *, allow_bom: bool = True) -> None:
+        """Write UTF-8, since the input's encoding may lack the target's letters.
+
+        A BOM stays, and also tells a spreadsheet or player that the encoding is no longer the old one.
+        """
+        self.check_unchanged()
+        had_bom = next(byte_blocks(self.path), b"").startswith(codecs.BOM_UTF8)
+        recoded = not codecs.lookup(self.encoding).name.startswith("utf-8")
+        with text_files(output, encoding="utf-8-sig" if allow_bom and (had_bom or recoded) else "utf-8") as (file,):
+            file.writelines(parts)
+
+
+@contextmanager
+def text_files(*paths: Path, encoding: str = "utf-8") -> Iterator[list[TextIO]]:
+    """Open files to write, gzipped if their names say so. They appear only if the block succeeds."""
+    # Every file is closed before any is renamed, so a full disk cannot leave one new side and one old.
+    with ExitStack() as renames, ExitStack() as streams:
+        files: list[TextIO] = []
+        for path in paths:
+            raw = streams.enter_context(renames.enter_context(atomic_path(path)).open("wb"))
+            # With no name or time inside, the same text gives the same bytes and fingerprint.
+            stream = gzip.GzipFile("", "wb", 4, raw, mtime=0) if is_gzipped(path) else raw
+            # Half of a character can come only from a JSON escape, and goes back as one.
+            files.append(streams.enter_context(io.TextIOWrapper(stream, encoding, "backslashreplace", newline="")))
+        yield files
+        streams.close()
+        for renamed_later in paths[:-1]:  # After a kill between the renames, a side is missing and not misaligned.
+            renamed_later.unlink(missing_ok=True)
+
+
+def suffix_of(path: Path) -> str:
+    """The lower-case suffix that names a file's format, looking through `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def check_document_size(path: Path, size: int) -> None:
+    if size > MAX_DOCUMENT_SIZE:
+        raise CorpusError(f"{path} is past the limit of {MAX_DOCUMENT_SIZE // 10**6} MB read at once; split it.")
+
+
+def is_other_language(stated: str | None, target: Language) -> bool:
+    """Whether a file's own statement of its language rules out `target`. A template's states nothing."""
+    return bool(stated and recognise_language(stated) and not find_tag(target, [stated]))
+
+
+def wrong_language(path: Path, stated: str | None, target: Language) -> InputError:
+    return InputError(
+        f"{path} already holds translations into {stated}, not {target.label}; "
+        "check --to, or start from a file with no translations."
+    )
+
+
+def split_end(line: str) -> tuple[str, str]:
+    """Separate a line from its end."""
+    text = line.rstrip("\r\n")
+    return text, line[len(text) :]
+
+
+def _state_of(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.is_file() else None

@@ -1,0 +1,90 @@
+"""Every format, and what can be done with it. A new format is a module beside this one, and a line in FORMATS."""
+
+import re
+import tarfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple
+
+from tilmach.extras import import_extra
+from tilmach.formats.delimited import Delimited, create_csv, create_tsv
+from tilmach.formats.document import Document, suffix_of
+from tilmach.formats.gettext import read_catalogue, read_catalogue_pair
+from tilmach.formats.json_records import JsonFile, create_json
+from tilmach.formats.lines import Lines, create_aligned, read_aligned
+from tilmach.formats.pairs import PairRequest, Row, WritePair
+from tilmach.formats.parquet import ParquetTable, create_parquet
+from tilmach.formats.po import PoFile
+from tilmach.formats.subtitles import Subtitles, read_subtitles
+from tilmach.formats.table import ColumnChoice, RecordTable
+from tilmach.formats.tmx import create_tmx, read_tmx
+from tilmach.formats.xliff import Xliff, read_xliff
+from tilmach.formats.xlsx import Workbook, create_xlsx
+from tilmach.text.languages import Language
+from tilmach.text.lines import text_blocks
+
+
+class Format(NamedTuple):
+    name: str
+    suffixes: str
+    table: Callable[[Path, str, ColumnChoice], RecordTable] | None = None
+    """A table serves as a corpus, as labelled data and as a document to translate."""
+    document: Callable[[Path, str], Document] | None = None
+    read: Callable[[Path, PairRequest], Iterator[Row]] | None = None
+    """The pairs in one file that is not a table."""
+    pair: Callable[[Path, Path, PairRequest], Iterator[Row]] | None = None
+    """The pairs in two files, one for each language."""
+    create: Callable[[Path, Language, Language], AbstractContextManager[WritePair]] | None = None
+    """Write a new corpus."""
+    extra: tuple[str, str] | None = None
+    """The library that a binary format needs, and the extra that installs it."""
+
+    def check_extra(self) -> None:
+        """Files are read and written lazily, which may be hours later, so a missing extra is named beforehand."""
+        if self.extra:
+            import_extra(*self.extra)
+
+
+LINES = Format("plain lines", "", Delimited, Lines, pair=read_aligned, create=create_aligned)
+"""Any name that no other format has."""
+FORMATS = (
+    Format("TSV", ".tsv", Delimited, pair=read_aligned, create=create_tsv),
+    Format("CSV", ".csv", Delimited, pair=read_aligned, create=create_csv),
+    Format("XLSX", ".xlsx", Workbook, create=create_xlsx, extra=("openpyxl", "xlsx")),
+    Format("XLSM", ".xlsm", Workbook, extra=("openpyxl", "xlsx")),
+    Format("JSON Lines", ".jsonl .ndjson", JsonFile, create=create_json),
+    Format("JSON", ".json", JsonFile, create=create_json),
+    Format("Parquet", ".parquet", ParquetTable, create=create_parquet, extra=("pyarrow", "parquet")),
+    Format("TMX", ".tmx", read=read_tmx, create=create_tmx),
+    Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff),
+    Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
+    Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),
+    Format("SRT", ".srt", document=Subtitles, pair=read_subtitles),
+    # Taken for plain lines, these would be misread and come back broken.
+    Format("CoNLL", ".conll .conllu"),
+    Format("an archive", ".zip .tar .tgz .xz .bz2"),
+    Format("an office document", ".xls .ods .doc .docx .odt .pptx .rtf .pdf"),
+    Format("structured text", ".xml .yaml .yml .properties .strings .vtt .ass .arrow"),
+)
+_BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
+_JSON_START = re.compile(r'(?!.*\t)\s*\[?\s*\{\s*"[^"]*"\s*:')
+
+
+def format_of(path: Path) -> Format:
+    if suffix_of(path) == ".tar" and not (path.is_file() and tarfile.is_tarfile(path)):  # the code of Tarahumara
+        return LINES
+    return _BY_SUFFIX.get(suffix_of(path), LINES)
+
+
+def names_of(can: Callable[[Format], object]) -> str:
+    """For a message: the formats that can do something."""
+    return ", ".join(format.name for format in FORMATS if can(format))
+
+
+def open_table(path: Path, encoding: str, choice: ColumnChoice) -> RecordTable:
+    """Open a file whose format has tables. Data sets often keep JSON under other names."""
+    table = format_of(path).table or Delimited
+    if table is Delimited and _JSON_START.match(next(text_blocks(path, encoding))):
+        table = JsonFile
+    return table(path, encoding, choice)

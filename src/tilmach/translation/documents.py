@@ -1,0 +1,82 @@
+"""Opening the file to translate, choosing its columns, and checking where its translation may go."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import Document, is_gzipped
+from tilmach.formats.grid import GridFile
+from tilmach.formats.registry import LINES, format_of, names_of, open_table
+from tilmach.formats.table import ColumnChoice, RecordTable, columns_called, listed
+from tilmach.progress import log
+from tilmach.translation.po_folder import PoFolder
+
+_USUAL_NAMES = ("text", "sentence")
+
+
+def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = ()) -> Document:
+    format = format_of(path)
+    if not path.exists():
+        raise CorpusError(f"{path} does not exist; check its name.")
+    if format.table and not format.document and not path.is_dir():
+        return _open_columns(path, encoding, columns)
+    if columns:
+        raise InputError(f"--column is for tables ({names_of(lambda f: f.table)}), and {path} is not one.")
+    if path.is_dir():
+        return PoFolder(path, encoding)
+    if not format.document:
+        formats = names_of(lambda f: f.table or f.document)
+        raise CorpusError(f"{path} cannot be translated in its format; save it as plain lines or as {formats}.")
+    return format.document(path, encoding)
+
+
+def check_in_place(document: Document | None, output: Path | None, in_place: bool) -> None:
+    """Allow --in-place where it loses nothing, and point to it when such a file's output is missing or is the input."""
+    if not (document and document.allows_in_place):
+        if in_place:
+            raise InputError("--in-place is for a PO file or a folder of them; name an output with -o.")
+    elif in_place:
+        if output:
+            raise InputError("Give either --in-place or -o, not both.")
+    elif output is None and isinstance(document, PoFolder):
+        raise InputError(f"{document.path} cannot be printed; fill it with --in-place, or name a new folder with -o.")
+    elif output and output.exists() and output.samefile(document.path):
+        raise InputError(f"{output} is the input; fill it with --in-place, or name another output with -o.")
+
+
+def check_output_format(document: Document | None, output: Path | None, is_json: bool) -> None:
+    """Refuse an output whose name promises another format than it would hold."""
+    if output is None:
+        if document and not document.is_text:
+            raise InputError(f"The translation of {document.path} cannot be printed; name an output with -o.")
+    elif not isinstance(document, PoFolder):
+        given, wanted = format_of(document.path) if document else LINES, format_of(output)
+        if wanted not in (LINES, given) and not (is_json and ".jsonl" in wanted.suffixes):
+            raise InputError(f"The output has the input's format ({given.name}); rename {output}.")
+        if document and not document.is_text and is_gzipped(output):
+            raise InputError(f"{given.name} is packed already; leave .gz out of {output}.")
+
+
+def _open_columns(path: Path, encoding: str, wanted: Sequence[str]) -> RecordTable:
+    def chosen(names: Sequence[str]) -> set[str]:
+        if not wanted:
+            return next(filter(None, (set(columns_called(name, names)) for name in _USUAL_NAMES)), set())
+        found = [columns_called(asked, names) for asked in wanted]
+        return set().union(*found) if all(found) else set()
+
+    def is_header(names: Sequence[str], _: object) -> bool:
+        # Numbers alone mean that there is none.
+        return not (wanted and all(map(str.isdecimal, wanted))) and bool(chosen(names))
+
+    table = open_table(path, encoding, ColumnChoice(is_header, formulas=True)).unwrapped(is_header)
+    fields = table.text_fields()
+    table.chosen = {part: chosen(names) for part, names in fields.items()}
+    if not any(table.chosen.values()):
+        names = next(iter(fields.values()), [])
+        if isinstance(table, GridFile) and table.grids and table.grids[0].sample:
+            names = min(table.grids[0].sample, key=lambda row: row.filled < 2).cells
+        asked = " and ".join(map(repr, wanted or _USUAL_NAMES[:1]))
+        raise CorpusError(f"{path} has no text under {asked} (its columns: {listed(names)}); choose one with --column.")
+    for grid in table.unread if isinstance(table, GridFile) else ():
+        log.warning("The sheet %s stays as it is: it has no header that names the columns.", grid.title)
+    return table

@@ -1,1 +1,0 @@
-"""Files that come back in their own format, with only the text changed."""
