@@ -96,7 +96,8 @@ def _two_files(source: Path, target: Path, request: PairRequest) -> Part:
     if not read or read is not format_of(target).pair:
         raise CorpusError(
             f"{source} and {target} cannot be paired; A,B takes two files of lines or of one format "
-            f"({names_of(lambda f: f.pair and not f.table)}), and whole corpora are joined by naming one after the other."
+            f"({names_of(lambda f: f.pair and not f.table)}), and whole corpora are joined "
+            "by naming one after the other."
         )
     return Part((source, target), partial(read, source, target, _as_written(request, source, target)))
 

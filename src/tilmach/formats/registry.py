@@ -49,8 +49,8 @@ class Format(NamedTuple):
 LINES = Format("plain lines", "", Delimited, Lines, pair=read_aligned, create=create_aligned)
 """Any name that no other format has."""
 FORMATS = (
-    Format("TSV", ".tsv", Delimited, pair=read_aligned, create=create_tsv),
     Format("CSV", ".csv", Delimited, pair=read_aligned, create=create_csv),
+    Format("TSV", ".tsv", Delimited, pair=read_aligned, create=create_tsv),
     Format("XLSX", ".xlsx", Workbook, create=create_xlsx, extra=("openpyxl", "xlsx")),
     Format("XLSM", ".xlsm", Workbook, extra=("openpyxl", "xlsx")),
     Format("JSON Lines", ".jsonl .ndjson", JsonFile, create=create_json),

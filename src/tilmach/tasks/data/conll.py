@@ -199,3 +199,47 @@ def write_words_and_tags(examples: Sequence[Example], output: Path, separator: s
             tags = example.tags or ["_"] * len(example.words)
             file.writelines(f"{word}{separator}{tag}\n" for word, tag in zip(example.words, tags, strict=True))
             file.write("\n")
+
+
+def _may_be_word(line: str) -> bool:
+    return bool(line.strip()) and not line.startswith("#") and _DOCUMENT not in line
+
+
+def _comments(sentence: _Sentence) -> dict[str, str]:
+    return {found[1]: found[2] for found in map(_COMMENT.match, sentence.above) if found}
+
+
+def _surface(rows: list[list[str]]) -> str:
+    """The text of a CoNLL-U sentence that does not state it."""
+    parts, covered = [], 0
+    for cells in rows:
+        first, _, last = cells[0].partition("-")
+        if len(cells) > 1 and first.isdecimal() and int(first) > covered:
+            parts.append(cells[1] + " " * ("SpaceAfter=No" not in cells[-1]))
+            covered = int(last if last.isdecimal() else first)
+    return "".join(parts)
+
+
+def _share(tags: Counter[str], wanted: set[str] | frozenset[str]) -> float:
+    return sum(tags[tag] for tag in wanted) / tags.total()
+
+
+def _entity_column(columns: dict[int, Counter[str]]) -> int | None:
+    """The first column of entity tags, which is the outer level where there are two."""
+    for column, tags in columns.items():
+        sound = {tag for tag in tags if entity_tag(tag) and tag != "0"}
+        chunks = {tag for tag in tags if tag[2:] in _CHUNKS}
+        if max(_share(tags, sound), 1.5 * _share(tags, {"O"})) > 0.75 and _share(tags, chunks) < 0.2:
+            return column
+    return None
+
+
+def _pos_column(columns: dict[int, Counter[str]]) -> int | None:
+    """Universal tags, or else the first column that is neither entity tags nor words."""
+    universal = [
+        n for n, tags in columns.items() if _share(tags, {t for t in tags if t.upper() in UNIVERSAL_TAGS}) > 0.8
+    ]
+    others = [n for n, tags in columns.items() if _share(tags, {t for t in tags if t == "O" or t[1:2] == "-"}) < 0.8]
+    return next(
+        iter(universal or [n for n in others if len(columns[n]) <= 2 * min(len(columns[m]) for m in others)]), None
+    )

@@ -53,7 +53,8 @@ class Squad(RecordTable):
                     yield from (Record(line, values) for values in _questions(paragraph))
             except (KeyError, TypeError):
                 raise CorpusError(
-                    f'{self.path}, article {number}, is not laid out as SQuAD is; give it "paragraphs", each with "qas".'
+                    f"{self.path}, article {number}, is not laid out as SQuAD is; "
+                    'give it "paragraphs", each with "qas".'
                 ) from None
 
     def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
