@@ -6,7 +6,9 @@ from typing import Any
 from tilmach import ranks
 from tilmach.backtranslation.rounds import train_with_mono
 from tilmach.checkpoints.run_folder import RunFolder
+from tilmach.corpus.in_memory import with_tables_saved
 from tilmach.exporting.methods import export_refusal
+from tilmach.formats.memory import sources_of
 from tilmach.progress import log
 from tilmach.report import REPORT
 from tilmach.training.feeds import Corpora
@@ -30,7 +32,8 @@ def train(
     They override the TOML file `config`; None stands for not given. With `mono`, text in the target language is
     back-translated, and the run keeps whichever model is best on dev.
     """
-    recipe = read_recipe(settings, config)
+    recipe = read_recipe(with_tables_saved(settings), config)
+    corpus, dev, test = map(sources_of, (corpus, dev, test))
     if refusal := export_refusal(recipe.design):
         log.info("%s", refusal)
     summary = (train_with_mono if recipe.mono else train_recipe)(recipe, corpus, dev, test, output)

@@ -27,6 +27,7 @@ from tilmach.corpus.subsets import draw_subset
 from tilmach.corpus.writing import corpus_writer, written_files
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, writing
+from tilmach.formats.memory import sources_of
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import Precision, SearchSettings
 from tilmach.settings_file import read_toml, validate
@@ -98,7 +99,7 @@ def backtranslate(
 
     languages = parse_language(source), parse_language(target)
     text = open_text(file, *languages, encoding)
-    named = {"dev": dev, "test": test, REAL_CORPUS: corpus}
+    named = {"dev": sources_of(dev), "test": sources_of(test), REAL_CORPUS: sources_of(corpus)}
     sets = {name: open_corpus(specs, *languages, encoding) for name, specs in named.items() if specs}
     for path in written_files(output, *languages):
         check_output(path, [each for opened in (text, *sets.values()) for each in opened.files])

@@ -1,7 +1,7 @@
 """Monolingual text: cut into sentences, and rid of those that are not worth translating."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
@@ -14,10 +14,12 @@ from tilmach.corpus.filters.judge import Finding, first_verdicts, misfits
 from tilmach.corpus.filters.sides import Side, read_column
 from tilmach.corpus.folders import files_under
 from tilmach.corpus.hashes import Hashes, HashSet
+from tilmach.corpus.in_memory import texts_of
 from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import CorpusError
+from tilmach.formats.memory import MemoryTable, sources_of
 from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import progress_bar
 from tilmach.text.languages import Language
@@ -32,11 +34,13 @@ _TABS = re.compile("\t+")
 
 
 def open_text(names: Corpora, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
-    """Open files or folders of text in `target` as a corpus of sentences, whose sources are still empty."""
-    listed = [Path(name).expanduser() for name in ([names] if isinstance(names, str | Path) else names)]
+    """Open files, folders or tables of text in `target` as a corpus of sentences, whose sources are still empty."""
+    sources = sources_of(names, may_be_text=True)
+    tables = [source for source in sources if isinstance(source, MemoryTable)]
+    listed = [Path(source).expanduser() for source in sources if isinstance(source, str)]
     files = [file for path in listed for file in (files_under(path) if path.is_dir() else [path])]
-    name = " + ".join(map(str, listed))
-    if not files:
+    name = " + ".join(map(str, [*listed, *tables]))
+    if not files and not tables:
         raise CorpusError(f"{name or 'The list of texts'} holds no files; give a file of {target.name} text.")
     for file in files:
         if not file.exists():
@@ -45,15 +49,15 @@ def open_text(names: Corpora, source: Language, target: Language, encoding: str 
             raise CorpusError(f"{file} is a pipe or device, and the text is read more than once; save it to a file.")
         if format_of(file) is not LINES:
             raise CorpusError(f"{file} is not plain text; save it as text, with a sentence or paragraph on each line.")
-    parts = tuple(Part((file,), partial(_read_sentences, file, target, encoding)) for file in files)
-    return Corpus(name, source, target, parts, encoding)
 
+    def sentences(read: Callable[[], Iterable[str]], file: str) -> Iterator[Pair]:
+        for number, line in enumerate(read(), 1):
+            for sentence in sentences_of(tidy(line), target):
+                yield Pair("", sentence, file, number)
 
-def _read_sentences(path: Path, language: Language, encoding: str) -> Iterator[Pair]:
-    name = str(path)
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        for sentence in sentences_of(tidy(line), language):
-            yield Pair("", sentence, name, number)
+    parts = [Part((file,), partial(sentences, partial(read_lines, file, encoding), str(file))) for file in files]
+    parts += [Part((), partial(sentences, partial(texts_of, table), str(table))) for table in tables]
+    return Corpus(name, source, target, tuple(parts), encoding)
 
 
 def sentences_of(text: str, language: Language) -> list[str]:

@@ -1,6 +1,5 @@
 """`tilmach clean`: write a corpus's good pairs to one file, and all other rows to another."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,11 @@ from tilmach.corpus.settings import CleaningSettings
 from tilmach.corpus.writing import corpus_writer, written_files
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, only_writer
+from tilmach.formats.memory import Sources, sources_of
 from tilmach.progress import log
 from tilmach.text.languages import parse_language
 
-Specs = str | Path | Sequence[str | Path]
+Specs = Sources
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ def clean(
     settings, output = settings or CleaningSettings(), Path(output)
     languages = parse_language(source), parse_language(target)
     train = open_corpus(corpus, *languages, encoding)
-    given = {name: open_corpus(specs, *languages, encoding) for name, specs in (("dev", dev), ("test", test)) if specs}
+    held_out = {"dev": sources_of(dev), "test": sources_of(test)}
+    given = {name: open_corpus(specs, *languages, encoding) for name, specs in held_out.items() if specs}
     outputs, dropped_file = written_files(output, *languages), dropped_file_of(output)
     inputs = {path.resolve() for opened in (train, *given.values()) for path in opened.files}
     for path in outputs:

@@ -56,11 +56,14 @@ class Corpus:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the files' bytes, the languages and the encoding. Moving the files does not change it."""
+        """A hash of the content, the languages and the encoding. Moving the files does not change it."""
         digest = xxhash.xxh3_128(f"{self.source.tag} {self.target.tag} {self.encoding}".encode())
         for path in self.files:
             with path.open("rb") as file:
                 while block := file.read(1 << 20):
                     digest.update(block)
                 digest.update(file.tell().to_bytes(8))
+        for part in self.parts:
+            for row in () if part.files else part.read():  # a table in memory
+                digest.update(ascii((isinstance(row, Pair), row.source, row.target)).encode())
         return digest.hexdigest()

@@ -2,7 +2,7 @@
 
 import codecs
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,30 +10,31 @@ from pathlib import Path
 from tilmach.corpus.corpus import Corpus, Part, Row
 from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, pair_up, sides_of_prefix
 from tilmach.corpus.origin import is_side_file, marks_among
-from tilmach.corpus.tables import read_table
+from tilmach.corpus.tables import read_records, read_table
 from tilmach.errors import CorpusError
 from tilmach.formats.document import suffix_of
+from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, format_of, names_of
 from tilmach.progress import log
 from tilmach.text.languages import Language
 
 
-def open_corpus(
-    specs: str | Path | Sequence[str | Path], source: Language, target: Language, encoding: str = "utf-8"
-) -> Corpus:
-    """Open files, folders, prefixes, `A,B`, `hf:NAME` or `opus:CORPUS` as one corpus. Reading comes later."""
-    names = [str(specs)] if isinstance(specs, str | Path) else list(map(str, specs))
+def open_corpus(specs: Sources, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
+    """Open files, folders, prefixes, `A,B`, `hf:NAME`, `opus:CORPUS` or tables in memory as one corpus."""
+    names = sources_of(specs)
     if not names or not all(names):
         raise CorpusError("No corpus was named; give a file, a folder or the prefix of two aligned files.")
     request = PairRequest(source, target, encoding)
     parts = tuple(part for name in names for part in _parts(name, request))
     with suppress(LookupError):  # reading reports an unknown encoding
         encoding = codecs.lookup(encoding).name
-    return Corpus(" + ".join(names), source, target, parts, encoding)
+    return Corpus(" + ".join(map(str, names)), source, target, parts, encoding)
 
 
-def _parts(spec: str, request: PairRequest) -> list[Part]:
+def _parts(spec: str | MemoryTable, request: PairRequest) -> list[Part]:
+    if isinstance(spec, MemoryTable):
+        return [Part((), lambda: read_records(spec.records(), str(spec), request))]
     if spec.startswith(("hf:", "opus:")):
         from tilmach.corpus.downloads import download
 

@@ -125,7 +125,7 @@ def create_xlsx(path: Path, source: Language, target: Language) -> Iterator[Writ
 
     def write(*texts: str) -> None:
         number = next(numbers)
-        cells = [openpyxl.cell.WriteOnlyCell(sheet, _escaped(text, number, path)) for text in texts]
+        cells = [openpyxl.cell.WriteOnlyCell(sheet, _escaped(text, number, f"Pair {number - 1:,}")) for text in texts]
         for cell in cells:
             cell.data_type = "s"  # never a formula or an error value
         sheet.append(cells)
@@ -153,7 +153,9 @@ def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> 
         cell.set("t", "inlineStr" if text else "n")  # never a formula, whatever it starts with
         if text:
             holder = etree.SubElement(cell, f"{namespace}is")
-            etree.SubElement(holder, f"{namespace}t", {_XML_SPACE: "preserve"}).text = _escaped(text, number, path)
+            etree.SubElement(holder, f"{namespace}t", {_XML_SPACE: "preserve"}).text = _escaped(
+                text, number, f"Row {number:,} of {path}"
+            )
     if len(cells) > len(row):
         row.attrib.pop("spans", None)
         for place, index in enumerate(sorted(cells)):
@@ -162,12 +164,12 @@ def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> 
     return had_formula
 
 
-def _escaped(text: str, row: int, path: Path) -> str:
+def _escaped(text: str, row: int, place: str) -> str:
     """Write the characters that XML cannot hold in the workbook format's own way."""
     text = _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
     if row > _SHEET_ROWS or len(text) > _CELL_CHARACTERS:
         raise CorpusError(
-            f"Row {row:,} of {path} would be past a sheet's limits of {_SHEET_ROWS:,} rows "
+            f"{place} would be past a sheet's limits of {_SHEET_ROWS:,} rows "
             f"and {_CELL_CHARACTERS:,} characters a cell; use CSV or JSONL."
         )
     return text

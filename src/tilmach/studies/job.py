@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tilmach import ranks
+from tilmach.corpus.in_memory import file_names, with_tables_saved
 from tilmach.errors import TilmachError
 from tilmach.files import atomic_path
 from tilmach.progress import log
@@ -41,8 +42,8 @@ def study(
     `methods`, `sizes` and `ratios`. They override the TOML file `config`; None stands for not given.
     Under torchrun, every process calls this and takes arms from one queue.
     """
-    own, shared = read_settings(kind, settings, config)
-    folder, sets = Path(output), Sets(_names(corpus), _names(dev) or None, _names(test) or None)
+    own, shared = read_settings(kind, with_tables_saved(settings), config)
+    folder, sets = Path(output), Sets(file_names(corpus), file_names(dev) or None, file_names(test) or None)
     first, devices, watch = not ranks.rank(), ranks.world_size(), _nothing
     # The workers end before the folder is let go.
     with ExitStack() as held, Workers(folder, own.jobs) as workers:
@@ -64,10 +65,6 @@ def study(
             if first:
                 conclude(ground, record, plan, queue)
     return StudySummary.read(folder)
-
-
-def _names(corpora: Corpora | None) -> list[str]:
-    return list(map(str, [corpora] if isinstance(corpora, str | Path) else corpora or []))
 
 
 def _nothing() -> None:

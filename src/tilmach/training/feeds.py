@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tilmach.checkpoints.direction import Direction, Frame
@@ -12,6 +11,7 @@ from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.origin import by_origin, marks_among
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
+from tilmach.formats.memory import Sources
 from tilmach.progress import log
 from tilmach.text.languages import Language, parse_language
 from tilmach.training.data import PreparedData, log_account, prepare_data
@@ -21,7 +21,7 @@ from tilmach.training.recipe import Recipe
 if TYPE_CHECKING:
     from tilmach.training.data_building import Cleaned
 
-Corpora = str | Path | Sequence[str | Path]
+Corpora = Sources
 Samples = list[tuple[Language, Language, list[tuple[str, str]]]]
 _SAMPLE_ROWS = 200_000
 

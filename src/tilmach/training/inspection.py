@@ -13,6 +13,7 @@ from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.errors import InputError
+from tilmach.formats.memory import sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.settings_file import read_toml, validate
@@ -59,6 +60,7 @@ def inspect(
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
     given = {"source": source, "target": target, "method": method}
     settings = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value}
+    corpus = sources_of(corpus)
     if corpus and not {"source", "target"} <= settings.keys():
         raise InputError("Name the corpus's two languages with --from and --to.")
     settings = {"source": "", "target": ""} | settings

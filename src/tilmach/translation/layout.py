@@ -9,14 +9,13 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.text.placeholders import Kind, Span
+from tilmach.text.placeholders import Kind, Span, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
 from tilmach.translation.alphabet import plain_punctuation
 from tilmach.translation.protection import (
     STAND_IN,
     Held,
     hold,
-    masked,
     opens,
     protected_spans,
     restore,

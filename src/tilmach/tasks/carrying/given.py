@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tilmach.corpus.in_memory import texts_of
 from tilmach.errors import CorpusError
 from tilmach.formats.document import suffix_of
+from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.tasks.data.conll import ConllFile
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import table_format
@@ -16,16 +18,21 @@ from tilmach.tasks.examples import WORD_KINDS, Example, Kind, running_text
 from tilmach.text.lines import read_lines, tidy
 
 
-def read_translations(kind: Kind, labelled: DataFile, path: Path, options: DataOptions) -> list[Example | None]:
+def read_translations(kind: Kind, labelled: DataFile, onto: Sources, options: DataOptions) -> list[Example | None]:
     """For each example, a copy with the translated text and no spans or tags. None where there is no such id.
 
     `options` are those that `labelled` was read with.
     """
-    if not path.is_file():
+    source = MemoryTable(onto) if isinstance(onto, list) else sources_of(onto)[0]
+    path = Path(str(source))
+    if isinstance(source, str) and not path.is_file():
         raise CorpusError(f"{path} is not a file; check --onto.")
+    if isinstance(source, MemoryTable) and source.has_fields():
+        return _from_data(kind, labelled, _open_like(kind, source, options))
     if table_format(path) or suffix_of(path).startswith(".conll"):
         return _from_data(kind, labelled, _open_like(kind, path, options))
-    lines = list(enumerate(map(tidy, read_lines(path, options.encoding)), 1))
+    texts = texts_of(source) if isinstance(source, MemoryTable) else read_lines(path, options.encoding)
+    lines = list(enumerate(map(tidy, texts), 1))
     filled = [(number, line) for number, line in lines if line]
     contexts = list(dict.fromkeys(example.texts[-1] for example in labelled.examples))
     if kind == "qa" and len(filled) == len(contexts) and not all("\t" in line for _, line in filled):
@@ -43,7 +50,7 @@ def read_translations(kind: Kind, labelled: DataFile, path: Path, options: DataO
     return [_from_line(kind, example, path, number, line, context_first) for example, (number, line) in own]
 
 
-def _open_like(kind: Kind, path: Path, options: DataOptions) -> DataFile:
+def _open_like(kind: Kind, path: Path | MemoryTable, options: DataOptions) -> DataFile:
     """With the columns that were named for the labelled file, as far as this one has them. Numbers may differ."""
     texts = () if any(map(str.isdecimal, options.text_columns)) else options.text_columns
     name = None if (options.id_column or "").isdecimal() else options.id_column

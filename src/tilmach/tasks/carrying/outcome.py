@@ -9,12 +9,14 @@ from tilmach.errors import InputError
 from tilmach.files import write_json
 from tilmach.formats.document import is_gzipped, suffix_of
 from tilmach.formats.json_records import JsonFile
+from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of
 from tilmach.progress import log
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
 from tilmach.tasks.data.notes import Problem, some_of, summarise
+from tilmach.tasks.data.table_file import TableFile
 from tilmach.translation.destination import check_output, is_stream
 from tilmach.translation.faults import Flag
 
@@ -54,10 +56,11 @@ def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
 
 def check_same_format(file: DataFile, output: Path) -> None:
     """Refuse an output whose name promises another format than it would hold."""
-    given, wanted = (format and format.table for format in map(table_format, (file.path, output)))
-    is_packed = format_of(file.path).extra and is_gzipped(output)
+    path = Path("rows.jsonl") if isinstance(file, TableFile) and isinstance(file.table, MemoryTable) else file.path
+    given, wanted = (format and format.table for format in map(table_format, (path, output)))
+    is_packed = format_of(path).extra and is_gzipped(output)
     if is_packed or (wanted != given and (wanted or given is not JsonFile)):
-        raise InputError(f"The output has the input's format; end its name in {suffix_of(file.path) or '.txt'}.")
+        raise InputError(f"The output has the input's format; end its name in {suffix_of(path) or '.txt'}.")
 
 
 def write_report(

@@ -24,7 +24,7 @@ from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
-from tilmach.tasks.data.finding import table_format
+from tilmach.tasks.data.finding import Data, table_format
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
 from tilmach.text.languages import parse_language
@@ -40,9 +40,9 @@ _MOST_WORDS_FOR_ONE = 2.5
 
 def project_task(
     kind: Kind,
-    labelled: str | Path,
+    labelled: Data,
     *,
-    onto: str | Path,
+    onto: Data,
     source: str,
     target: str,
     output: str | Path,
@@ -64,22 +64,24 @@ def project_task(
     output, report = Path(output), report_path(Path(output))
     task = read_task(kind, labelled, options)
     if len(task.files) > 1:
-        raise InputError(f"{labelled} holds {len(task.files)} files, and --onto translates one; name that one.")
+        raise InputError(f"The data holds {len(task.files)} files, and --onto translates one; name that one.")
     file = task.files[0][1]
     examples = file.examples
     if not task.labels and not any(example.spans for example in examples):
         raise InputError(f"{file.path} has no labels to project; say where with --label-column or --tag-column.")
-    given = read_translations(kind, file, Path(onto), options)
+    given = read_translations(kind, file, onto, options)
     if kind in WORD_KINDS and is_unspaced(language):
         counts = [(len(old.words), len(new.words)) for old, new in zip(examples, given, strict=True) if new]
         if sum(old for old, _ in counts) > _MOST_WORDS_FOR_ONE * sum(new for _, new in counts):
-            raise InputError(f"{onto} is not cut into words, so whole phrases would get one tag; put spaces in it.")
+            raise InputError(
+                "The translation is not cut into words, so whole phrases would get one tag; put spaces in it."
+            )
     keeps_conllu = isinstance(file, ConllFile) and file.is_conllu and suffix_of(output) == ".conllu"
     as_two_columns = kind in WORD_KINDS and not keeps_conllu and not table_format(output)
     if not as_two_columns:
         check_same_format(file, output)
     outputs = [output] if as_two_columns else file.written_files(output)
-    check_destination([*outputs, report], [*file.read_files(), Path(onto)])
+    check_destination([*outputs, report], [*file.read_files(), onto])
     summary = CarrySummary(notes=list(task.notes), outputs=list(map(str, outputs)))
     if kind == "qa" and all(new.texts[0] == old.texts[0] for old, new in zip(examples, given, strict=True) if new):
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")

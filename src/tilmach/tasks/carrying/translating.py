@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tilmach import ranks
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
+from tilmach.formats.memory import sources_of
 from tilmach.progress import log
 from tilmach.search.settings import Precision, SearchSettings
 from tilmach.settings_file import validate
@@ -107,12 +108,12 @@ def translate_task(
 
 def _outputs(task: TaskData, data: Data, output: Path) -> list[Path]:
     """Where each file's translation goes. It is checked before a model is loaded."""
-    names = [data] if isinstance(data, str | Path) else list(data.values() if isinstance(data, Mapping) else data)
-    folders = [Path(name) for name in names if Path(name).is_dir()]
+    names = [name for own in (data.values() if isinstance(data, Mapping) else [data]) for name in sources_of(own)]
+    folders = [Path(name) for name in names if isinstance(name, str) and Path(name).is_dir()]
     if len(task.files) == 1 and not output.is_dir() and (not folders or output.suffix):
         outputs = [output]
         check_same_format(task.files[0][1], output)
-    elif output.is_file() or output.suffix.lower() == task.files[0][0].path.suffix.lower() != "":
+    elif output.is_file() or output.suffix.lower() == task.files[0][0].name.suffix.lower() != "":
         raise InputError(f"The data is {len(task.files)} files; name a folder for their translations with -o.")
     else:
         outputs = [output / found.name for found, _ in task.files]

@@ -55,8 +55,8 @@ def compare_task(
     translator: str | Path | Translator | None = None,
     aligner: str | Projector | None = None,
     name: str | None = None,
-    dev: str | Path | None = None,
-    test: str | Path | None = None,
+    dev: Data | None = None,
+    test: Data | None = None,
     options: DataOptions = _DEFAULTS,
     **settings: Any,
 ) -> Comparison:

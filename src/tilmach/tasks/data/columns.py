@@ -53,6 +53,11 @@ def by_name(names: Sequence[str], usual: str) -> str | None:
     return next((known[name] for name in usual.split() if name in known), None)
 
 
+def usual_names(kind: Kind) -> list[str]:
+    """Of the texts, and then of the label."""
+    return [role.split()[0] for role in (*_TEXT_NAMES[kind], _LABEL_NAMES[kind])]
+
+
 def label_option(kind: Kind, options: DataOptions) -> str | None:
     return (options.tag_column if kind in WORD_KINDS else None) or options.label_column
 
@@ -110,7 +115,7 @@ def choose_columns(
     if len(chosen) < needed:
         chosen = _wordiest(free, values, needed) if guessable else ()
     if not chosen:
-        usual = " and ".join(role.split()[0] for role in _TEXT_NAMES[kind])
+        usual = " and ".join(usual_names(kind)[:-1])
         raise CorpusError(
             f"{path} does not say where the {usual} of {kind} data should be read (its columns: {listed(names)}); "
             "choose with --text-column."

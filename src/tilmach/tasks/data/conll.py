@@ -11,7 +11,7 @@ from tilmach.errors import CorpusError
 from tilmach.formats.document import text_files
 from tilmach.tasks.data.columns import asked_column, by_name, header_strength, label_option
 from tilmach.tasks.data.data_file import LABELLED_BY, DataFile
-from tilmach.tasks.data.labels import entity_tag, in_iob2, named
+from tilmach.tasks.data.labels import UNIVERSAL_TAGS, entity_tag, in_iob2, named
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import Example, Kind, running_text, word_offsets
 from tilmach.text.lines import read_lines, tidy

@@ -2,17 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilmach.corpus.folders import files_under
 from tilmach.errors import CorpusError
+from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.formats.registry import LINES, Format, format_of
 from tilmach.tasks.data.notes import some_of
 
-Data = str | Path | Sequence[str | Path] | Mapping[str, str | Path]
-"""A file, a folder, several of them, or one for each named split."""
+Data = Sources | Mapping[str, Sources]
+"""A file, a folder, a table in memory, several of them, or one for each named split."""
 
 SPLITS = ("train", "dev", "test")
 REPORT_ENDING = ".report.json"
@@ -31,6 +32,7 @@ class Found(NamedTuple):
     split: str | None
     name: Path
     """Relative to the folder that it was found in."""
+    table: MemoryTable | None = None
 
 
 def split_named(word: str) -> str | None:
@@ -55,19 +57,25 @@ def label_files_for(path: Path) -> list[Path]:
 def find_files(data: Data) -> tuple[list[Found], list[str]]:
     """Return the files, and notes on those of a folder that are left out."""
     notes: list[str] = []
-    if isinstance(data, Mapping):
-        if unknown := [name for name in data if not split_named(name)]:
-            raise CorpusError(f"{unknown[0]!r} is not a split; use train, dev or test.")
-        found = [file._replace(split=split_named(name)) for name in data for file in _under(Path(data[name]), notes)]
-    else:
-        names = [data] if isinstance(data, str | Path) else list(data)
-        found = [file for name in names for file in _under(Path(name), notes)]
+    if isinstance(data, Mapping) and (unknown := [name for name in data if not split_named(name)]):
+        raise CorpusError(f"{unknown[0]!r} is not a split; use train, dev or test.")
+    named: Mapping[Any, Any] = data if isinstance(data, Mapping) else {"": data}
+    found: list[Found] = []
+    for name, sources in named.items():
+        for source in sources_of(sources):
+            files = _under(Path(source), notes) if isinstance(source, str) else [_in_memory(source, name, len(found))]
+            found += [file._replace(split=split_named(name) or file.split) for file in files]
     # A shell's *.txt names the label files too.
     labels = {label for file in found for label in label_files_for(file.path)}
     found = [file for file in dict.fromkeys(found) if file.path not in labels]
     if not found:
         raise CorpusError("No data was named; give a file or a folder.")
     return found, notes
+
+
+def _in_memory(table: MemoryTable, split: str, place: int) -> Found:
+    table.path = Path(f"<{split}>") if split else table.path
+    return Found(table.path, None, Path(f"{split or place + 1}.jsonl"), table)
 
 
 def _under(path: Path, notes: list[str]) -> list[Found]:

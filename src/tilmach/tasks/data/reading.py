@@ -8,6 +8,7 @@ from pathlib import Path
 import xxhash
 
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of
 from tilmach.tasks.data.conll import ConllFile
 from tilmach.tasks.data.data_file import DataFile
@@ -86,7 +87,7 @@ class TaskData:
 
 
 def read_task(kind: Kind, data: Data, options: DataOptions = _DEFAULTS) -> TaskData:
-    """Read a file, a folder, several of them, or a mapping from train, dev and test to files."""
+    """Read a file, a folder, a table in memory, several of them, or a mapping from train, dev and test to them."""
     if kind not in KINDS:
         raise InputError(f"{kind!r} is not a task; use {', '.join(KINDS)}.")
     if options.social and kind in PROJECTED_KINDS:
@@ -97,7 +98,10 @@ def read_task(kind: Kind, data: Data, options: DataOptions = _DEFAULTS) -> TaskD
             "--label-file goes with one text file of sentiment or hate; "
             "name several as train_text.txt and train_labels.txt."
         )
-    files = [(one, open_file(kind, one.path, options, f"{one.name}:" if len(found) > 1 else "")) for one in found]
+    files = [
+        (one, open_file(kind, one.table or one.path, options, f"{one.name}:" if len(found) > 1 else ""))
+        for one in found
+    ]
     for _, file in files:
         notes += [*file.notes, *summarise(file.problems)]
     usual, spelling_notes = usual_spellings(kind, (example for _, file in files for example in file.examples))
@@ -112,12 +116,14 @@ def read_task(kind: Kind, data: Data, options: DataOptions = _DEFAULTS) -> TaskD
     return TaskData(kind, {name: split for name, split in splits.items() if split}, notes + spelling_notes, files)
 
 
-def open_file(kind: Kind, path: Path, options: DataOptions, prefix: str = "", *, labels: bool = True) -> DataFile:
+def open_file(
+    kind: Kind, path: Path | MemoryTable, options: DataOptions, prefix: str = "", *, labels: bool = True
+) -> DataFile:
     """`prefix` starts the ids of examples that have none. Without `labels`, the file's own are not looked at."""
-    if path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
+    if isinstance(path, Path) and path.is_file() and path.stat().st_size > MAX_FILE_BYTES:
         raise CorpusError(f"{path} is past the limit of {MAX_FILE_BYTES // 10**9} GB a file; split it.")
     file: DataFile
-    if kind in WORD_KINDS and not _is_table(path, options):
+    if kind in WORD_KINDS and isinstance(path, Path) and not _is_table(path, options):
         file = ConllFile(kind, path, options, prefix, labels)
     else:
         reader = WordFile if kind in WORD_KINDS else QuestionFile if kind == "qa" else TableFile

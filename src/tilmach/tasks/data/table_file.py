@@ -10,6 +10,7 @@ from typing import Any
 
 from tilmach.errors import CorpusError
 from tilmach.formats.grid import GridFile
+from tilmach.formats.memory import MemoryTable
 from tilmach.formats.table import SURROGATE, Record
 from tilmach.tasks.data.answers import locate, read_answers, shaped_like, unpacked
 from tilmach.tasks.data.columns import by_name, choose_columns
@@ -29,9 +30,9 @@ class TableFile(DataFile):
 
     keeps_unread_rows = True
 
-    def __init__(self, kind: Kind, path: Path, options: DataOptions, prefix: str, labels: bool) -> None:
+    def __init__(self, kind: Kind, path: Path | MemoryTable, options: DataOptions, prefix: str, labels: bool) -> None:
         """`prefix` starts the ids of rows that have none. Without `labels`, the file's own are not looked at."""
-        super().__init__(path)
+        super().__init__(Path(str(path)))
         self.kind, self.options = kind, options
         self.table = table = open_labelled(kind, path, options, self.notes)
         self.rows = list(table.records())

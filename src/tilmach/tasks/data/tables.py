@@ -9,15 +9,19 @@ from typing import Any
 from tilmach.errors import CorpusError
 from tilmach.formats.grid import GridFile
 from tilmach.formats.lines import aligned_batches, write_lines
+from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of, names_of, open_table
 from tilmach.formats.table import Change, ColumnChoice, Record, RecordTable
-from tilmach.tasks.data.columns import is_header
+from tilmach.tasks.data.columns import is_header, usual_names
 from tilmach.tasks.data.finding import label_files_for, table_format
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import Kind
 
 
-def open_labelled(kind: Kind, path: Path, options: DataOptions, notes: list[str]) -> RecordTable:
+def open_labelled(kind: Kind, path: Path | MemoryTable, options: DataOptions, notes: list[str]) -> RecordTable:
+    if isinstance(path, MemoryTable):
+        path.names = usual_names(kind)
+        return path
     if not format_of(path).table:
         raise CorpusError(f"{path} cannot be read as {kind} data; save it as {names_of(lambda f: f.table)}.")
     if options.label_file and table_format(path):

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any
 from tilmach.checkpoints.store import file_digest
 from tilmach.errors import CorpusError, InputError
 from tilmach.formats.document import suffix_of
+from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import Precision, SearchSettings
@@ -34,8 +35,8 @@ from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import check_output, is_stream, send_lines
 from tilmach.translation.translator import Translator
 
-Texts = Sequence[str | Sequence[str]]
-"""Texts or, for nli and qa, pairs of them."""
+Texts = Iterable[Any]
+"""Texts or, for nli and qa, pairs of them; or a table in memory."""
 
 _DEFAULTS = DataOptions()
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
@@ -70,7 +71,7 @@ def predict_task(
     precision: Precision = "auto",
     device: str = "auto",
 ) -> Predicted:
-    """Label `texts`, which are a list, the `Path` of a file, or None for standard input.
+    """Label `texts`, which are a list, a table in memory, the `Path` of a file, or None for standard input.
 
     They are translated if their language, `source`, is not the model's. `output` takes the records as JSON Lines,
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
@@ -191,6 +192,12 @@ def _read(
             raise CorpusError(f"{texts} is not a file; check its name.")
         if score or options.text_columns or format_of(texts) is not LINES:
             return _read_data(kind, texts, options, score, notes)
+    elif not isinstance(texts, Path | None):
+        table = MemoryTable(list(texts) if isinstance(texts, Iterator) else texts)
+        texts = table.rows
+        are_pairs = isinstance(texts, Sequence) and not any(isinstance(row, Mapping) for row in texts)
+        if table.has_fields() and (score or not are_pairs):
+            return _read_data(kind, table, options, score, notes)
     if score:
         raise InputError("--score needs a file of labelled data.")
     origin = "Standard input" if texts is None else str(texts) if isinstance(texts, Path) else ""
@@ -206,9 +213,11 @@ def _read(
     return examples
 
 
-def _read_data(kind: Kind, path: Path, options: DataOptions, score: bool, notes: list[str]) -> list[Example]:
+def _read_data(
+    kind: Kind, path: Path | MemoryTable, options: DataOptions, score: bool, notes: list[str]
+) -> list[Example]:
     if score:
-        task = read_task(kind, path, options)
+        task = read_task(kind, [path], options)
         examples, notes[:] = task.files[0][1].examples, task.notes
         if not any(is_labelled(kind, example) for example in examples):
             raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out --score.")

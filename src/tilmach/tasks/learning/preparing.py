@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.memory import sources_of
 from tilmach.progress import log
 from tilmach.settings_file import validate
 from tilmach.tasks.data.finding import Data
@@ -34,16 +35,16 @@ def settings_from(given: Mapping[str, Any]) -> TaskSettings:
 def prepare(
     kind: Kind,
     data: Data | TaskData,
-    held_out: Mapping[str, str | Path | None],
+    held_out: Mapping[str, Data | None],
     options: DataOptions,
     language: str | None,
     settings: TaskSettings,
 ) -> TaskData:
-    if named := {split: path for split, path in held_out.items() if path}:
-        files = [data] if isinstance(data, str | Path) else list(data) if isinstance(data, Sequence) else []
-        if len(files) != 1 or Path(files[0]).is_dir():
+    if named := {split: given for split, path in held_out.items() if (given := sources_of(path))}:
+        files = [] if isinstance(data, Mapping | TaskData) else sources_of(data)
+        if len(files) != 1 or Path(str(files[0])).is_dir():
             raise InputError("With --dev or --test, DATA is the one file to train on.")
-        data = {"train": files[0], **named}
+        data = {"train": files, **named}
     if not isinstance(data, TaskData):
         data = read_task(kind, data, options.model_copy(update={"language": options.language or language}))
     task = data.with_splits(settings.seed)

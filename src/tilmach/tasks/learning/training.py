@@ -52,8 +52,8 @@ def train_task(
     target: str | None = None,
     translator: str | Path | Translator | None = None,
     aligner: str | Projector | None = None,
-    dev: str | Path | None = None,
-    test: str | Path | None = None,
+    dev: Data | None = None,
+    test: Data | None = None,
     options: DataOptions = _DEFAULTS,
     **settings: Any,
 ) -> TaskSummary:
