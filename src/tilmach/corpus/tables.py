@@ -113,12 +113,13 @@ def _grid_rows(rows: Iterable[Cells], grid: Grid, columns: SideColumns, request:
 
 def _tsv_batches(path: Path, grid: Grid, columns: SideColumns, request: PairRequest) -> Iterator[Iterable[Row]]:
     """The fast path: where every row of a batch is sound, no Python code runs per row."""
-    width, header = len(grid.names), grid.header
+    width, header = grid.width, grid.header
+    is_plain = max(columns[:2]) < width <= len(grid.names) and not columns.languages
     done = 0
     for lines in line_batches(path, request.encoding):
         numbers = range(done + 1, done + len(lines) + 1)
-        special = header and (done < header.line or "\t".join(header.cells) in lines or columns.languages)
-        if special or set(map(str.count, lines, repeat("\t"))) != {width - 1}:
+        special = header and (done < header.line or "\t".join(header.cells) in lines)
+        if special or not is_plain or set(map(str.count, lines, repeat("\t"))) != {width - 1}:
             rows = (Cells(n, line.split("\t"), n) for n, line in zip(numbers, lines, strict=True))
             yield _grid_rows(rows, grid, columns, request)
         else:

@@ -41,24 +41,19 @@ class Grid:
         names = [cell.strip() for cell in header.cells] if header else [str(n + 1) for n in range(self.width)]
         self.names = [name if name not in names[:n] else f"{name} ({n + 1})" for n, name in enumerate(names)]
         # Where the last column is never empty, a shifted row cannot end in empty cells.
-        self._ends_filled = all(
-            "".join(cells[len(names) - 1 :]).strip() for cells in fitting if len(cells) == self.width
-        )
+        self._ends_filled = all("".join(row[len(names) - 1 :]).strip() for row in fitting if len(row) == self.width)
 
     def judged(self, rows: Iterable[Cells]) -> Iterator[tuple[Cells, str]]:
         """Each row, and why it is no record."""
-        header, header_line, size = (
-            self.header and self.header.cells,
-            self.header.line if self.header else 0,
-            len(self.names),
-        )
+        header_line, header, _ = self.header or (0, None, 0)
+        plain_width = self.width if self.width <= len(self.names) else None
         for row in rows:
             line, cells, last_line = row
             if line <= header_line:
                 yield row, HEADER if line == header_line else TITLE
             elif not "".join(cells).strip():
                 yield row, BLANK
-            elif len(cells) != size and not self._fits(cells):
+            elif len(cells) != plain_width and not self._fits(cells):
                 if last_line > line:
                     raise unclosed_quote(self.file, line)
                 yield row, RAGGED
@@ -85,7 +80,7 @@ class Grid:
 
     def _fits(self, cells: list[str]) -> bool:
         size = len(self.names)
-        has_usual_width = len(cells) == self.width or (len(cells) > size and self._ends_filled)
+        has_usual_width = len(cells) == self.width or (len(cells) >= size and self._ends_filled)
         return has_usual_width and not "".join(cells[size:]).strip()
 
     def _record(self, row: Cells, fault: str) -> Record:

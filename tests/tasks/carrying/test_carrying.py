@@ -267,3 +267,8 @@ def test_a_question_that_outgrew_its_context_stays_the_question(write, tmp_path)
     onto = write("de.txt", "Die alte Mühle kam 1910.\tWann?\nTom kam.\tWer ist gekommen?\n")
     projected("qa", write("en.csv", f"question,context,answer\n{rows}"), onto, tmp_path / "de.csv")
     assert (tmp_path / "de.csv").read_text(encoding="utf-8").endswith("Wer ist gekommen?,Tom kam.,Tom\n")
+
+
+def test_labels_in_memory_are_projected_onto_a_list(tmp_path):
+    projected("ner", [(["anna", "sings"], ["B-PER", "O"])], ["sings anna"], tmp_path / "a.conll")
+    assert (tmp_path / "a.conll").read_text().split() == ["sings", "O", "anna", "B-PER"]

@@ -5,6 +5,7 @@ import shutil
 import signal
 from dataclasses import replace
 
+import pandas
 import pytest
 import torch
 import transformers
@@ -112,6 +113,14 @@ def test_examples_whose_labels_are_lost_are_not_learned_from(encoder, tmp_path):
     summary = train_task("ner", task, model=encoder, output=tmp_path, **way, epochs=1, **EXACT)
     assert summary.examples["train"] == sum("emor" not in example.words for example in task.splits["train"])
     assert summary.examples["test"] == 20 and any("Left out of train and dev" in note for note in summary.notes)
+
+
+def test_a_table_in_memory_is_labelled_and_scored(trained):
+    rows = [{"id": "a", "text": "the day was good", "label": "positive"}]
+    for table in rows, pandas.DataFrame(rows):
+        [record] = predict_task(trained("sentiment"), table, source="en", **EXACT).records
+        assert record["label"] == "positive"
+    assert predict_task(trained("sentiment"), table, source="en", score=True, **EXACT).scores["accuracy"] > 0
 
 
 def test_a_text_of_many_windows_is_tagged_to_its_end(trained):

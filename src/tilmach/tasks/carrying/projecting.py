@@ -81,7 +81,7 @@ def project_task(
     if not as_two_columns:
         check_same_format(file, output)
     outputs = [output] if as_two_columns else file.written_files(output)
-    check_destination([*outputs, report], [*file.read_files(), onto])
+    check_destination([*outputs, report], [*file.read_files(), *([Path(onto)] if isinstance(onto, str | Path) else [])])
     summary = CarrySummary(notes=list(task.notes), outputs=list(map(str, outputs)))
     if kind == "qa" and all(new.texts[0] == old.texts[0] for old, new in zip(examples, given, strict=True) if new):
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")
