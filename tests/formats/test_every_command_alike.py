@@ -139,3 +139,9 @@ def test_a_format_that_none_reads_is_refused_by_all(tmp_path, suffix):
     ):
         with pytest.raises(InputError, match=r"cannot be (read|translated)"):
             command(path)
+
+
+def test_an_applications_messages_are_not_taken_for_one_record(tmp_path):
+    (path := tmp_path / "en.json").write_text('{"title": "Editor", "text": "Text"}')
+    with pytest.raises(InputError, match="no list of records"):
+        translate(fake_translator(), path, output=tmp_path / "de.json")

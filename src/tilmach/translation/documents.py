@@ -1,10 +1,11 @@
 """Opening the file to translate, choosing its columns, and checking where its translation may go."""
 
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 
 from tilmach.errors import CorpusError, InputError
-from tilmach.formats.document import Document, is_gzipped
+from tilmach.formats.document import Document, is_gzipped, suffix_of
 from tilmach.formats.grid import GridFile
 from tilmach.formats.registry import LINES, format_of, names_of, open_table
 from tilmach.formats.table import ColumnChoice, RecordTable, columns_called, listed
@@ -76,7 +77,13 @@ def _open_columns(path: Path, encoding: str, wanted: Sequence[str]) -> RecordTab
         if isinstance(table, GridFile) and table.grids and table.grids[0].sample:
             names = min(table.grids[0].sample, key=lambda row: row.filled < 2).cells
         asked = " and ".join(map(repr, wanted or _USUAL_NAMES[:1]))
-        raise CorpusError(f"{path} has no text under {asked} (its columns: {listed(names)}); choose one with --column.")
+        raise CorpusError(
+            f"{path} cannot be translated, as it has no text under {asked} (its columns: {listed(names)}); "
+            "choose one with --column."
+        )
+    # An application's messages are one object, and one of them may be called "text".
+    if not wanted and suffix_of(path) == ".json" and table.has_lines and not list(islice(table.records(), 1, 2)):
+        raise CorpusError(f"{path} cannot be translated whole, as it is no list of records; choose keys with --column.")
     for grid in table.unread if isinstance(table, GridFile) else ():
         log.warning("The sheet %s stays as it is: it has no header that names the columns.", grid.title)
     return table
