@@ -1,16 +1,18 @@
-"""A table is rewritten in its own bytes."""
+"""A file is rewritten in its own bytes."""
 
 import json
 import zipfile
 
 import openpyxl
 import pytest
+from fake_translator import fake_translator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tilmach import translate
 from tilmach.errors import InputError
 from tilmach.formats.registry import open_table
-from tilmach.formats.table import ColumnChoice
+from tilmach.formats.table import ColumnChoice, RecordTable
 
 CHOICE = ColumnChoice(lambda names, _: "text" in names)
 keys = st.text('ab"é', max_size=2)
@@ -73,3 +75,29 @@ def test_a_table_that_was_edited_meanwhile_is_not_rewritten(tmp_path):
     path.write_text("text\nnew\na\n")
     with pytest.raises(InputError, match="changed while"):
         table.rewrite(lambda _: {"text": "A"}, tmp_path / "b.tsv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
+def test_xliff_changes_only_in_its_targets_and_language(tmp_path, encoding):
+    document = """<?xml version='1.0' encoding={}?>
+<!DOCTYPE xliff [<!ENTITY name "Zoë">]>
+<x:xliff xmlns:x='urn:oasis:names:tc:xliff:document:1.2'   version = '1.2'><!-- <a> it's -->
+<x:file original="a > target-language='b'"{} >
+  <x:trans-unit id='1'><x:note><![CDATA[<b>]]> &#233;&quot; &name;</x:note><x:note  ></x:note>
+    <x:source>a &#38; b</x:source >{}
+  </x:trans-unit><x:trans-unit><x:source>c</x:source>{}</x:trans-unit>
+</x:file></x:xliff>""".replace("\n", "\r\n")
+    target = '<x:target state="needs-review-translation" state-qualifier="mt-suggestion">{}</x:target>'.format
+    (path := tmp_path / "a.xlf").write_bytes(document.format(repr(encoding), "", "", "<x:target />").encode(encoding))
+    translate(fake_translator(), path, output=tmp_path / "b.xlf")
+    declared = "'utf-8'" if encoding == "utf-8" else '"UTF-8"'
+    expected = document.format(declared, ' target-language="de"', "\r\n    " + target("A &amp; B"), target("C"))
+    assert (tmp_path / "b.xlf").read_bytes() == expected.encode()
+
+
+def test_the_units_of_a_grid_are_those_of_any_table(tmp_path):
+    (path := tmp_path / "a.csv").write_text("Title\nid,text,b\n1,a,b\n\n2,c,d,e\nid,text,b\n3,f,g\n4,h,i,\n")
+    table = open_table(path, "utf-8", CHOICE)
+    table.chosen = {"": {"b", "text"}}
+    assert list(table.units()) == list(RecordTable.units(table))
+    assert "".join(unit.text for unit in table.units()) == "abfghi"

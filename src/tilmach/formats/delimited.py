@@ -24,8 +24,9 @@ _SEPARATOR_HINT = re.compile(r"sep=([,;\t|])[\s,;|]*", re.IGNORECASE)  # Excel's
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # The csv module ends a row at a lone CR. Decoded text never holds a surrogate, so one can stand in.
 _LONE_CR = "\udc0d"
-# One character for another, so that offsets into the text hold.
-_BREAKS_TO_SPACES = str.maketrans("\t\r\n", "   ")
+_BREAK = re.compile(r"[\t\r\n]")
+# Excel may split at semicolons, and reading trims the spaces before an unquoted cell.
+_NEEDS_QUOTES = re.compile(r'^ |[;\t"\r\n]')
 
 
 class Dialect(NamedTuple):
@@ -46,8 +47,7 @@ class Delimited(GridFile):
 
     def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
         separator = re.escape(self.dialect.separator)
-        quoted = r' *"(?:[^"]|"")*+"|' if self.dialect.quoted else ""
-        raw_cell = re.compile(rf"(?:^|(?<={separator}))(?:{quoted}[^{separator}]*)")
+        raw_cell = re.compile(rf'(?:^|(?<={separator}))(?: *"(?:[^"]|"")*+"|[^{separator}]*)')
 
         def parts() -> Iterator[str]:
             lines, done = self.raw_lines(), 0
@@ -56,7 +56,8 @@ class Delimited(GridFile):
                 record, end = split_end("".join(islice(lines, row.last_line - row.line + 1)))
                 done = row.last_line
                 if new is not None:
-                    cells = raw_cell.findall(record) + [""] * (max(new) + 1 - len(row.cells))
+                    cells = raw_cell.findall(record) if self.dialect.quoted else record.split("\t")
+                    cells += [""] * (max(new) + 1 - len(cells))
                     for index, text in new.items():
                         cells[index] = self._as_cell(text, cells[index])
                     yield self.dialect.separator.join(cells) + end
@@ -81,11 +82,10 @@ class Delimited(GridFile):
 
     def _as_cell(self, text: str, old: str) -> str:
         if not self.dialect.quoted:
-            return text.translate(_BREAKS_TO_SPACES)
+            return _BREAK.sub(" ", text)  # one character for another, so that offsets into the text hold
         text = guard_formula(text.replace("\n", "\r\n") if "\r\n" in old else text)
         indent, was_quoted = old[: len(old) - len(old.lstrip(" "))], old.lstrip(" ").startswith('"')
-        # Excel may split at semicolons, and reading trims the spaces before an unquoted cell.
-        if was_quoted or text.startswith(" ") or any(mark in text for mark in f'{self.dialect.separator};\t"\r\n'):
+        if was_quoted or self.dialect.separator in text or _NEEDS_QUOTES.search(text):
             return (indent if was_quoted else "") + '"' + text.replace('"', '""') + '"'
         return indent + text
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import AnyStr, NamedTuple, TextIO
 
 from tilmach.errors import CorpusError, InputError
 from tilmach.files import atomic_path
@@ -128,6 +128,14 @@ def is_gzipped(path: Path) -> bool:
 def check_document_size(path: Path, size: int) -> None:
     if size > MAX_DOCUMENT_SIZE:
         raise CorpusError(f"{path} is past the limit of {MAX_DOCUMENT_SIZE // 10**6} MB read at once; split it.")
+
+
+def within_limit(path: Path, pieces: Iterable[AnyStr]) -> Iterator[AnyStr]:
+    """The lines or blocks of a file that is held whole."""
+    size = 0
+    for piece in pieces:
+        check_document_size(path, size := size + len(piece) + 1)
+        yield piece
 
 
 def is_other_language(stated: str | None, target: Language) -> bool:

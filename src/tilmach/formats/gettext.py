@@ -14,7 +14,7 @@ from typing import Any
 import polib
 
 from tilmach.errors import CorpusError
-from tilmach.formats.document import Unit, check_document_size, is_gzipped, suffix_of
+from tilmach.formats.document import Unit, check_document_size, is_gzipped, suffix_of, within_limit
 from tilmach.formats.pairs import NotThisCorpus, PairRequest, Row, make_row, pair_by_key
 from tilmach.text.languages import Language, best_tags, find_tag, parse_language, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines
@@ -89,9 +89,8 @@ def load_po(path: Path, encoding: str = "utf-8") -> Catalogue:
 
     The charset in the header is not consulted: editors change a file's encoding without updating it.
     """
-    lines, msgid_lines, size, untranslated = [], [], 0, 0
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        check_document_size(path, size := size + len(line) + 1)
+    lines, msgid_lines, untranslated = [], [], 0
+    for number, line in enumerate(within_limit(path, read_lines(path, encoding)), 1):
         line = line.strip()
         if line and not line.startswith("#"):
             # polib would take a string with no closing quotation mark, and cut its last letter off.
@@ -127,10 +126,7 @@ def load_po(path: Path, encoding: str = "utf-8") -> Catalogue:
 
 def _load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
     """A `polib.MOFile`. It has no lines, so `linenum` counts entries."""
-    content = bytearray()
-    for block in byte_blocks(path):
-        content += block
-        check_document_size(path, len(content))
+    content = b"".join(within_limit(path, byte_blocks(path)))
     try:
         order = "<" if content.startswith(b"\xde\x12") else ">"
         count, *tables = struct.unpack_from(f"{order}3I", content, 8)
@@ -139,7 +135,7 @@ def _load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
         if len(spans) != 2 * count or any(length + offset > len(content) for length, offset in spans):
             raise ValueError
         check_document_size(path, sum(length for length, _ in spans))
-        catalogue = polib.mofile(bytes(content), encoding=encoding)
+        catalogue = polib.mofile(content, encoding=encoding)
     except (UnicodeError, LookupError):
         raise CorpusError(f"{path} is not valid {encoding}; name its encoding with --encoding.") from None
     except (OSError, ValueError, struct.error):

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilmach.errors import CorpusError
-from tilmach.formats.table import RAGGED, Change, IsHeader, Record, RecordTable
+from tilmach.formats.document import Unit
+from tilmach.formats.table import RAGGED, Change, IsHeader, Record, RecordTable, place_of
 
 SAMPLE_ROWS = 1000
 MAX_TITLE_ROWS = 50
@@ -74,8 +75,8 @@ class Grid:
                 if (new := change(record)) is None:
                     yield row, None
                 elif not fault:
-                    new = dict.fromkeys(added, "") | new
-                    if cells := {indices[n]: str(new[n]) for n in new if str(new[n]) != record.values.get(n)}:
+                    old, new = record.values, dict.fromkeys(added, "") | new if added else new
+                    if cells := {indices[name]: str(text) for name, text in new.items() if str(text) != old.get(name)}:
                         yield row, cells
 
     def _fits(self, cells: list[str]) -> bool:
@@ -97,6 +98,19 @@ class GridFile(RecordTable):
 
     def text_fields(self) -> dict[str, list[str]]:
         return {grid.title: grid.names for grid in self.grids}
+
+    def units(self) -> Iterator[Unit]:
+        """The same as for any table, at twice the speed."""
+        for grid in self.grids:
+            chosen = [
+                (i, place_of(grid.title, name)) for i, name in enumerate(grid.names) if name in self.chosen[grid.title]
+            ]
+            for (line, cells, _), fault in grid.judged(grid.read()):
+                if fault == RAGGED:
+                    yield Unit("", line, grid.title, fault)
+                for index, place in () if fault else chosen:
+                    if index < len(cells) and type(cells[index]) is str:
+                        yield Unit(cells[index], line, place)
 
 
 def find_header(rows: Sequence[Cells], is_header: IsHeader) -> Cells | None:

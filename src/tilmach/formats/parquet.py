@@ -12,7 +12,7 @@ from tilmach.errors import CorpusError
 from tilmach.extras import import_extra
 from tilmach.files import atomic_path
 from tilmach.formats.pairs import WritePair
-from tilmach.formats.table import Change, ColumnChoice, Record, RecordTable
+from tilmach.formats.table import Change, ColumnChoice, Record, RecordTable, outer_keys
 from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
@@ -76,10 +76,8 @@ class ParquetTable(RecordTable):
 
     def _needed(self) -> list[str]:
         """Columns that are not translated may hold pictures or sound."""
-        chosen = self.chosen.get("")
-        return [
-            name for name in self._schema.names if not chosen or any(f"{f}.".startswith(f"{name}.") for f in chosen)
-        ]
+        outer = outer_keys(self.chosen.get("", ()))
+        return [name for name in self._schema.names if not outer or name in outer]
 
     def _batches(self) -> Iterator[Any]:
         with self._open() as file:

@@ -1,28 +1,85 @@
 """XML from strangers: no external entities, no DTD, no network, and limits on depth and size."""
 
-from collections.abc import Iterable, Iterator
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 from lxml import etree
 
 from tilmach.errors import CorpusError
-from tilmach.formats.document import check_document_size
-from tilmach.text.lines import byte_blocks
+from tilmach.formats.document import Document, check_document_size, within_limit
+from tilmach.text.lines import byte_blocks, text_blocks
 
 Element = Any  # lxml ships no types
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 MAX_DEPTH = 256  # libxml2's own limit, which `huge_tree` would lift
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_MARKUP = re.compile(rf"""(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<(?:[^"'<>]|{_QUOTED})*+>""")
+_DECLARED_ENCODING = re.compile(rf"""(?i)\A(<\?xml[^>]*encoding\s*=\s*)(?!.utf-8){_QUOTED}""")
+
+
+class XmlDocument(Document):
+    """Changes to the tree are repeated in the file's own text, since lxml would spell the rest anew too."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        self.root = parse_xml(path, encoding).getroot()
+        is_wide = next(byte_blocks(path)).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        declared = "utf-16" if is_wide else self.root.getroottree().docinfo.encoding
+        self._text = "".join(text_blocks(path, _named(encoding) or declared))
+        self._edits: dict[tuple[int, int], str] = {}
+        # For each element: where it starts, where its start tag ends, and where it ends.
+        spans: list[list[int]] = []
+        unclosed: list[list[int]] = []
+        for tag in _MARKUP.finditer(self._text):
+            if tag[0][1] == "/":
+                unclosed.pop()[2] = tag.end()
+            elif tag[0][1] not in "!?":
+                spans.append([*tag.span(), tag.end()])
+                unclosed += [] if tag[0].endswith("/>") else spans[-1:]
+        if len(elements := list(self.root.iter("*"))) != len(spans):
+            raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
+        self._spans = dict(zip(elements, spans, strict=True))
+
+    def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> None:
+        element.attrib.update(attributes)
+        start, end, _ = self._spans[element]
+        tag = self._edits.get((start, end), self._text[start:end])
+        for name, value in attributes.items():
+            own = (found for found in re.finditer(rf"\s+([^\s=]+)\s*=\s*{_QUOTED}", tag) if found[1] == name)
+            first, last = next((found.span() for found in own), (len(tag.rstrip("/> \t\r\n")),) * 2)
+            tag = f"{tag[:first]} {name}={quoteattr(value)}{tag[last:]}"
+        self._edits[start, end] = tag
+
+    def write_anew(self, element: Element) -> None:
+        """For one that changed inside. A new one gets the indentation of the one before it."""
+        text = etree.tostring(element, encoding="unicode", with_tail=False)
+        for prefix, name in element.getparent().nsmap.items():  # lxml declares them all again
+            text = text.replace(f" xmlns{f':{prefix}' if prefix else ''}={quoteattr(name)}", "", 1)
+        start, _, end = self._spans.get(element) or self._spans[element.getprevious()]
+        text = text.replace("\n", "\r\n") if "\r\n" in self._text[:1000] else text
+        if element not in self._spans:
+            before = self._text[self._text.rfind(">", 0, start) + 1 : start]
+            start, text = end, (before if before.isspace() else "") + text
+        self._edits[start, end] = text
+
+    def save(self, output: Path) -> None:
+        parts, done = [], 0
+        for (start, end), text in sorted(self._edits.items()):
+            parts += [self._text[done:start], text]
+            done = end
+        self.write_text([_DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))], output)
 
 
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:
     """The whole file, or `blocks` of a part inside it, as an lxml ElementTree with its comments and CDATA sections."""
     parser = etree.XMLParser(strip_cdata=False, **_options(encoding))
-    size = 0
     with _explained(path, parser):
-        for block in blocks or byte_blocks(path):
-            check_document_size(path, size := size + len(block))
+        for block in within_limit(path, blocks or byte_blocks(path)):
             parser.feed(block)
         return parser.close().getroottree()
 
@@ -50,9 +107,13 @@ def local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
 
 
+def _named(encoding: str) -> str | None:
+    """XML declares its own encoding, so only one that the user named overrides it."""
+    return None if encoding.lower() in ("utf-8", "utf8", "utf-8-sig") else encoding
+
+
 def _options(encoding: str) -> dict[str, object]:
-    # XML declares its own encoding, so only one that the user named overrides it.
-    named = None if encoding.lower() in ("utf-8", "utf8", "utf-8-sig") else encoding
+    named = _named(encoding)
     try:
         etree.XMLParser(encoding=named)
     except LookupError:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import srt
 
 from tilmach.errors import CorpusError
-from tilmach.formats.document import Document, Unit, check_document_size, split_end
+from tilmach.formats.document import Document, Unit, split_end, within_limit
 from tilmach.formats.pairs import PairRequest, Row, make_row
 from tilmach.progress import log
 from tilmach.text.lines import read_lines
@@ -74,9 +74,7 @@ def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
     """The cues in file order. Cue numbers and the blank lines between cues may be missing."""
     cues: list[Cue] = []
     texts: list[str] = []
-    size = 0
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        check_document_size(path, size := size + len(line) + 1)
+    for number, line in enumerate(within_limit(path, read_lines(path, encoding)), 1):
         if timing := _TIMING.fullmatch(line):
             if texts and texts[-1].strip(" \t\ufeff").isdecimal():
                 texts.pop()

@@ -79,17 +79,16 @@ class RecordTable(Document):
         for line, values, fault, part in self.records():
             if fault:
                 yield Unit("", line, part, fault)
-            for name, text in texts_in(values) if isinstance(values, dict) and not fault else ():
+            for name, text in () if fault else texts_in(values):
                 if name in self.chosen[part]:
                     if SURROGATE.search(text):
                         raise CorpusError(f"{self.path}, line {line}, has half of an escaped character; mend it.")
-                    column = f"column {name}" if name.isdecimal() else name
-                    yield Unit(text, line, f"{part}, {column}" if part else column)
+                    yield Unit(text, line, place_of(part, name))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         def translated(value: Any, name: str, chosen: set[str]) -> Any:
             if isinstance(value, dict):
-                return {key: translated(item, f"{name}.{key}" if name else key, chosen) for key, item in value.items()}
+                return {key: translated(item, f"{name}.{key}", chosen) for key, item in value.items()}
             if isinstance(value, list):
                 return [translated(item, name, chosen) for item in value]
             return next(translations) if type(value) is str and name in chosen else value
@@ -99,20 +98,32 @@ class RecordTable(Document):
                 next(translations)
             if record.fault or not isinstance(record.values, dict):
                 return {}
-            return dict(translated(record.values, "", self.chosen[record.part]))
+            chosen, outer = self.chosen[record.part], outermost[record.part]
+            return {key: translated(value, key, chosen) for key, value in record.values.items() if key in outer}
 
+        outermost = {part: outer_keys(chosen) for part, chosen in self.chosen.items()}
         self.rewrite(change, output)
 
 
-def texts_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text in a value, with the keys that lead to it."""
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else (("", item) for item in value):
-            inner = f"{name}.{key}" if name and isinstance(value, dict) else name or key
-            if type(item) is str:
-                yield inner, item
-            else:
-                yield from texts_in(item, inner)
+def texts_in(value: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Each text in an object, with the keys that lead to it."""
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if type(item) is str:
+            yield prefix + key, item
+        elif isinstance(item, dict):
+            yield from texts_in(item, f"{prefix}{key}.")
+        elif isinstance(item, list):
+            yield from (found for inner in item for found in texts_in({key: inner}, prefix))
+
+
+def outer_keys(fields: Iterable[str]) -> set[str]:
+    """The keys that these fields may lie under. A key may hold a dot itself."""
+    return {field[: dot.start()] for field in fields for dot in re.finditer(r"\.|$", field)}
+
+
+def place_of(part: str, field: str) -> str:
+    column = f"column {field}" if field.isdecimal() else field
+    return f"{part}, {column}" if part else column
 
 
 def text_of(value: Any) -> str:

@@ -8,11 +8,10 @@ from pathlib import Path
 from lxml import etree
 
 from tilmach.errors import CorpusError
-from tilmach.formats.document import Document, Unit, is_other_language, wrong_language
+from tilmach.formats.document import Unit, is_other_language, wrong_language
 from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
-from tilmach.formats.safe_xml import XML_LANG, Element, local_name, parse_xml, stream_elements
+from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements
 from tilmach.text.languages import Language, find_tag
-from tilmach.text.lines import byte_blocks
 
 _UNFINISHED = ("new", "needs-", "initial")
 # Stands for an inline code with no text of its own. XML cannot hold this character.
@@ -23,38 +22,40 @@ _WRAPPERS = {"g", "pc", "mrk"}
 _TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
 
 
-class Xliff(Document):
+class Xliff(XmlDocument):
     records_review = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
-        self._tree = parse_xml(path, encoding)
-        self._root = self._tree.getroot()
-        if local_name(self._root) != "xliff":
+        if local_name(self.root) != "xliff":
             raise CorpusError(f"{path} is XML but not XLIFF; export it as XLIFF 1.2 or 2.0.")
-        self._is_2 = self._root.get("version", "").startswith("2")
+        self._is_2 = self.root.get("version", "").startswith("2")
         self._open: list[tuple[Element, _Inline]] = []
-        for unit in self._root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
+        for unit in self.root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
             markers = {"": _inherited(unit, "translate") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
                     inline = _Inline(source, markers)
-                    if inline.has_text and local_name(segment) != "ignorable" and _is_open(segment):
+                    if (
+                        inline.has_text
+                        and local_name(segment) != "ignorable"
+                        and not _is_filled(segment.find("{*}target"))
+                    ):
                         self._open.append((segment, inline))
 
     def aim_at(self, target: Language) -> None:
         attribute = "trgLang" if self._is_2 else "target-language"
-        for holder in [self._root] if self._is_2 else self._root.iter("{*}file"):
+        for holder in [self.root] if self._is_2 else self.root.iter("{*}file"):
             stated = holder.get(attribute)
             if is_other_language(stated, target) and any(map(_is_filled, holder.iter("{*}target"))):
                 raise wrong_language(self.path, stated, target)
             if not (stated and find_tag(target, [stated])):
-                holder.set(attribute, target.tag)
+                self.set_attributes(holder, {attribute: target.tag})
 
     def finished(self) -> set[str]:
         return {
             "".join(target.itertext())
-            for target in self._root.iter("{*}target")
+            for target in self.root.iter("{*}target")
             if _is_filled(target)
             and target.get("state") != _MACHINE_STATE["state"]
             and not _MACHINE_STATE_2.items() <= set(target.getparent().items())
@@ -68,21 +69,15 @@ class Xliff(Document):
             source, target = _source(segment), segment.find("{*}target")
             if target is None:
                 target = segment.makeelement(source.tag.removesuffix(local_name(source)) + "target")
-                before = source.getprevious()
-                indent = (segment.text if before is None else before.tail) or ""
-                target.tail, source.tail = source.tail, indent if indent.isspace() else None
                 segment.insert(segment.index(source) + 1, target)
                 target.attrib.update({key: value for key, value in source.items() if key.endswith("}space")})
             inline.fill(target, text)
             if self._is_2:
-                segment.attrib.update(_MACHINE_STATE_2)
+                self.set_attributes(segment, _MACHINE_STATE_2)
             else:
                 target.attrib.update(_MACHINE_STATE)
-        start = next(byte_blocks(self.path))
-        declared = re.search(rb"""<\?xml version=.1\.0.(?: encoding=.utf-8.)?[ ]*\?>""", start[:60], re.IGNORECASE)
-        declaration = declared[0].decode() if declared else '<?xml version="1.0" encoding="UTF-8"?>'
-        text = f"{declaration}\n{etree.tostring(self._tree, encoding='unicode')}\n"
-        self.write_text([text.replace("\n", "\r\n") if b"\r\n" in start else text], output)
+            self.write_anew(target)
+        self.save(output)
 
 
 class _Inline:
@@ -156,13 +151,10 @@ def _source(segment: Element) -> Element:
     return segment.find("{*}source") if segmented is None else segmented
 
 
-def _is_open(segment: Element) -> bool:
-    target = segment.find("{*}target")
-    return target is None or not _is_filled(target)
-
-
 def _is_filled(target: Element) -> bool:
     """Exporters fill a target with its source, and say by its state that this is no translation."""
+    if target is None:
+        return False
     text, source = "".join(target.itertext()), target.getparent().find("{*}source")
     waiting = target.get("state", target.getparent().get("state")) in ("new", "needs-translation", "initial")
     return bool(text.strip()) and not (waiting and source is not None and text == "".join(source.itertext()))
