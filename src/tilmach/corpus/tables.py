@@ -28,6 +28,7 @@ from tilmach.progress import log
 from tilmach.text.lines import line_batches
 
 _MAX_NESTING = 8
+_NESTED = dict, list
 _MISSING_SIDE = "missing side"
 _SIDES, _SIDES_AND_TAGS = SideColumns(0, 1), SideColumns(0, 1, (2, 3))
 
@@ -53,7 +54,7 @@ def read_records(records: Iterable[Record], file: str, request: PairRequest) -> 
     """Pairs from records, whose sides are keys at any level or the first two items of a list."""
     recognised, keys = False, "it is empty"
     for line, record, _, _ in records:
-        if isinstance(record, list) and len(record) > 1 and not any(isinstance(x, dict | list) for x in record):
+        if isinstance(record, list) and len(record) > 1 and not any(isinstance(x, _NESTED) for x in record):
             record = {"source": record[0], "target": record[1]}
         rows = list(_rows_in(record, request, file, line, 0))
         if not recognised:
@@ -137,15 +138,13 @@ def _pair_from(cells: list[str], columns: SideColumns, request: PairRequest, fil
 
 
 def _rows_in(value: Any, request: PairRequest, file: str, line: int, depth: int) -> Iterator[Row]:
-    if depth > _MAX_NESTING or not isinstance(value, dict | list):
+    if depth > _MAX_NESTING or not isinstance(value, _NESTED):
         return
     inner = list(value.values()) if isinstance(value, dict) else value
     columns = _columns(tuple(value), request) if isinstance(value, dict) and len(value) < 1000 else None
     # In {"source": "web", "translation": {...}}, the first key is not a side.
     if columns is None or isinstance(inner[columns.source], dict) != isinstance(inner[columns.target], dict):
-        found = [
-            list(_rows_in(item, request, file, line, depth + 1)) for item in inner if isinstance(item, dict | list)
-        ]
+        found = [list(_rows_in(item, request, file, line, depth + 1)) for item in inner if isinstance(item, _NESTED)]
         # In a list of records, one that lacks a side is accounted for.
         missing = [Skipped(file, line, _MISSING_SIDE)] if isinstance(value, list) and any(found) else []
         for rows in found:
@@ -165,7 +164,7 @@ def _rows_in(value: Any, request: PairRequest, file: str, line: int, depth: int)
     tags = [text_of(inner[column]) for column in columns.languages or ()]
     for source, target in sides:
         cells = [text_of(source), text_of(target), *tags]
-        if isinstance(source, dict | list) or isinstance(target, dict | list):
+        if isinstance(source, _NESTED) or isinstance(target, _NESTED):
             yield Skipped(file, line, "not text", *cells[:2])
         elif SURROGATE.search(cells[0]) or SURROGATE.search(cells[1]):
             yield Skipped(file, line, "broken character", *(SURROGATE.sub("\ufffd", text) for text in cells[:2]))
