@@ -101,8 +101,8 @@ def find_dialect(sample: list[str], is_csv: bool, is_header: IsHeader) -> Dialec
     tabbed = [cell for line in sample if "\t" in line for cell in line.split("\t") if cell]
     if not is_csv and ((header := next(headers("\t"), None)) or 2 * sum("\t" in line for line in sample) > len(sample)):
         # One sentence may be a quotation, but when a column's name or every cell is, a program has quoted them.
-        cells = [cell for cell in header.split("\t") if cell] if header else tabbed
-        return Dialect("\t", quoted=bool(cells) and all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells))
+        quoted = [len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in (header.split("\t") if header else tabbed)]
+        return Dialect("\t", quoted=any(quoted) and (bool(header) or all(quoted)))
     fittest = Dialect(max(_SEPARATORS, key=lambda separator: _fitness(sample, separator)), quoted=True)
     if is_csv or any(headers(fittest.separator)):
         return fittest
