@@ -19,7 +19,7 @@ from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.errors import CorpusError
-from tilmach.formats.memory import MemoryTable, sources_of
+from tilmach.formats.memory import MemoryTable, is_saved_table, sources_of
 from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import progress_bar
 from tilmach.text.languages import Language
@@ -55,7 +55,8 @@ def open_text(names: Corpora, source: Language, target: Language, encoding: str 
             for sentence in sentences_of(tidy(line), target):
                 yield Pair("", sentence, file, number)
 
-    parts = [Part((file,), partial(sentences, partial(read_lines, file, encoding), str(file))) for file in files]
+    readers = {file: partial(read_lines, file, "utf-8" if is_saved_table(file) else encoding) for file in files}
+    parts = [Part((file,), partial(sentences, readers[file], str(file))) for file in files]
     parts += [Part((), partial(sentences, partial(texts_of, table), str(table))) for table in tables]
     return Corpus(name, source, target, tuple(parts), encoding)
 

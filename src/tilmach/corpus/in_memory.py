@@ -1,6 +1,7 @@
 """Text in a table in memory, and files for the settings and worker processes that take only names."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from tilmach.errors import CorpusError
@@ -31,5 +32,7 @@ def file_names(data: Sources | None, *, is_text: bool = False) -> list[str]:
 
 def with_tables_saved(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A run records its settings, so a table among them becomes a file."""
-    names = [name for name in (*_CORPUS_SETTINGS, *_TEXT_SETTINGS) if not isinstance(settings.get(name), str | None)]
+    names = [
+        name for name in (*_CORPUS_SETTINGS, *_TEXT_SETTINGS) if not isinstance(settings.get(name), str | Path | None)
+    ]
     return {**settings, **{name: file_names(settings[name], is_text=name in _TEXT_SETTINGS) for name in names}}

@@ -13,7 +13,7 @@ from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
 from tilmach.errors import CorpusError
 from tilmach.formats.document import suffix_of
-from tilmach.formats.memory import MemoryTable, Sources, sources_of
+from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, format_of, names_of
 from tilmach.progress import log
@@ -81,7 +81,7 @@ def _file(path: Path, request: PairRequest) -> Part:
 
 def _as_written(request: PairRequest, *files: Path) -> PairRequest:
     """Synthetic pairs are UTF-8, whatever the encoding of the corpus that they join."""
-    return request._replace(encoding="utf-8") if marks_among(files) else request
+    return request._replace(encoding="utf-8") if marks_among(files) or is_saved_table(files[0]) else request
 
 
 def _in_order(first: Path, second: Path, request: PairRequest) -> tuple[Path, Path]:

@@ -68,6 +68,11 @@ class MemoryTable(RecordTable):
         return path
 
 
+def is_saved_table(path: Path) -> bool:
+    """Such a file is UTF-8, whatever the encoding of the user's own."""
+    return path.is_relative_to(cache_folder() / "tables")
+
+
 def sources_of(data: Sources | MemoryTable | None, *, may_be_text: bool = False) -> list[str | MemoryTable]:
     """Tell names from tables. A list of strings names files unless, with `may_be_text`, it plainly holds sentences."""
     if data is None:
