@@ -59,7 +59,7 @@ def test_xml_errors_name_the_languages_or_the_encoding(tmp_path):
     with pytest.raises(CorpusError, match="its languages: EN-US, tr"):
         pairs(file(tmp_path, "a.tmx", tmx("tea")), "en", "de")
     (tmp_path / "a.tmx").write_bytes(tmx("tea").encode("cp1254"))
-    with pytest.raises(CorpusError, match=r"line 2, .*--encoding"):
+    with pytest.raises(CorpusError, match=r"line 2, .*`encoding`"):
         pairs(tmp_path / "a.tmx")
     assert pairs(tmp_path / "a.tmx", "en", "tr", "cp1254") == [("tea", "çay")]
 

@@ -85,8 +85,8 @@ def test_an_edit_made_during_the_job_is_not_overwritten(tmp_path):
         (".", {"in_place": True}, "no catalogue for de"),
         ("x.txt", {"in_place": True}, "for a PO file"),
         ("fr.po", {"in_place": True, "output": "y.po"}, "not both"),
-        (".", {"output": "."}, "is the input; fill it with --in-place"),
-        (".", {}, "fill it with --in-place"),
+        (".", {"output": "."}, "is the input; fill it with `in_place=True`"),
+        (".", {}, "fill it with `in_place=True`"),
     ],
 )
 def test_what_cannot_be_filled_in_place_is_refused(tmp_path, monkeypatch, name, options, message):

@@ -55,7 +55,7 @@ def _parts(spec: str | MemoryTable, request: PairRequest) -> list[Part]:
         return [_two_files(source, target, request)]
     if found := source or target:
         missing = request.target if source else request.source
-        raise CorpusError(f"Found {found} but no {path}.{missing.label}; check --from and --to, or give A,B.")
+        raise CorpusError(f"Found {found} but no {path}.{missing.label}; check `source` and `target`, or give A,B.")
     if halves:
         raise CorpusError(f"There is no file {next(file for file in halves[0] if not file.is_file())}; check the name.")
     raise CorpusError(
@@ -112,7 +112,7 @@ def _folder(folder: Path, request: PairRequest) -> list[Part]:
     tables = [file for file, f in formats.items() if f is not LINES and (f.table or (f.read and not f.pair))]
     parts += [_file(file, request) for file in tables if not (file.suffix == ".gz" and file.with_suffix("").exists())]
     nothing = CorpusError(
-        f"{folder} has no corpus files in {request}; check --from and --to, or name two files as A,B."
+        f"{folder} has no corpus files in {request}; check `source` and `target`, or name two files as A,B."
     )
     if not parts:
         raise nothing

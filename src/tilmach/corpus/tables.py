@@ -62,7 +62,7 @@ def read_records(records: Iterable[Record], file: str, request: PairRequest) -> 
             keys = f"line {line} has {_describe(record)}"
         yield from rows or [Skipped(file, line, _MISSING_SIDE)]
     if not recognised:
-        raise NotThisCorpus(f"{file} has no records with {request} ({keys}); check --from and --to.")
+        raise NotThisCorpus(f"{file} has no records with {request} ({keys}); check `source` and `target`.")
 
 
 def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideColumns:
@@ -78,14 +78,14 @@ def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideC
             )
         tags = {tuple(cells[i].strip() for i in columns.languages) for cells in fitting if columns.languages}
         if tags and len(grid.sample) < SAMPLE_ROWS and all(request.is_reversed(*pair) is None for pair in tags):
-            raise NotThisCorpus(f"{file} holds {' to '.join(min(tags))}, not {request}; check --from and --to.")
+            raise NotThisCorpus(f"{file} holds {' to '.join(min(tags))}, not {request}; check `source` and `target`.")
         return columns
     if needs_header or grid.width < 2:
         raise NotThisCorpus(
             f"{file} is not a table with columns for {request}; give it two columns and a header that "
             "names them, or give two aligned files as A,B or by their common prefix."
         )
-    fix = f"put a header above the text that names {request}, or check --from and --to."
+    fix = f"put a header above the text that names {request}, or check `source` and `target`."
     wide = [row for row in body if len(row.cells) > 1]
     first = next((row for row in wide if row.filled > 1), wide[0])
     places = columns_of(request.source, first.cells), columns_of(request.target, first.cells)

@@ -146,7 +146,7 @@ def is_other_language(stated: str | None, target: Language) -> bool:
 def wrong_language(path: Path, stated: str | None, target: Language) -> InputError:
     return InputError(
         f"{path} already holds translations into {stated}, not {target.label}; "
-        "check --to, or start from a file with no translations."
+        "check `target`, or start from a file with no translations."
     )
 
 

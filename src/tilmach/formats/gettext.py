@@ -34,7 +34,7 @@ def read_catalogue(path: Path, request: PairRequest) -> Iterator[Row]:
     backwards = request.is_reversed(original, tag)
     if backwards is None:
         found = f"{original or 'msgids'} to {tag or 'another language'}"
-        raise NotThisCorpus(f"{path} holds {found}, not {request}; check --from and --to.")
+        raise NotThisCorpus(f"{path} holds {found}, not {request}; check `source` and `target`.")
     for _, source, target, line, skip in _messages(catalogue):
         yield make_row(*((target, source) if backwards else (source, target)), str(path), line, skip)
 
@@ -137,7 +137,7 @@ def _load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
         check_document_size(path, sum(length for length, _ in spans))
         catalogue = polib.mofile(content, encoding=encoding)
     except (UnicodeError, LookupError):
-        raise CorpusError(f"{path} is not valid {encoding}; name its encoding with --encoding.") from None
+        raise CorpusError(f"{path} is not valid {encoding}; name its encoding with `encoding`.") from None
     except (OSError, ValueError, struct.error):
         raise CorpusError(f"{path} is not a complete MO file; use the PO file it was compiled from.") from None
     for number, entry in enumerate(catalogue, 1):

@@ -94,4 +94,6 @@ def pair_by_key(source: Path, sources: Iterable[Unit], target: Path, targets: It
 
 def lacks_languages(path: Path, tags: set[str], request: PairRequest) -> NotThisCorpus:
     found = ", ".join(sorted(tags)[:20]) or "none"
-    return NotThisCorpus(f"{path} has no units in both {request} (its languages: {found}); check --from and --to.")
+    return NotThisCorpus(
+        f"{path} has no units in both {request} (its languages: {found}); check `source` and `target`."
+    )

@@ -79,7 +79,7 @@ class PoFile(Document):
         if other and self.has_translations:
             raise wrong_language(self.path, language or stated, target)
         if self.in_place and (other or is_template(self.path)):
-            raise InputError(f"{self.path} is not a catalogue for {target.label}; name a new file with -o.")
+            raise InputError(f"{self.path} is not a catalogue for {target.label}; name a new file with `output`.")
         self._header = dict(self._old_header)
         # A catalogue's own rule comes first, since its existing translations follow it.
         fits = find_tag(target, [stated])

@@ -117,7 +117,7 @@ def _options(encoding: str) -> dict[str, object]:
     try:
         etree.XMLParser(encoding=named)
     except LookupError:
-        raise CorpusError(f"--encoding {encoding} is unknown for XML; leave it out, or try iso-8859-1.") from None
+        raise CorpusError(f"`encoding` {encoding} is unknown for XML; leave it out, or try iso-8859-1.") from None
     return {"encoding": named, "resolve_entities": "internal", "load_dtd": False, "no_network": True}
 
 
@@ -136,5 +136,5 @@ def _refusal(path: Path, line: int | None, message: str) -> CorpusError:
     place = f"{path}, line {line or 1},"
     if "depth" in message:
         return CorpusError(f"{place} nests elements past the limit of {MAX_DEPTH} levels; flatten it.")
-    advice = "name its encoding with --encoding" if "encod" in message else "mend it or export it again"
+    advice = "name its encoding with `encoding`" if "encod" in message else "mend it or export it again"
     return CorpusError(f"{place} is not usable XML ({' '.join(message.split())}); {advice}.")

@@ -65,7 +65,7 @@ class Workbook(GridFile):
             if choice.sheet is None or plain(title) == plain(choice.sheet)
         ]
         if choice.sheet and not grids:
-            raise CorpusError(f"{path} has no such sheet with data (it has {listed(starts)}); check --sheet.")
+            raise CorpusError(f"{path} has no such sheet with data (it has {listed(starts)}); check `sheet`.")
         self.grids = [grid for grid in grids if grid.header] or grids[:1]
         self.unread = [grid for grid in grids if grid not in self.grids]
 

@@ -22,7 +22,7 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
     if format.table and not format.document and not path.is_dir():
         return _open_columns(path, encoding, columns)
     if columns:
-        raise InputError(f"--column is for tables ({names_of(lambda f: f.table)}), and {path} is not one.")
+        raise InputError(f"`columns` is for tables ({names_of(lambda f: f.table)}), and {path} is not one.")
     if path.is_dir():
         return PoFolder(path, encoding)
     if not format.document:
@@ -32,24 +32,26 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
 
 
 def check_in_place(document: Document | None, output: Path | None, in_place: bool) -> None:
-    """Allow --in-place where it loses nothing, and point to it when such a file's output is missing or is the input."""
+    """Allow `in_place=True` where it loses nothing, and point to it when such a file's output is missing or is the input."""
     if not (document and document.allows_in_place):
         if in_place:
-            raise InputError("--in-place is for a PO file or a folder of them; name an output with -o.")
+            raise InputError("`in_place=True` is for a PO file or a folder of them; name an output with `output`.")
     elif in_place:
         if output:
-            raise InputError("Give either --in-place or -o, not both.")
+            raise InputError("Give either `in_place=True` or `output`, not both.")
     elif output is None and isinstance(document, PoFolder):
-        raise InputError(f"{document.path} cannot be printed; fill it with --in-place, or name a new folder with -o.")
+        raise InputError(
+            f"{document.path} cannot be printed; fill it with `in_place=True`, or name a new folder with `output`."
+        )
     elif output and output.exists() and output.samefile(document.path):
-        raise InputError(f"{output} is the input; fill it with --in-place, or name another output with -o.")
+        raise InputError(f"{output} is the input; fill it with `in_place=True`, or name another output with `output`.")
 
 
 def check_output_format(document: Document | None, output: Path | None, is_json: bool) -> None:
     """Refuse an output whose name promises another format than it would hold."""
     if output is None:
         if document and not document.is_text:
-            raise InputError(f"The translation of {document.path} cannot be printed; name an output with -o.")
+            raise InputError(f"The translation of {document.path} cannot be printed; name an output with `output`.")
     elif not isinstance(document, PoFolder):
         given, wanted = format_of(document.path) if document else LINES, format_of(output)
         if wanted not in (LINES, given) and not (is_json and ".jsonl" in wanted.suffixes):
@@ -79,11 +81,13 @@ def _open_columns(path: Path, encoding: str, wanted: Sequence[str]) -> RecordTab
         asked = " and ".join(map(repr, wanted or _USUAL_NAMES[:1]))
         raise CorpusError(
             f"{path} cannot be translated, as it has no text under {asked} (its columns: {listed(names)}); "
-            "choose one with --column."
+            "choose one with `columns`."
         )
     # An application's messages are one object, and one of them may be called "text".
     if not wanted and suffix_of(path) == ".json" and table.has_lines and not list(islice(table.records(), 1, 2)):
-        raise CorpusError(f"{path} cannot be translated whole, as it is no list of records; choose keys with --column.")
+        raise CorpusError(
+            f"{path} cannot be translated whole, as it is no list of records; choose keys with `columns`."
+        )
     for grid in table.unread if isinstance(table, GridFile) else ():
         log.warning("The sheet %s stays as it is: it has no header that names the columns.", grid.title)
     return table

@@ -40,7 +40,7 @@ class PoFolder(Document):
             # A project may keep an empty catalogue of its source language in place of a template.
             catalogues = catalogues or [po for file in tags if not (po := PoFile(file, self.encoding)).has_translations]
         if not catalogues:
-            raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check --to.")
+            raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check `target`.")
         if others := tags.keys() - wanted - {po.path for po in catalogues}:
             log.info("Leaving out %d catalogues that are for other languages.", len(others))
         self._chosen = {_as_catalogue(po.path.relative_to(self.path)): po for po in catalogues}
@@ -53,7 +53,7 @@ class PoFolder(Document):
         if not own:
             raise CorpusError(
                 f"{self.path} has no catalogue for {target.label} to fill; "
-                "check --to, or start one from a template with -o in place of --in-place."
+                "check `target`, or start one from a template with `output` in place of `in_place=True`."
             )
         for catalogue in catalogues:
             if catalogue.path not in own:

@@ -74,13 +74,13 @@ def test_columns_are_chosen_by_name_or_number(write):
         "a.csv", table([("text", "body", "label", "mood"), *(("x", text, "y", label) for text, label in ROWS)])
     )
     assert pairs(read_task("hate", path, DataOptions(text_columns=["Body"], label_column=4))) == ROWS
-    with pytest.raises(InputError, match=r"no column 'tone'.*'mood'.*--label-column"):
+    with pytest.raises(InputError, match=r"no column 'tone'.*'mood'.*`label_column`"):
         read_task("hate", path, DataOptions(label_column="tone"))
 
 
 def test_two_columns_of_text_are_not_guessed_between(write):
     rows = [(f"Der Satz Nummer {n}", f"The sentence number {n}", n % 2) for n in range(8)]
-    with pytest.raises(InputError, match="--text-column"):
+    with pytest.raises(InputError, match="`text_columns`"):
         read_task("hate", write("a.csv", table(rows)))
 
 

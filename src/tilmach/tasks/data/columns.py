@@ -75,29 +75,31 @@ def is_header(kind: Kind, options: DataOptions, cells: Sequence[str], below: Seq
     return strength > 1 or (below is not None and _could_be_names(cells, below, named=strength == 1))
 
 
-def asked_column(path: Path, names: Sequence[str], wanted: str, flag: str) -> str:
+def asked_column(path: Path, names: Sequence[str], wanted: str, setting: str) -> str:
     if not (found := columns_called(wanted, names)):
-        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {listed(names)}); check {flag}.")
+        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {listed(names)}); check {setting}.")
     return found[0]
 
 
 def choose_columns(
     kind: Kind, path: Path, names: Sequence[str], records: Sequence[Mapping[str, Any]], options: DataOptions
 ) -> TaskColumns:
-    def asked(wanted: str | None, flag: str) -> str | None:
-        return None if wanted is None else asked_column(path, names, wanted, flag)
+    def asked(wanted: str | None, setting: str) -> str | None:
+        return None if wanted is None else asked_column(path, names, wanted, setting)
 
     needed = len(_TEXT_NAMES[kind])
     if len(options.text_columns) not in (0, needed):
-        raise InputError(f"For {kind}, give --text-column {'once' if needed == 1 else 'twice'}, or not at all.")
+        raise InputError(
+            f"For {kind}, name {'one column' if needed == 1 else 'two columns'} with `text_columns`, or none."
+        )
     sample = records[:: len(records) // _SAMPLE + 1]
     values = {name: [text for record in sample if (text := as_text(record.get(name)))] for name in names}
-    texts = [asked(name, "--text-column") for name in options.text_columns]
-    label = asked(label_option(kind, options), "--tag-column" if kind in WORD_KINDS else "--label-column")
+    texts = [asked(name, "`text_columns`") for name in options.text_columns]
+    label = asked(label_option(kind, options), "`tag_column`" if kind in WORD_KINDS else "`label_column`")
     label = label or by_name([name for name in names if name not in texts], _LABEL_NAMES[kind])
     texts = texts or [by_name([name for name in names if name != label], usual) for usual in _TEXT_NAMES[kind]]
-    group = asked(options.group_column, "--group-column")
-    split = asked(options.split_column, "--split-column") or next(
+    group = asked(options.group_column, "`group_column`")
+    split = asked(options.split_column, "`split_column`") or next(
         (
             name
             for name in names
@@ -105,7 +107,7 @@ def choose_columns(
         ),
         None,
     )
-    identifier = asked(options.id_column, "--id-column") or by_name(names, _ID)
+    identifier = asked(options.id_column, "`id_column`") or by_name(names, _ID)
     if not identifier and names and names[0] not in (label, *texts) and re.search(r"(?i)^$|[\W_]id$", names[0]):
         identifier = names[0]
 
@@ -118,7 +120,7 @@ def choose_columns(
         usual = " and ".join(usual_names(kind)[:-1])
         raise CorpusError(
             f"{path} does not say where the {usual} of {kind} data should be read (its columns: {listed(names)}); "
-            "choose with --text-column."
+            "choose with `text_columns`."
         )
     guessed = None in texts
     if label is None and guessable:

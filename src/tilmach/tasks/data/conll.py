@@ -74,7 +74,7 @@ class ConllFile(DataFile):
         self.is_conllu = numbered and self._width == len(_CONLLU)
         names = self._header or (_CONLLU if self.is_conllu else [str(n + 1) for n in range(self._width)])
         word = next(iter(self._options.text_columns), None) or by_name(names, "form word token words tokens")
-        self._word = names.index(asked_column(self.path, names, word, "--text-column")) if word else int(numbered)
+        self._word = names.index(asked_column(self.path, names, word, "`text_columns`")) if word else int(numbered)
         self._tag: int | None = None
         self._key = ""
         wanted = label_option(self._kind, self._options)
@@ -86,7 +86,7 @@ class ConllFile(DataFile):
         if self._key:
             self._tag = self._width - 1
         elif wanted:
-            self._tag = names.index(asked_column(self.path, names, wanted, "--tag-column"))
+            self._tag = names.index(asked_column(self.path, names, wanted, "`tag_column`"))
         else:
             columns = {n: Counter(cells[n] for cells in rows) for n in range(numbered, self._width) if n != self._word}
             if self.is_conllu and self._kind == "pos":
@@ -96,7 +96,7 @@ class ConllFile(DataFile):
             if self._tag is None and columns and not self._options.label_names:
                 raise CorpusError(
                     f"{self.path} has no column of {'entity' if self._kind == 'ner' else 'part-of-speech'} tags; give "
-                    "it a word and its tag on each line, or name the column with --tag-column."
+                    "it a word and its tag on each line, or name the column with `tag_column`."
                 )
             self._tag = max(columns, default=None) if self._tag is None else self._tag
         if self._tag is None:

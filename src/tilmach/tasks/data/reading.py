@@ -65,7 +65,7 @@ class TaskData:
         if not splits:
             raise CorpusError(
                 f"{next(iter(self.splits.values()))[0].file} has no labels; "
-                "say where they are with --label-column, --tag-column or --label-file."
+                "say where they are with `label_column`, `tag_column` or `label_file`."
             )
         notes = list(self.notes)
         if unlabelled := sum(map(len, self.splits.values())) - sum(map(len, splits.values())):
@@ -91,11 +91,11 @@ def read_task(kind: Kind, data: Data, options: DataOptions = _DEFAULTS) -> TaskD
     if kind not in KINDS:
         raise InputError(f"{kind!r} is not a task; use {', '.join(KINDS)}.")
     if options.social and kind in PROJECTED_KINDS:
-        raise InputError(f"--social would remove words that the labels of {kind} refer to; leave it out.")
+        raise InputError(f"`social=True` would remove words that the labels of {kind} refer to; leave it out.")
     found, notes = find_files(data)
     if options.label_file and (len(found) > 1 or kind not in ("sentiment", "hate")):
         raise InputError(
-            "--label-file goes with one text file of sentiment or hate; "
+            "`label_file` goes with one text file of sentiment or hate; "
             "name several as train_text.txt and train_labels.txt."
         )
     files = [

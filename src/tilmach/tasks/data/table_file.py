@@ -98,8 +98,8 @@ class TableFile(DataFile):
     def _describe(self, labels: bool) -> None:
         texts = " and ".join(self.columns.texts)
         if labels and self.columns.label is None:
-            flag = "--tag-column" if self.kind in WORD_KINDS else "--label-column"
-            self.notes.append(f"{self.path} has no column that is plainly its labels; name one with {flag}.")
+            setting = "`tag_column`" if self.kind in WORD_KINDS else "`label_column`"
+            self.notes.append(f"{self.path} has no column that is plainly its labels; name one with {setting}.")
         elif labels and self.columns.guessed:
             self.notes.append(
                 f"{self.path}: the text is read from column {texts}, and labels from {self.columns.label}."
@@ -183,7 +183,7 @@ class WordFile(TableFile):
         if self.kind == "ner" and not self.label_names and all(tag.isdecimal() for tag in tags):
             raise CorpusError(
                 f"{self.path}, line {row.line}, has numbers for tags; say what they stand for, "
-                "as in --label-names O,B-PER,I-PER."
+                'as in `label_names="O,B-PER,I-PER"`.'
             )
         # A blank word cannot be translated or found again.
         words, kept = zip(*[pair for pair in zip(example.words, tags, strict=True) if pair[0]], strict=True)

@@ -25,7 +25,7 @@ def open_labelled(kind: Kind, path: Path | MemoryTable, options: DataOptions, no
     if not format_of(path).table:
         raise CorpusError(f"{path} cannot be read as {kind} data; save it as {names_of(lambda f: f.table)}.")
     if options.label_file and table_format(path):
-        raise CorpusError(f"--label-file goes with plain lines, and {path} is a table; put the labels in a column.")
+        raise CorpusError(f"`label_file` goes with plain lines, and {path} is a table; put the labels in a column.")
     if labels := options.label_file or next(filter(Path.is_file, label_files_for(path)), None):
         return LabelledLines(path, labels, options.encoding)
     choice = ColumnChoice(partial(is_header, kind, options), options.sheet)
@@ -33,7 +33,7 @@ def open_labelled(kind: Kind, path: Path | MemoryTable, options: DataOptions, no
     if isinstance(table, GridFile):
         if table.unread or table.grids[1:]:
             del table.grids[1:]
-            notes.append(f"Only the sheet {table.grids[0].title} of {path} is read; choose another with --sheet.")
+            notes.append(f"Only the sheet {table.grids[0].title} of {path} is read; choose another with `sheet`.")
         titles = [row for grid in table.grids for row in grid.titles if row.filled > 1]
         notes += [f"{path}, line {row.line}, is above the header, so it is taken as a title." for row in titles]
         return table
