@@ -32,7 +32,7 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
 
 
 def check_in_place(document: Document | None, output: Path | None, in_place: bool) -> None:
-    """Allow `in_place=True` where it loses nothing, and point to it when such a file's output is missing or is the input."""
+    """Allow filling in place where it loses nothing, and point to it when such a file's output is missing or itself."""
     if not (document and document.allows_in_place):
         if in_place:
             raise InputError("`in_place=True` is for a PO file or a folder of them; name an output with `output`.")

@@ -84,7 +84,7 @@ def test_a_word_without_its_tag_is_reported(write):
 def test_lists_of_numbered_tags_need_names_and_stay_numbers(write, tmp_path):
     record = {"tokens": WORDS, "ner_tags": [0, 1, 2, 1, 0, 0], "pos_tags": [5] * 6, "source": "web"}
     path = write("a.jsonl", json.dumps(record))
-    with pytest.raises(InputError, match="`label_names`"):
+    with pytest.raises(InputError, match="`label_names="):
         read_task("ner", path)
     file = read_task("ner", path, DataOptions(label_names="O,B-LOC,I-LOC")).files[0][1]
     assert file.examples[0].tags == TAGS
