@@ -161,12 +161,12 @@ def _rows_in(value: Any, request: PairRequest, file: str, line: int, depth: int)
         sides = zip(sources, targets, strict=True)
     elif isinstance(sources, dict) and isinstance(targets, dict):
         sides = ((sources.get(key), targets.get(key)) for key in sources | targets)
-    tags = [text_of(inner[column]) for column in columns.languages or ()]
+    tags = [text_of(inner[column]) for column in columns.languages] if columns.languages else []
     for source, target in sides:
         cells = [text_of(source), text_of(target), *tags]
         if isinstance(source, _NESTED) or isinstance(target, _NESTED):
             yield Skipped(file, line, "not text", *cells[:2])
-        elif SURROGATE.search(cells[0]) or SURROGATE.search(cells[1]):
+        elif SURROGATE.search(cells[0] + cells[1]):
             yield Skipped(file, line, "broken character", *(SURROGATE.sub("\ufffd", text) for text in cells[:2]))
         else:
             yield _pair_from(cells, _SIDES_AND_TAGS if tags else _SIDES, request, file, line)
