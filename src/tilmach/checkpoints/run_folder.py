@@ -1,5 +1,6 @@
 """A run folder: what was trained, from which base model, and the weights that it changed."""
 
+import copy
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,18 +10,21 @@ import torch
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
+from tilmach.checkpoints.alphabet import alphabet_of
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.tokenizer import Tokenizer
+from tilmach.checkpoints.weights import loaded_dtype
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.text.languages import Language, parse_language
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCRATCH = "scratch"
 """In place of a base model's name: random weights, which the run folder itself holds."""
 _KEPT_TOKENS = "kept_tokens"
@@ -48,6 +52,15 @@ class Manifest(BaseModel):
     chosen: dict[str, Any]
     """The values that were chosen for settings left open, so that a resumed run keeps them."""
     versions: dict[str, str]
+
+    @property
+    def languages(self) -> list[tuple[Language, Language]]:
+        """Those of each direction, as the corpus writes them."""
+
+        def written(name: str) -> Language:
+            return alphabet_of(language := parse_language(name), self.extension.alphabets).applied_to(language)
+
+        return [(written(source), written(target)) for source, target in self.directions]
 
 
 class Tuned(NamedTuple):
@@ -95,6 +108,8 @@ class RunFolder:
             stored = json.loads(self.manifest_file.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
                 raise ModelError(f"{self.path} was written by a newer Tilmach; upgrade to open it.")
+            if stored["format_version"] == 1:
+                stored["extension"]["by_character"] = True
             return Manifest.model_validate(stored)
         except (ValueError, KeyError, TypeError, ValidationError):
             raise ModelError(f"{self.manifest_file} is damaged; restore it from a copy.") from None
@@ -145,3 +160,18 @@ class RunFolder:
             model.settle_new_rows()
             fold_into_ffn(model)
         return Tuned(model.eval().requires_grad_(False), base.tokenizer(), None if kept is None else kept.clone())
+
+
+def as_reloaded(model: Seq2Seq, dtype: torch.dtype) -> Seq2Seq:
+    """Return a model in training as `RunFolder.load_model` would give it: rounded to `dtype`, its adapters folded.
+
+    Rounding can change a translation, so this is the model to validate. It shares every tensor that it can.
+    """
+    copies: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    for name, weight in model.named_parameters():
+        # The base model's matrices learn only under `full`. Adapters stay in float32.
+        wanted = loaded_dtype(name, weight.shape, dtype) if model.embedding.requires_grad else weight.dtype
+        copies[id(weight)] = nn.Parameter(weight.detach().to(wanted), requires_grad=False)
+    reloaded = copy.deepcopy(model.eval(), copies)
+    fold_into_ffn(reloaded)
+    return reloaded

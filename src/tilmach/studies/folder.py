@@ -53,10 +53,17 @@ class Record(BaseModel):
             differences += [f"its {name} differs"] * (stored.fingerprints.get(name) != self.fingerprints.get(name))
         for name in sorted(stored.identity.keys() & self.identity.keys()):
             before, now = stored.identity[name], self.identity[name]
+            if isinstance(before, dict) and isinstance(now, dict):
+                before = now | before  # An older release did not know every setting.
             words = f"its [{name}] differs" if isinstance(now, dict) else f"its {name} is {before}, not {now}"
             differences += [words] * (before != now)
         if differences:
             raise InputError(f"{folder} holds a different study ({differences[0]}); name another folder with -o.")
+        if stored.tests[0].reference != self.tests[0].reference or stored.tests[0].source != self.tests[0].source:
+            raise InputError(
+                f"An earlier Tilmach prepared the test set of {folder} otherwise, so its scores cannot be compared "
+                "with new ones; name another folder with -o."
+            )
         return stored
 
 
