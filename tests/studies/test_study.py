@@ -55,6 +55,7 @@ def test_methods_survives_a_failure_and_reuses_what_is_done(toy, quick, standin,
     assert trained[3:] == [("lora", 1)]
     with pytest.raises(InputError, match=r"different study \(its steps is 3, not 4"):
         run(folder, steps=4)
+    assert run(folder, method="lora", model=None, steps=None, second_test=None).arms[1].scores and len(trained) == 4
 
 
 def test_a_study_is_not_silently_mixed_with_what_an_earlier_release_made(toy, quick, standin, tmp_path):
@@ -69,7 +70,7 @@ def test_a_study_is_not_silently_mixed_with_what_an_earlier_release_made(toy, qu
 
     record = tmp_path / "study.json"
     record.write_text(record.read_text().replace(first.test.reference, "texts/reference-in-capitals.txt"))
-    with pytest.raises(InputError, match="prepared the test set"):
+    with pytest.raises(InputError, match="prepared its test set"):
         run()
 
 

@@ -68,7 +68,7 @@ FORMATS = (
     Format("structured text", ".xml .yaml .yml .properties .strings .vtt .ass .arrow"),
 )
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
-_JSON_START = re.compile(r'(?!.*\t)\s*\[?\s*\{\s*"[^"]*"\s*:')
+_JSON_START = re.compile(r'(?!.*\t)\s*+\[?\s*+\{\s*"[^"]*"\s*:')
 
 
 def format_of(path: Path) -> Format:

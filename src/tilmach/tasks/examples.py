@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.orthography import word_punctuation
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 
 Kind = Literal["sentiment", "hate", "nli", "qa", "ner", "pos"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -169,6 +169,6 @@ def _word_pattern(code: str, marks: str) -> "regex.Pattern[str]":
         rf"(?:(?!{clitic})(?:(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER}|(?<!\d)(?:{mark})))*",
         r"\p{Katakana}[\p{Katakana}ー]*",
         r"\.{2,}|-{2,}",
-        r"(?=\S)\X",
+        rf"(?=\S){GRAPHEME}",
     ]
     return regex.compile("|".join(choices), regex.V1 | regex.IGNORECASE)

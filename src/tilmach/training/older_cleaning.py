@@ -9,7 +9,7 @@ from tilmach.training.recipe import Recipe
 
 
 def as_begun(recipe: Recipe, folder: Path) -> Recipe:
-    """For such a folder, the recipe with its dropped rows and that release's defaults; for any other, the recipe."""
+    """For such a folder, the recipe with its dropped rows and no repairs; for any other, the recipe."""
     for file, key in ("run.json", "recipe"), ("study.json", "identity"):
         with suppress(OSError, ValueError, KeyError, TypeError):  # A damaged record is reported by its own reader.
             if REPAIRS.isdisjoint(json.loads((folder / file).read_bytes())[key]["cleaning"]):
@@ -18,6 +18,5 @@ def as_begun(recipe: Recipe, folder: Path) -> Recipe:
                     "drops_from": str(folder.absolute()),
                     "cleaning": recipe.cleaning.model_copy(update=unrepaired),
                 }
-                limit = {} if "max_tokens" in recipe.model_fields_set else {"max_tokens": 256}
-                return recipe.model_copy(update=former | limit)
+                return recipe.model_copy(update=former)
     return recipe
