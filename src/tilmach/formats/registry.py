@@ -10,12 +10,11 @@ from typing import NamedTuple
 from tilmach.extras import import_extra
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
-from tilmach.formats.gettext import read_catalogue, read_catalogue_pair
+from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
 from tilmach.formats.json_records import JsonFile, create_json
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
-from tilmach.formats.po import PoFile
 from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
 from tilmach.formats.tmx import create_tmx, read_tmx

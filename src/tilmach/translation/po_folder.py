@@ -6,8 +6,7 @@ from pathlib import Path
 from tilmach.corpus.folders import files_under
 from tilmach.errors import CorpusError, InputError
 from tilmach.formats.document import Document, Unit, suffix_of
-from tilmach.formats.gettext import catalogue_language, closest_catalogues
-from tilmach.formats.po import PoFile, is_template
+from tilmach.formats.gettext import PoFile, catalogue_language, closest_catalogues, is_template
 from tilmach.progress import log
 from tilmach.text.languages import Language
 
