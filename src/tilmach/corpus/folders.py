@@ -17,10 +17,9 @@ from tilmach.formats.gettext import (
     without_format,
 )
 from tilmach.formats.pairs import PairRequest
+from tilmach.formats.registry import format_of
 from tilmach.progress import log
 from tilmach.text.languages import Language, best_tags, find_tag
-
-_ENDING = re.compile(r"(\.txt|\.srt)?(\.gz)?$", re.IGNORECASE)
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -88,18 +87,19 @@ def is_named_for(path: Path, language: Language) -> bool:
     return bool(_sides([path], language))
 
 
-def _sides(files: Iterable[Path], language: Language) -> dict[tuple[Path, str, bool], Path]:
-    """The files named for a language, keyed by the rest of the name: folder, stem, and whether it is SRT."""
-    candidates: dict[tuple[Path, str, bool], dict[str, Path]] = defaultdict(dict)
+def _sides(files: Iterable[Path], language: Language) -> dict[tuple[Path, str, str], Path]:
+    """The files named for a language, keyed by the rest of the name: folder, stem, and format."""
+    candidates: dict[tuple[Path, str, str], dict[str, Path]] = defaultdict(dict)
     for file in files:
-        name, kind = _ENDING.sub("", file.name), suffix_of(file)
+        kind = suffix_of(file) if format_of(file).is_monolingual else ""
+        name = re.sub(rf"(?i)({re.escape(kind or '.txt')})?(\.gz)?$", "", file.name)
         starts = [0, *(mark.end() for mark in re.finditer(r"[._-]", name))]
         readings = [(file.parent, name[:start].rstrip("._-"), name[start:]) for start in starts]
-        if kind in ("", ".txt", ".srt"):
+        if kind or suffix_of(file) in ("", ".txt"):
             readings.append((file.parent.parent, f"/{name}", file.parent.name))
         for folder, stem, tag in readings:
             if find_tag(language, [tag]):
                 # Files come sorted, so `a.en` wins over the `a.en.gz` it was unpacked from.
-                candidates[folder, stem, kind == ".srt"].setdefault(tag, file)
+                candidates[folder, stem, kind].setdefault(tag, file)
                 break
     return {key: by_tag[best_tags(language, by_tag)[0]] for key, by_tag in candidates.items()}

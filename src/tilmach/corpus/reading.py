@@ -72,7 +72,7 @@ def _path(text: str) -> Path:
 def _file(path: Path, request: PairRequest) -> Part:
     format = format_of(path)
     if not (read := read_table if format.table else format.read):
-        if format.pair:
+        if format.is_monolingual:
             raise CorpusError(f"{path} holds one language; give two {format.name} files as A,B.")
         raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
     format.check_extra()

@@ -39,6 +39,11 @@ class Format(NamedTuple):
     extra: tuple[str, str] | None = None
     """The library that a binary format needs, and the extra that installs it."""
 
+    @property
+    def is_monolingual(self) -> bool:
+        """Whether a corpus takes two such files, which a folder or prefix then pairs up by their names."""
+        return bool(self.pair) and not (self.table or self.read)
+
     def check_extra(self) -> None:
         """Files are read and written lazily, which may be hours later, so a missing extra is named beforehand."""
         if self.extra:

@@ -62,7 +62,9 @@ class Xliff(XmlDocument):
         }
 
     def units(self) -> Iterator[Unit]:
-        return (Unit(inline.text, _source(segment).sourceline) for segment, inline in self._open)
+        for segment, inline in self._open:
+            key = tuple(node.get("id") or node.get("original") for node in (segment, *segment.iterancestors()))
+            yield Unit(inline.text, _source(segment).sourceline, key=key)
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         for (segment, inline), text in zip(self._open, translations, strict=True):
