@@ -12,7 +12,7 @@ import pytest
 import tilmach
 from tilmach.report.results import StudySummary
 from tilmach.report.study import write_study_report
-from tilmach.studies.folder import Record
+from tilmach.studies.folder import StudyRecord
 from tilmach.tasks.comparing.grid import write_grid
 from tilmach.tasks.learning.card import read_card
 
@@ -34,7 +34,7 @@ def test_a_study_of_format_1_opens_and_gets_a_report(tmp_path):
     summary = StudySummary.read(folder)
     assert [arm.name for arm in summary.arms] == ["untuned", "full", "lora"]
     assert all(arm.scores.keys() == {"bleu", "chrf", "ter"} for arm in summary.arms)
-    assert Record.read(folder).fingerprints == summary.fingerprints
+    assert StudyRecord.read(folder).fingerprints == summary.fingerprints
     assert json.loads(write_study_report(folder).with_suffix(".json").read_text())["verdict"] == summary.verdict
 
 

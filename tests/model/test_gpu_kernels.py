@@ -12,7 +12,7 @@ from tilmach.model.output import OutputLayer
 from tilmach.model.packed import Batch, Packed
 from tilmach.model.scope import Cached, Heads, Sentences
 from tilmach.model.weights import Norm
-from tilmach.training.pass_graphs import Frame
+from tilmach.training.pass_graphs import GraphFrame
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::DeprecationWarning")
 DEVICE, DTYPE, CLOSE = ("cuda", torch.bfloat16, 0.02) if torch.cuda.is_available() else ("cpu", torch.float32, 1e-4)
@@ -108,8 +108,8 @@ def test_a_framed_batch_on_the_kernels_has_the_plain_loss_and_gradients(standin,
     model, direction = load(standin(family), method)
     model.to(DEVICE)
     texts = pairs(direction, 2)
-    sentences, sources, targets = Frame.of(batch := Batch.of(*texts))
-    frame = Frame(sentences + 1, sources + 5, targets + 3)
+    sentences, sources, targets = GraphFrame.of(batch := Batch.of(*texts))
+    frame = GraphFrame(sentences + 1, sources + 5, targets + 3)
     results = []
     for ops, layer, given in (
         (

@@ -8,7 +8,7 @@ from tilmach.report.plots import Axis
 from tilmach.report.run import write_run_report
 from tilmach.report.sentences import mark_differences
 from tilmach.report.study import write_study_report
-from tilmach.report.tables import Table, Text
+from tilmach.report.tables import Table, TextCell
 from tilmach.text.languages import parse_language
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
@@ -37,7 +37,7 @@ def test_marking_loses_nothing(first, second):
 @quick
 @given(st.text("ab <>|*_`[]()!\\&#;~$\n:-", max_size=20))
 def test_a_cell_stays_text_in_markdown(text):
-    markdown = Table("", ["a", "b"], [[Text(text), 1]]).to_markdown()
+    markdown = Table("", ["a", "b"], [[TextCell(text), 1]]).to_markdown()
     cells = html.fromstring(MarkdownIt().enable(["table", "strikethrough"]).render(markdown)).findall(".//td")
     assert [(cell.text or "", len(cell)) for cell in cells] == [(" ".join(text.split()), 0), ("1", 0)]
 

@@ -63,7 +63,7 @@ LAYOUTS = {
 }
 
 
-class Side(NamedTuple):
+class TokenizerSide(NamedTuple):
     subwords: Subwords
     specials: dict[str, int]
     """The rows of the tokens that text never produces, language codes included."""
@@ -73,8 +73,8 @@ class Side(NamedTuple):
 class Tokenizer:
     model_name: str
     layout: Layout
-    source: Side
-    target: Side
+    source: TokenizerSide
+    target: TokenizerSide
     start: int
     max_tokens: int
     fixed_source: Language | None = None
@@ -175,14 +175,14 @@ class Tokenizer:
             f"choose another model, or one of: {', '.join(other_script or sorted(codes))}."
         )
 
-    def _frame(self, template: str, side: Side, slots: dict[str, list[int]]) -> Frame:
+    def _frame(self, template: str, side: TokenizerSide, slots: dict[str, list[int]]) -> Frame:
         def fill(words: str) -> tuple[int, ...]:
             parts = (slots[word] if word in slots else [self._row(word, side)] for word in words.split())
             return tuple(token for part in parts for token in part)
 
         return Frame(*map(fill, template.split("X")))
 
-    def _row(self, token: str, side: Side) -> int:
+    def _row(self, token: str, side: TokenizerSide) -> int:
         try:
             return side.specials[token] if token in side.specials else side.subwords.names.index(token)
         except ValueError:
@@ -197,7 +197,7 @@ def prompt_for(source: Language, target: Language) -> str:
     return prompt.encode("ascii", "ignore").decode()
 
 
-def _extended(side: Side, extension: Extension, name: SideName, separate_tables: bool) -> Side:
+def _extended(side: TokenizerSide, extension: Extension, name: SideName, separate_tables: bool) -> TokenizerSide:
     if not isinstance(side.subwords, SentencePieces):
         return side
     table: SideName = name if separate_tables else "both"
@@ -207,4 +207,4 @@ def _extended(side: Side, extension: Extension, name: SideName, separate_tables:
     codes = {} if table == "target" else {code.token: code.row for code in extension.codes}
     scores = {piece.text: piece.score for piece in extension.pieces_of(name)}
     kept = [piece.text for piece in extension.pieces_of(name) if piece.kind == "kept"]
-    return Side(side.subwords.extended(names, scores, kept), side.specials | codes)
+    return TokenizerSide(side.subwords.extended(names, scores, kept), side.specials | codes)

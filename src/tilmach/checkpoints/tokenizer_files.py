@@ -17,7 +17,7 @@ from tilmach.checkpoints.subwords import (
     processor_for,
     proto_from_json,
 )
-from tilmach.checkpoints.tokenizer import LAYOUTS, Layout, Side, Tokenizer
+from tilmach.checkpoints.tokenizer import LAYOUTS, Layout, Tokenizer, TokenizerSide
 from tilmach.errors import ModelError
 from tilmach.model.spec import ModelSpec
 from tilmach.text.languages import Language, parse_language, recognise_language
@@ -101,7 +101,7 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
 
     if kind == "bart":
         names, specials = _set_specials_apart(table, layout, rows, store)
-        source = Side(BytePairs(names, _merges(definition, files[-1])), specials)
+        source = TokenizerSide(BytePairs(names, _merges(definition, files[-1])), specials)
     else:
         source = _side(table, layout, rows, store)
     target = source
@@ -214,7 +214,7 @@ def _set_specials_apart(table: _Table, layout: Layout, rows: int, store: Store) 
     return names[:rows] + [""] * (rows - len(names)), {t: row for t, row in specials.items() if row < rows}
 
 
-def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
+def _side(table: _Table, layout: Layout, rows: int, store: Store) -> TokenizerSide:
     names, specials = _set_specials_apart(table, layout, rows, store)
     processor, shift = table.processor, table.shift
     ids = [processor.piece_to_id(token) for token in specials]
@@ -230,7 +230,7 @@ def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
             if processor.is_unknown(processor.piece_to_id(token)):
                 proto.pieces.add(piece=token, type=proto.SentencePiece.USER_DEFINED)
         processor = processor_for(proto)
-    return Side(SentencePieces(processor, names, specials["<unk>"], shift), specials)
+    return TokenizerSide(SentencePieces(processor, names, specials["<unk>"], shift), specials)
 
 
 def _one_language(code: object) -> Language | None:

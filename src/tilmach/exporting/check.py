@@ -34,7 +34,7 @@ class Reader(Protocol):
     def decode(self, token_lists: Ids) -> list[str]: ...
 
 
-class Runtime(Reader, Protocol):
+class ExportRuntime(Reader, Protocol):
     hidden: Sequence[int]
     """Rows whose logits the export itself lowers by `HIDDEN`."""
 
@@ -79,7 +79,7 @@ def check_tokens(run: TunedRun, reader: Reader) -> None:
                 raise _failure(reader, f"writes {theirs!r} for {ours!r}")
 
 
-def check_exact(run: TunedRun, runtime: Runtime) -> None:
+def check_exact(run: TunedRun, runtime: ExportRuntime) -> None:
     check_tokens(run, runtime)
     gaps = _gaps(run, runtime)
     if not gaps.scores.max() <= _ROUNDING:
@@ -89,7 +89,7 @@ def check_exact(run: TunedRun, runtime: Runtime) -> None:
     log.info("In %s, the model in float32 scores and translates sample sentences as the run does.", runtime.name)
 
 
-def check_quantised(run: TunedRun, runtime: Runtime, quantization: str) -> None:
+def check_quantised(run: TunedRun, runtime: ExportRuntime, quantization: str) -> None:
     gaps = _gaps(run, runtime)
     moved, same = float(gaps.scores.mean()), float((gaps.choices <= _ROUNDING).float().mean())
     if not moved <= _QUANTISATION:
@@ -101,7 +101,7 @@ def check_quantised(run: TunedRun, runtime: Runtime, quantization: str) -> None:
 
 
 @torch.no_grad()
-def _gaps(run: TunedRun, runtime: Runtime) -> Gaps:
+def _gaps(run: TunedRun, runtime: ExportRuntime) -> Gaps:
     scores, choices = [], []
     for direction in run.directions:
         texts, references = zip(*_samples(run, direction, _SENTENCES), strict=True)

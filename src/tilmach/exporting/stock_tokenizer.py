@@ -27,7 +27,7 @@ _CLASSES = {
 }
 
 
-class Call(NamedTuple):
+class TokenizerCall(NamedTuple):
     """How to encode one direction's sentences."""
 
     src_lang: str | None = None
@@ -67,19 +67,19 @@ class StockTokenizer:
         is_fixed = self.class_name == _GENERIC and self._layout.has_slot("S")
         return self._code(self.run.directions[0], "S") if is_fixed else ""
 
-    def call(self, direction: Direction) -> Call:
+    def call(self, direction: Direction) -> TokenizerCall:
         layout, frame = self._layout, direction.source_frame
         if layout.has_slot("PROMPT"):
-            return Call(before=f"{prompt_for(direction.source, direction.target)} ")
+            return TokenizerCall(before=f"{prompt_for(direction.source, direction.target)} ")
         if not layout.has_slot("S"):
             code = self._code(direction, "T")
-            return Call(before=code and f"{code} ")
+            return TokenizerCall(before=code and f"{code} ")
         if self.class_name != _GENERIC:
-            return Call(src_lang=self._language(direction, "S"))
+            return TokenizerCall(src_lang=self._language(direction, "S"))
         if frame == self.run.directions[0].source_frame:
-            return Call()
+            return TokenizerCall()
         before, after = ("".join(self.run.source_tokens[row] for row in rows) for rows in frame)
-        return Call(before=before, after=after, add_special_tokens=False)
+        return TokenizerCall(before=before, after=after, add_special_tokens=False)
 
     def write(self, folder: Path) -> None:
         run, first = self.run, self.run.directions[0]

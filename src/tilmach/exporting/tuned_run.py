@@ -10,7 +10,7 @@ from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.direction import Direction
 from tilmach.checkpoints.export_notes import FILLER
 from tilmach.checkpoints.run_folder import Manifest
-from tilmach.checkpoints.tokenizer import Side, Tokenizer
+from tilmach.checkpoints.tokenizer import Tokenizer, TokenizerSide
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.training.summary import TrainSummary
 from tilmach.translation.loading import SavedRun
@@ -66,6 +66,6 @@ class TunedRun:
         return sorted({*self.directions[0].banned, *self.trimmed_away})
 
 
-def _tokens(side: Side) -> list[str]:
+def _tokens(side: TokenizerSide) -> list[str]:
     specials = {row: token for token, row in side.specials.items()}
     return [name or specials.get(row, FILLER.format(row)) for row, name in enumerate(side.subwords.names)]

@@ -8,7 +8,7 @@ from tilmach.errors import InputError
 from tilmach.metrics.scores import LEARNED_METRICS, TITLES
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
-from tilmach.report.tables import Interval, Number
+from tilmach.report.tables import Interval, NumberCell
 from tilmach.text.languages import Language
 from tilmach.training.summary import TrainSummary
 
@@ -35,12 +35,12 @@ def language_name(language: Language) -> str:
     return language.name + f" ({language.tag})" * (language.tag != language.code)
 
 
-def score_figure(metric: str, value: float, interval: Interval | None = None, sign: str = "") -> Number:
-    return Number(value, f"{{:{sign}.{3 if metric in LEARNED_METRICS else 1}f}}", interval)
+def score_figure(metric: str, value: float, interval: Interval | None = None, sign: str = "") -> NumberCell:
+    return NumberCell(value, f"{{:{sign}.{3 if metric in LEARNED_METRICS else 1}f}}", interval)
 
 
-def p_figure(p_value: float) -> Number:
-    return Number(p_value, "<0.001" if p_value < 0.0005 else "{:.3f}", strong=p_value < SIGNIFICANT)
+def p_figure(p_value: float) -> NumberCell:
+    return NumberCell(p_value, "<0.001" if p_value < 0.0005 else "{:.3f}", strong=p_value < SIGNIFICANT)
 
 
 def plot_title(metric: str) -> str:
@@ -57,10 +57,10 @@ def metrics_explained(metrics: Iterable[str]) -> str:
     )
 
 
-def duration(seconds: float) -> Number:
+def duration(seconds: float) -> NumberCell:
     """Its value is in seconds."""
     hours, minutes = divmod(round(seconds / 60), 60)
-    return Number(seconds, f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes > 2 else "{:.0f} s")
+    return NumberCell(seconds, f"{hours} h {minutes} min" if hours else f"{minutes} min" if minutes > 2 else "{:.0f} s")
 
 
 def curves(runs: Mapping[str, TrainSummary]) -> list[Block]:

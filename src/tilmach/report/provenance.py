@@ -16,7 +16,7 @@ from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.errors import ModelError
 from tilmach.metrics.scores import TITLES
 from tilmach.report.page import Block, Notice
-from tilmach.report.tables import Cell, Number, Table, Text
+from tilmach.report.tables import Cell, NumberCell, Table, TextCell
 from tilmach.text.languages import Language
 from tilmach.training.recipe import Recipe
 
@@ -53,7 +53,7 @@ def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: tupl
     blocks += map(Notice, data.get("warnings", ()))
     if dropped:
         rows: list[list[Cell]] = [
-            [reason, count, Number(count / read, "{:.2%}"), _REASONS.get(reason, "")]
+            [reason, count, NumberCell(count / read, "{:.2%}"), _REASONS.get(reason, "")]
             for reason, count in dropped.items()
         ]
         blocks.append(Table("Removed rows", ["Reason", "Rows", "Share", "Meaning"], rows))
@@ -78,7 +78,7 @@ def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, 
                 yield [
                     ": ".join(filter(None, (row["reason"], row["detail"]))),
                     f"{Path(row['file']).name}, line {row['line']:,}",
-                    *(Text(_shortened(text or ""), language.tag) for text, language in sides),
+                    *(TextCell(_shortened(text or ""), language.tag) for text, language in sides),
                 ]
 
 

@@ -10,7 +10,7 @@ from tilmach.errors import InputError
 from tilmach.metrics.scores import METRICS, TITLES
 from tilmach.report import figures
 from tilmach.report.page import Block
-from tilmach.report.tables import Cell, Table, Text
+from tilmach.report.tables import Cell, Table, TextCell
 from tilmach.text.languages import Language
 from tilmach.training.summary import BacktranslationOutcome
 
@@ -60,5 +60,5 @@ def _synthetic_pairs(stage: Path, languages: tuple[Language, Language]) -> list[
         with file.open(encoding="utf-8") as lines, suppress(ValueError, KeyError, TypeError, AttributeError):
             for line in islice(lines, _EXAMPLES):
                 sides = zip(json.loads(line)["translation"].values(), languages, strict=True)
-                rows.append([Text(text, language.tag) for text, language in sides])
+                rows.append([TextCell(text, language.tag) for text, language in sides])
     return [Table("The first synthetic pairs", ["Back-translation", "Your text"], rows)] if rows else []

@@ -12,7 +12,7 @@ from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.rounds import rounds
 from tilmach.report.sentences import Contrast
-from tilmach.report.tables import Cell, Number, Table
+from tilmach.report.tables import Cell, NumberCell, Table
 from tilmach.text.languages import Language
 from tilmach.training.summary import DirectionSummary, TrainSummary
 
@@ -161,14 +161,14 @@ def _training(summary: TrainSummary) -> Table:
     rows: list[list[Cell]] = [
         ["Updates", summary.steps],
         ["Update whose weights were kept", summary.best_step],
-        ["Passes over the corpus", Number(summary.epochs, "{:,.2f}")],
+        ["Passes over the corpus", NumberCell(summary.epochs, "{:,.2f}")],
         [f"Time, on {summary.device} in {summary.precision}", figures.duration(summary.training_seconds)],
-        ["Target tokens a second", Number(summary.target_tokens_per_second, "{:,.0f}")],
+        ["Target tokens a second", NumberCell(summary.target_tokens_per_second, "{:,.0f}")],
         ["Parameters of the model", summary.parameters],
         ["Parameters that learned", summary.trainable_parameters],
     ]
     if summary.peak_gpu_bytes:
-        rows.append(["Peak GPU memory", Number(summary.peak_gpu_bytes / 1e9, "{:.1f} GB")])
+        rows.append(["Peak GPU memory", NumberCell(summary.peak_gpu_bytes / 1e9, "{:.1f} GB")])
     return Table("Effort", ["Measure", "Value"], rows)
 
 

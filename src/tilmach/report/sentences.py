@@ -13,7 +13,7 @@ import regex
 from tilmach.metrics.scores import Score, score_texts
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
-from tilmach.report.tables import Cell, Number, Span, Table, Text
+from tilmach.report.tables import Cell, NumberCell, Table, TextCell, TextRun
 from tilmach.text.languages import Language, fold_case
 from tilmach.text.sentences import GRAPHEME
 
@@ -83,8 +83,8 @@ class Contrast:
         rows: list[list[Cell]] = [
             [
                 n + 1,
-                Text(self.sources[n], source.tag),
-                *(Text(lines[n], target.tag) for lines in (self.references, self.after.lines)),
+                TextCell(self.sources[n], source.tag),
+                *(TextCell(lines[n], target.tag) for lines in (self.references, self.after.lines)),
                 float(chrf[n]),
             ]
             for n in (int(band[len(band) // 2]) for band in bands)
@@ -104,7 +104,7 @@ class Contrast:
         for group in groups:
             low, high = lengths[group].min(), lengths[group].max()
             chrf, bleu = ([system.scores[metric].part(group) for system in systems] for metric in ("chrf", "bleu"))
-            figures = [Number(score.value, interval=score.interval) for score in chrf] + [s.value for s in bleu]
+            figures = [NumberCell(score.value, interval=score.interval) for score in chrf] + [s.value for s in bleu]
             rows.append([f"{low}–{high}" if low < high else str(low), len(group), *figures])
             curves = [
                 Series(name, [*points, Point(float(np.median(lengths[group])), score.value, score.interval)])
@@ -125,7 +125,7 @@ class Contrast:
         header = ["Line", "Source", "Reference", self.before.name, self.after.name, "chrF++"]
         for title, sign in (("Most improved", 1), ("Most harmed", -1)):
             lines = [int(n) for n in np.argsort(-sign * gains, kind="stable")[:_EXAMPLES] if sign * gains[n] > 0]
-            rows = [[n + 1, *self._texts(n), Number(float(gains[n]), "{:+z.1f}")] for n in lines]
+            rows = [[n + 1, *self._texts(n), NumberCell(float(gains[n]), "{:+z.1f}")] for n in lines]
             blocks += [Table(title, header, rows)] if rows else []
         return blocks
 
@@ -134,13 +134,13 @@ class Contrast:
         outputs = self.before.lines[line], self.after.lines[line]
         marked = zip(outputs, mark_differences(*outputs, reference, target), strict=True)
         return [
-            Text(self.sources[line], source.tag),
-            Text(reference, target.tag),
-            *(Text(text, target.tag, spans) for text, spans in marked),
+            TextCell(self.sources[line], source.tag),
+            TextCell(reference, target.tag),
+            *(TextCell(text, target.tag, spans) for text, spans in marked),
         ]
 
 
-def mark_differences(first: str, second: str, reference: str, language: Language) -> list[list[Span]]:
+def mark_differences(first: str, second: str, reference: str, language: Language) -> list[list[TextRun]]:
     """Both texts in pieces. Words that only one has in that place are marked, as `good` if the reference has them."""
     expected = set(_TOKEN.findall(fold_case(reference, language)))
     tokens = _TOKEN.findall(first), _TOKEN.findall(second)
@@ -152,7 +152,7 @@ def mark_differences(first: str, second: str, reference: str, language: Language
     for side, (each, own) in enumerate(zip(tokens, places, strict=True)):
         changed = set(own) - {own[block[side] + n] for block in shared for n in range(block.size)}
         marks = {n: "good" if fold_case(each[n], language) in expected else "other" for n in changed}
-        texts.append([Span(token, marks.get(n, "")) for n, token in enumerate(each)])
+        texts.append([TextRun(token, marks.get(n, "")) for n, token in enumerate(each)])
     return texts
 
 

@@ -13,7 +13,7 @@ from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot, Plot, Point, Series
 from tilmach.report.results import UNTUNED, Arm, Finding, Measured, StudySummary, TestSet
 from tilmach.report.sentences import Contrast
-from tilmach.report.tables import Cell, Number, Table
+from tilmach.report.tables import Cell, NumberCell, Table
 from tilmach.text.languages import Language, parse_language
 
 _QUESTIONS = {
@@ -181,8 +181,8 @@ def _curves(folder: Path, trained: list[Arm]) -> list[Block]:
 
 
 def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
-    def figure(value: float | None, form: str, unit: float = 1) -> Number | None:
-        return None if value is None else Number(value / unit, form)
+    def figure(value: float | None, form: str, unit: float = 1) -> NumberCell | None:
+        return None if value is None else NumberCell(value / unit, form)
 
     rows: list[dict[str, Cell]] = [
         {
@@ -209,7 +209,7 @@ def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
 
 def _rates(trained: list[Arm]) -> list[Block]:
     rows: list[list[Cell]] = [
-        [arm.name, Number(rate, "{:g}"), Number(score, strong=score == arm.dev_chrf)]
+        [arm.name, NumberCell(rate, "{:g}"), NumberCell(score, strong=score == arm.dev_chrf)]
         for arm in trained
         for rate, score in arm.dev_by_rate
     ]

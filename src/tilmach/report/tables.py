@@ -11,7 +11,7 @@ _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~$#]")
 
 
 @dataclass(frozen=True)
-class Number:
+class NumberCell:
     value: float
     form: str = "{:,.1f}"
     """How to show the value and the ends of its interval, for `str.format`."""
@@ -30,20 +30,20 @@ class Number:
         return f"{self.shown} ({self.range})" if self.interval else self.shown
 
 
-class Span(NamedTuple):
+class TextRun(NamedTuple):
     text: str
     mark: str = ""
     """A class of the style sheet, `good` or `other`; empty for unmarked text."""
 
 
 @dataclass(frozen=True)
-class Text:
+class TextCell:
     """A user's sentence, in any script."""
 
     text: str
     language: str = ""
     """A BCP 47 tag, by which browsers choose fonts and letter shapes."""
-    spans: Sequence[Span] = ()
+    spans: Sequence[TextRun] = ()
     """The text in pieces, if parts of it are marked."""
 
     @property
@@ -56,7 +56,7 @@ class Text:
         return self.text
 
 
-Cell = str | int | float | Number | Text | None
+Cell = str | int | float | NumberCell | TextCell | None
 
 
 @dataclass(frozen=True)
@@ -69,23 +69,23 @@ class Table:
     """Shown only when its title is clicked."""
 
     @property
-    def cells(self) -> list[list[str | Number | Text]]:
+    def cells(self) -> list[list[str | NumberCell | TextCell]]:
         return [list(map(_dressed, row)) for row in self.rows]
 
     @property
     def numeric(self) -> list[bool]:
         """Which columns hold figures."""
-        return [any(isinstance(row[n], int | float | Number) for row in self.rows) for n in range(len(self.header))]
+        return [any(isinstance(row[n], int | float | NumberCell) for row in self.rows) for n in range(len(self.header))]
 
     @property
     def right_to_left(self) -> list[bool]:
         """Which columns hold mostly such sentences, and so have their header on the right."""
-        turned = [[isinstance(cell, Text) and cell.direction == "rtl" for cell in row] for row in self.rows]
+        turned = [[isinstance(cell, TextCell) and cell.direction == "rtl" for cell in row] for row in self.rows]
         return [2 * sum(row[n] for row in turned) > len(turned) for n in range(len(self.header))]
 
     @property
     def has_sentences(self) -> bool:
-        return any(isinstance(cell, Text) for row in self.rows for cell in row)
+        return any(isinstance(cell, TextCell) for row in self.rows for cell in row)
 
     def to_markdown(self) -> str:
         rule = ["---:" if numeric else "---" for numeric in self.numeric]
@@ -104,18 +104,18 @@ def _formatted(form: str, value: float) -> str:
     return form.format(value).replace("-", "−")
 
 
-def _dressed(cell: Cell) -> str | Number | Text:
+def _dressed(cell: Cell) -> str | NumberCell | TextCell:
     if isinstance(cell, int | float):
-        return Number(cell, "{:,}") if isinstance(cell, int) else Number(cell)
+        return NumberCell(cell, "{:,}") if isinstance(cell, int) else NumberCell(cell)
     return "–" if cell is None else cell
 
 
-def _markdown(cell: str | Number | Text) -> str:
+def _markdown(cell: str | NumberCell | TextCell) -> str:
     text = escape_markdown(str(cell))
-    return f"**{text}**" if isinstance(cell, Number) and cell.strong else text
+    return f"**{text}**" if isinstance(cell, NumberCell) and cell.strong else text
 
 
 def _json(cell: Cell) -> object:
-    if isinstance(cell, Number):
+    if isinstance(cell, NumberCell):
         return {"value": cell.value, "interval": list(cell.interval)} if cell.interval else cell.value
-    return cell.text if isinstance(cell, Text) else cell
+    return cell.text if isinstance(cell, TextCell) else cell

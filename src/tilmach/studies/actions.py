@@ -20,7 +20,7 @@ from tilmach.progress import log
 from tilmach.report.results import TestSet
 from tilmach.search.settings import SearchSettings
 from tilmach.settings_file import validate
-from tilmach.studies.folder import Record, write_lines
+from tilmach.studies.folder import StudyRecord, write_lines
 from tilmach.studies.ground import decoding_settings
 from tilmach.studies.memory import measure_peak
 from tilmach.studies.plan import Settings, changed
@@ -37,7 +37,7 @@ Facts = dict[str, Any]
 
 class Actions:
     def __init__(self, queue: Queue) -> None:
-        self._queue, self._folder, self._record = queue, queue.study, Record.read(queue.study)
+        self._queue, self._folder, self._record = queue, queue.study, StudyRecord.read(queue.study)
         self._tasks = {task.name: task for task in queue.tasks}
 
     def carry_out(self, task: Task) -> Facts:

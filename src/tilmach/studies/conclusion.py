@@ -12,7 +12,7 @@ from tilmach.report.study import write_study_report
 from tilmach.studies import backtranslation, methods, size
 from tilmach.studies.collecting import Results
 from tilmach.studies.evidence import Evidence, listed
-from tilmach.studies.folder import Record
+from tilmach.studies.folder import StudyRecord
 from tilmach.studies.ground import Ground
 from tilmach.studies.plan import ArmPlan, Plan
 from tilmach.studies.queue import Queue
@@ -28,7 +28,7 @@ class Design(Protocol):
 DESIGNS: dict[Kind, Design] = {"methods": methods, "size": size, "backtranslation": backtranslation}
 
 
-def conclude(ground: Ground, record: Record, plan: Plan, queue: Queue) -> None:
+def conclude(ground: Ground, record: StudyRecord, plan: Plan, queue: Queue) -> None:
     folder, study = queue.study, ground.study
     if queue.in_state(None):
         raise TilmachError(f"The worker processes stopped before their work was done; see {folder / WORKERS_LOG}.")

@@ -18,7 +18,7 @@ def owned(folder: Path) -> OwnedFolder:
     return OwnedFolder(folder / "study.json", "study")
 
 
-class Record(BaseModel):
+class StudyRecord(BaseModel):
     """STUDY/study.json. Arms may be added to a study, but what they share may not change."""
 
     format_version: int = FORMAT_VERSION
@@ -54,13 +54,13 @@ def settings_begun_with(folder: Path) -> Settings:
     """Those that the arms share, or none if there is no study yet."""
     if not owned(folder).record.exists():
         return {}
-    record = Record.read(folder)
+    record = StudyRecord.read(folder)
     # The identity spells out every default, and for an adapter's part that would read as "leave it out".
     return record.identity | {"model": record.settings["model"], "adapters": record.settings.get("adapters", {})}
 
 
 @contextmanager
-def hold(folder: Path, record: Record) -> Iterator[None]:
+def hold(folder: Path, record: StudyRecord) -> Iterator[None]:
     with owned(folder).held():
         record.earlier_in(folder)
         for name in ("texts", "queue", "translations"):  # Runs and back-translations clear away their own.

@@ -17,7 +17,7 @@ from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import Record, hold, owned, write_lines
+from tilmach.studies.folder import StudyRecord, hold, owned, write_lines
 from tilmach.studies.ground import Ground, Sets
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
@@ -71,13 +71,13 @@ def _nothing() -> None:
     pass
 
 
-def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[Record, Plan]:
+def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[StudyRecord, Plan]:
     """Nothing is written yet, so bad input leaves nothing behind."""
     tests = ground.test_sets()
     arms = DESIGNS[ground.kind].arms(ground)
     for arm in arms:
         _ = ground.recipe_with(arm.changes).design  # A mistake in the last arm should not wait for its turn.
-    record = Record(
+    record = StudyRecord(
         kind=ground.kind, identity=ground.identity(), fingerprints=ground.fingerprints(), sets=ground.sets, tests=tests
     )
     earlier = record.earlier_in(folder)

@@ -19,7 +19,7 @@ Seeds = Sequence[Score]
 """One arm's scores on one metric and test set, one for each seed."""
 
 
-class Estimate(NamedTuple):
+class EffectEstimate(NamedTuple):
     value: float
     interval: tuple[float, float]
     p_value: float
@@ -31,7 +31,7 @@ def interval(arm: Seeds) -> tuple[float, float]:
     return arm[0].interval if len(arm) == 1 else _estimate((arm, 1)).interval
 
 
-def difference(arm: Seeds, other: Seeds) -> Estimate:
+def difference(arm: Seeds, other: Seeds) -> EffectEstimate:
     """Unlike a count of resamples, its p-value has no floor, which a correction for many tests would multiply."""
     return _estimate((arm, 1), (other, -1))
 
@@ -43,7 +43,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [min(1.0, float(p)) for p in corrected[order.argsort()]]
 
 
-def _estimate(*terms: tuple[Seeds, int]) -> Estimate:
+def _estimate(*terms: tuple[Seeds, int]) -> EffectEstimate:
     value = float(sum(sign * np.mean([score.value for score in arm]) for arm, sign in terms))
     resampled = sum(sign * np.mean([score.resampled for score in arm], axis=0) for arm, sign in terms)
     sentences = len(terms[0][0][0].statistics)
@@ -52,7 +52,9 @@ def _estimate(*terms: tuple[Seeds, int]) -> Estimate:
     parts += [(float(np.var([s.value for s in arm], ddof=1)) / len(arm), len(arm) - 1) for arm, _ in terms if arm[1:]]
     variance = sum(part for part, _ in parts)
     if variance < 1e-18:  # every sentence differs alike, which leaves only the sign test
-        return Estimate(value, (value, value), min(1.0, 2 * 0.5**sentences) if abs(value) > 1e-9 else 1.0)
+        return EffectEstimate(value, (value, value), min(1.0, 2 * 0.5**sentences) if abs(value) > 1e-9 else 1.0)
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
     margin = float(stdtrit(freedom, 1 - LEVEL / 2)) * sqrt(variance)
-    return Estimate(value, (value - margin, value + margin), 2 * float(stdtr(freedom, -abs(value) / sqrt(variance))))
+    return EffectEstimate(
+        value, (value - margin, value + margin), 2 * float(stdtr(freedom, -abs(value) / sqrt(variance)))
+    )

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import regex
 
-from tilmach.text.placeholders import Kind, Span, masked
+from tilmach.text.placeholders import KeptSpan, Kind, masked
 from tilmach.text.sentences import UNSPACED_LETTERS
 
 # In the outline that is searched, a placeholder is a run of NUL, and so may be part of a word: `page_%d.html`.
@@ -46,7 +46,7 @@ _CODE = regex.compile(r"<(code|codeph|kbd|samp|tt|var)(?:\s[^<>]*+)?>([^<>]++)</
 _MAY_HOLD_ONE = regex.compile(r"[\\/@#_\[|%<]|[.:]\w|(?<!\w)-[-A-Za-z]|\(\)|&&|\*\.")
 
 
-def find_identifiers(text: str, placeholders: Sequence[Span], letters: str = "") -> list[Span]:
+def find_identifiers(text: str, placeholders: Sequence[KeptSpan], letters: str = "") -> list[KeptSpan]:
     """Locate them, in order of their starts. One may enclose `placeholders`, but never a tag.
 
     `letters` are marks such as `@` or `/` that the text's language writes words with.
@@ -59,8 +59,8 @@ def find_identifiers(text: str, placeholders: Sequence[Span], letters: str = "")
     outline = masked(masked(text, values, "\0"), markup, " ").translate(dict.fromkeys(map(ord, letters), "ʼ"))
     places = [found.span() for found in _IDENTIFIER.finditer(_FINAL_STOP.sub(lambda stop: " " * len(stop[0]), outline))]
     places += [found.span(2) for found in _CODE.finditer(text)]
-    return [Span(start, end, Kind.IDENTIFIER) for start, end in sorted(places)]
+    return [KeptSpan(start, end, Kind.IDENTIFIER) for start, end in sorted(places)]
 
 
-def _is_escape(text: str, span: Span) -> bool:
+def _is_escape(text: str, span: KeptSpan) -> bool:
     return span.kind is Kind.BLOCK and text[span.start] == "\\"

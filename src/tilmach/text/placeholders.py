@@ -21,7 +21,7 @@ class Kind(Enum):
     """Only looks as if it must stay as it is, such as a path. See `identifiers`; `find_spans` gives none."""
 
 
-class Span(NamedTuple):
+class KeptSpan(NamedTuple):
     start: int
     end: int
     kind: Kind
@@ -94,12 +94,12 @@ def find_placeholders(text: str) -> list[str]:
     return [text[start:end] for start, end, kind in find_spans(text) if kind is not Kind.BRANCH]
 
 
-def find_spans(text: str) -> list[Span]:
+def find_spans(text: str) -> list[KeptSpan]:
     """Locate every placeholder, in order and without overlap."""
     return list(_scan(text)) if _MAY_HOLD_ONE.search(text) else []
 
 
-def masked(text: str, spans: Sequence[Span], filler: str) -> str:
+def masked(text: str, spans: Sequence[KeptSpan], filler: str) -> str:
     """Overwrite `spans` with `filler`, so that offsets stay the same."""
     parts, position = [], 0
     for start, end, _ in spans:
@@ -108,7 +108,7 @@ def masked(text: str, spans: Sequence[Span], filler: str) -> str:
     return "".join([*parts, text[position:]])
 
 
-def _scan(text: str) -> Iterator[Span]:
+def _scan(text: str) -> Iterator[KeptSpan]:
     # Qt counts its arguments from %1. Without that, %5 is how Turkish writes five per cent.
     has_numbered = _FIRST_NUMBERED.search(text) is not None
     closed = set(_BBCODE_CLOSER.findall(text))
@@ -127,17 +127,17 @@ def _scan(text: str) -> Iterator[Span]:
             return
         elif match.lastgroup == "choice":
             position = match.end()
-            yield Span(*match.span(), Kind.BLOCK)
+            yield KeptSpan(*match.span(), Kind.BLOCK)
             choices.append(match[0])
             first = _JAVA_LIMIT if _is_java(match[0]) else _ICU_BRANCH
             if not match[0].endswith("|") and (branch := first.match(text, position)):
                 position = branch.end()
-                yield Span(*branch.span(), Kind.BRANCH)
+                yield KeptSpan(*branch.span(), Kind.BRANCH)
         else:
             position = match.end()
             letter = _EDITORS_LETTER.match(text, match.start())  # as in "[i]n the end"
             if (match.lastgroup != "numbered" or has_numbered) and (not letter or letter[1] in closed):
-                yield Span(*match.span(), Kind.__members__.get(match.lastgroup or "", Kind.VALUE))
+                yield KeptSpan(*match.span(), Kind.__members__.get(match.lastgroup or "", Kind.VALUE))
 
 
 def _is_java(head: str) -> bool:
@@ -145,24 +145,24 @@ def _is_java(head: str) -> bool:
     return head.rstrip(", \t\n").endswith("choice")
 
 
-def _choice_syntax(text: str, syntax: re.Match[str], choices: list[str]) -> Span | None:
+def _choice_syntax(text: str, syntax: re.Match[str], choices: list[str]) -> KeptSpan | None:
     """Read a `}`, `|` or `#` inside a choice, and close the choice if it ends here."""
     start, mark = syntax.start(), syntax[0]
     if choices[-1].endswith("|"):
         if mark == "}}":
             choices.pop()
-        return Span(*syntax.span(), Kind.BRANCH) if mark in ("|", "}}") else None
+        return KeptSpan(*syntax.span(), Kind.BRANCH) if mark in ("|", "}}") else None
     if mark.startswith("'"):  # quoted, so no syntax
-        return Span(*syntax.span(), Kind.VALUE)
+        return KeptSpan(*syntax.span(), Kind.VALUE)
     if _is_java(choices[-1]):
         if mark.startswith("}"):
             choices.pop()
-            return Span(start, start + 1, Kind.BRANCH)
+            return KeptSpan(start, start + 1, Kind.BRANCH)
         limit = _JAVA_LIMIT.match(text, start + 1) if mark == "|" else None
-        return limit and Span(start, limit.end(), Kind.BRANCH)
+        return limit and KeptSpan(start, limit.end(), Kind.BRANCH)
     if mark in ("#", "|"):
-        return Span(*syntax.span(), Kind.VALUE) if mark == "#" else None
+        return KeptSpan(*syntax.span(), Kind.VALUE) if mark == "#" else None
     branch = _ICU_BRANCH.match(text, start + 1)
     if branch is None or branch["last"]:
         choices.pop()
-    return Span(start, branch.end() if branch else start + 1, Kind.BRANCH)
+    return KeptSpan(start, branch.end() if branch else start + 1, Kind.BRANCH)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tilmach.text.placeholders import Kind, Span
+from tilmach.text.placeholders import KeptSpan, Kind
 
 # XLIFF's codes are numbered one by one, so the number after a colon is no part of the name.
 _NAMED = re.compile(r"[<\[](/?)((?:[\w.-]|:(?!\d))++)")
@@ -24,10 +24,10 @@ def role(tag: str) -> tuple[str, bool | None]:
     return "colour", _COLOUR_RESET.search(tag) is not None
 
 
-def tag_pairs(text: str, spans: Sequence[Span]) -> list[tuple[Span, Span]]:
+def tag_pairs(text: str, spans: Sequence[KeptSpan]) -> list[tuple[KeptSpan, KeptSpan]]:
     """Return each opening tag among `spans` with its closing one, in order of opening. No two pairs cross."""
-    pairs: list[tuple[Span, Span]] = []
-    opened: list[tuple[str, Span]] = []
+    pairs: list[tuple[KeptSpan, KeptSpan]] = []
+    opened: list[tuple[str, KeptSpan]] = []
     count: defaultdict[str, int] = defaultdict(int)
     for span in spans:
         name, closes = role(text[span.start : span.end]) if span.kind is Kind.TAG else ("", None)

@@ -23,7 +23,7 @@ _UNCOPIED_SHARE, _COMMON_COUNT, _COMMON_SHARE = 0.25, 100, 0.02
 _PAIRS_FOR_PUNCTUATION = 20_000
 
 
-class Texts:
+class AlphabetTexts:
     """All that a run's corpora hold in one language, each sentence with its translation."""
 
     def __init__(self, language: Language, pairs: list[tuple[str, str]]) -> None:
@@ -32,7 +32,7 @@ class Texts:
         self.language = replace(language, script=script_of(language, self.counts))
 
 
-def texts_by_language(samples: Samples) -> dict[str, Texts]:
+def texts_by_language(samples: Samples) -> dict[str, AlphabetTexts]:
     """By tag. Both ways of one corpus count once."""
     languages = {language.tag: language for *both, _ in samples for language in both}
     sides: defaultdict[str, dict[str, list[tuple[str, str]]]] = defaultdict(dict)
@@ -40,7 +40,7 @@ def texts_by_language(samples: Samples) -> dict[str, Texts]:
         sides[source.tag][target.tag] = pairs
         sides[target.tag][source.tag] = [(second, first) for first, second in pairs]
     return {
-        tag: Texts(language, [pair for pairs in sides[tag].values() for pair in pairs])
+        tag: AlphabetTexts(language, [pair for pairs in sides[tag].values() for pair in pairs])
         for tag, language in languages.items()
     }
 
@@ -49,7 +49,7 @@ def learn_alphabets(
     untuned: Tokenizer,
     tuned: Tokenizer,
     directions: Sequence[tuple[Language, Language]],
-    texts: dict[str, Texts],
+    texts: dict[str, AlphabetTexts],
     recipe: Recipe,
 ) -> tuple[Alphabet, ...]:
     """Return each language's alphabet, given the tokenizer before and after its letters were added."""
@@ -70,7 +70,7 @@ def learn_alphabets(
     return tuple(_alphabet(own, untrained[tag], given.get(tag), recipe) for tag, own in texts.items())
 
 
-def _alphabet(texts: Texts, untrained: set[str], marks: str | None, recipe: Recipe) -> Alphabet:
+def _alphabet(texts: AlphabetTexts, untrained: set[str], marks: str | None, recipe: Recipe) -> Alphabet:
     if marks is None:
         spread = texts.pairs[:: 1 + len(texts.pairs) // _PAIRS_FOR_PUNCTUATION]
         marks = word_punctuation([(prose_of(text), prose_of(translation)) for text, translation in spread])
@@ -86,7 +86,7 @@ def _alphabet(texts: Texts, untrained: set[str], marks: str | None, recipe: Reci
     )
 
 
-def _learned(texts: Texts, untrained: set[str]) -> set[str]:
+def _learned(texts: AlphabetTexts, untrained: set[str]) -> set[str]:
     """Choose the characters that the model will be shown."""
     counts = texts.counts
     # The two cases of a new letter count together, or words that begin with it would be copied.

@@ -17,21 +17,21 @@ _MOST_WASTE = 1.15
 _FREE_TOKENS = 1024
 
 
-class Frame(NamedTuple):
+class GraphFrame(NamedTuple):
     sentences: int
     sources: int
     targets: int
 
     @classmethod
-    def of(cls, batch: Batch) -> "Frame":
+    def of(cls, batch: Batch) -> "GraphFrame":
         return cls(len(batch.source.lengths), len(batch.source.tokens), len(batch.target.tokens))
 
-    def with_room(self) -> "Frame":
+    def with_room(self) -> "GraphFrame":
         """For the batches to come. Spare sentences are empty and cost little."""
         sources, targets = (round_up(size + size // 32 + 128, 128) for size in (self.sources, self.targets))
-        return Frame(round_up(self.sentences * 5 // 4 + 16, 16), sources, targets)
+        return GraphFrame(round_up(self.sentences * 5 // 4 + 16, 16), sources, targets)
 
-    def suits(self, needed: "Frame") -> bool:
+    def suits(self, needed: "GraphFrame") -> bool:
         used, fits = needed.sources + needed.targets, all(a >= b for a, b in zip(self, needed, strict=True))
         return fits and self.sources + self.targets <= max(_MOST_WASTE * used, used + _FREE_TOKENS)
 
@@ -65,11 +65,11 @@ class PassGraphs:
 
     def forget(self) -> None:
         """Give back the graphs' memory."""
-        self._graphs = Graphs[Frame](self._device, fills_memory=True)
+        self._graphs = Graphs[GraphFrame](self._device, fills_memory=True)
 
     def run(self, batch: Batch, share: Tensor) -> Tensor:
         self._share.copy_(share)
-        needed = Frame.of(batch)
+        needed = GraphFrame.of(batch)
         frame = next((frame for frame in self._graphs.captured if frame.suits(needed)), needed.with_room())
         return self._graphs.run(
             frame, frame.pack(batch), lambda packed: self._backward(frame.unpack(packed, self._longest), self._share)

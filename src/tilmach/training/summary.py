@@ -15,14 +15,14 @@ class Scores(BaseModel):
     ter: float
 
 
-class Comparison(BaseModel):
+class ScoreComparison(BaseModel):
     untuned: Scores
     tuned: Scores
 
 
 class DirectionSummary(BaseModel):
     name: str
-    scores: Comparison
+    scores: ScoreComparison
     """On the test set."""
     p_values: Scores
     """The chance of such a difference between equally good models, by paired bootstrap."""
@@ -77,11 +77,11 @@ class TrainSummary(BaseModel):
 
     @computed_field  # type: ignore[prop-decorator]
     @property
-    def scores(self) -> Comparison:
+    def scores(self) -> ScoreComparison:
         """On the test set; with several directions, their mean."""
         each = [direction.scores.model_dump() for direction in self.directions]
         means = {arm: {name: fmean(one[arm][name] for one in each) for name in row} for arm, row in each[0].items()}
-        return Comparison.model_validate(means)
+        return ScoreComparison.model_validate(means)
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
-from tilmach.text.placeholders import Kind, Span, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.faults import Flag, final_punctuation
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins
@@ -80,8 +80,8 @@ def has_emptied_pair(source: str, translation: str) -> bool:
 class _Anchor(NamedTuple):
     """A pair of tags, or a sign, which has only one of the two."""
 
-    opening: Span | None
-    closing: Span | None
+    opening: KeptSpan | None
+    closing: KeptSpan | None
     inner: Range
     """What it encloses or stands beside, in the sentence without anchors."""
     words: Range
@@ -94,7 +94,7 @@ class _Anchor(NamedTuple):
         return bool(self.opening and self.closing)
 
     @property
-    def first(self) -> Span:
+    def first(self) -> KeptSpan:
         return next(filter(None, (self.opening, self.closing)))
 
 
@@ -113,7 +113,7 @@ class _Anchored:
     """The sentence without them."""
     numbered: Sentence
     """The sentence with a name of its own for each, by which to find it in a translation."""
-    names: dict[Span, str]
+    names: dict[KeptSpan, str]
 
     @classmethod
     def of(cls, sentence: Sentence) -> "_Anchored | None":
@@ -236,41 +236,41 @@ class _Anchored:
             position, previous_end = at, end
         return "".join([*parts, translation[position:]])
 
-    def _without_names(self, translation: str) -> tuple[str, dict[Span, int]]:
+    def _without_names(self, translation: str) -> tuple[str, dict[KeptSpan, int]]:
         """Return a translation of `numbered` with spaces for the anchors, and where each one is."""
         places = {span: translation.index(name) for span, name in self.names.items()}
-        spans = sorted(Span(at, at + len(self.names[span]), span.kind) for span, at in places.items())
+        spans = sorted(KeptSpan(at, at + len(self.names[span]), span.kind) for span, at in places.items())
         return masked(translation, spans, " "), places
 
-    def _text(self, span: Span) -> str:
+    def _text(self, span: KeptSpan) -> str:
         return self.sentence.source[span.start : span.end]
 
 
-def _pairs_and_signs(sentence: Sentence) -> tuple[list[tuple[Span, Span]], list[Span]]:
+def _pairs_and_signs(sentence: Sentence) -> tuple[list[tuple[KeptSpan, KeptSpan]], list[KeptSpan]]:
     text, group_of = sentence.source, {span: held for held in sentence.held for span in held.spans}
     pairs, signs = [], []
     for opener, closer in tag_pairs(text, sentence.spans):
         if (held := group_of[opener]) != group_of[closer]:
             pairs.append((opener, closer))
         elif (opener.start, closer.end) == held[:2] and is_in_spaced_word(text[held.start - 1 : held.start]):
-            signs.append(Span(held.start, held.end, Kind.VALUE))  # a footnote's mark, or the ² of km²
+            signs.append(KeptSpan(held.start, held.end, Kind.VALUE))  # a footnote's mark, or the ² of km²
     paired = {tag for pair in pairs for tag in pair}
     for held in sentence.held:
         if all(is_sign(text, span) for span in held.spans):
-            signs.append(Span(held.start, held.end, Kind.VALUE))
+            signs.append(KeptSpan(held.start, held.end, Kind.VALUE))
         elif all(span in paired or is_sign(text, span) for span in held.spans):
             signs += [span for span in held.spans if span not in paired]
     return pairs, signs
 
 
-def _filler(text: str, span: Span) -> str:
+def _filler(text: str, span: KeptSpan) -> str:
     """What takes an anchor's place: a space, if it alone kept two words apart, as in `<b>File</b><b>Open</b>`."""
     if span.kind is Kind.TAG:
         return " " if text[span.start - 1 : span.start] == ">" and text[span.end : span.end + 1].isupper() else ""
     return " " if text[span.start - 1 : span.start].isalnum() and text[span.end : span.end + 1].isalnum() else ""
 
 
-def _replaced(sentence: Sentence, texts: dict[Span, str]) -> tuple[Sentence, dict[Span, int]]:
+def _replaced(sentence: Sentence, texts: dict[KeptSpan, str]) -> tuple[Sentence, dict[KeptSpan, int]]:
     """Return the sentence with other texts for some of its spans, and where those now begin."""
     parts, spans, places = [], [], {}
     position = shift = 0
@@ -280,7 +280,7 @@ def _replaced(sentence: Sentence, texts: dict[Span, str]) -> tuple[Sentence, dic
         text = texts.get(span, sentence.source[span.start : span.end])
         parts += [sentence.source[position : span.start], text]
         places[span] = start = span.start + shift
-        spans += [Span(start, start + len(text), span.kind)] if text.strip() or span not in texts else []
+        spans += [KeptSpan(start, start + len(text), span.kind)] if text.strip() or span not in texts else []
         position, shift = span.end, start + len(text) - span.end
     return replace(sentence, source="".join([*parts, sentence.source[position:]]), spans=tuple(spans)), places
 
@@ -290,7 +290,9 @@ def _protected(sentence: Sentence) -> Iterator[str]:
     yield from (sentence.source[start:end] for start, end, _ in sentence.spans)
 
 
-def _pair_anchor(text: str, words: Sequence[Range], pair: tuple[Span, Span], places: dict[Span, int]) -> _Anchor:
+def _pair_anchor(
+    text: str, words: Sequence[Range], pair: tuple[KeptSpan, KeptSpan], places: dict[KeptSpan, int]
+) -> _Anchor:
     start, end = places[pair[0]], places[pair[1]]
     inner = text[start:end]
     start, end = end - len(inner.lstrip()), start + len(inner.rstrip())
@@ -298,7 +300,7 @@ def _pair_anchor(text: str, words: Sequence[Range], pair: tuple[Span, Span], pla
     return _Anchor(*pair, (start, end), (own[0][0], own[-1][1]))
 
 
-def _sign_anchor(text: str, words: Sequence[Range], sign: Span, at: int) -> _Anchor:
+def _sign_anchor(text: str, words: Sequence[Range], sign: KeptSpan, at: int) -> _Anchor:
     """A sign goes with the word that it touches, or else with a number beside it, or else with the next word."""
     before, after = _neighbours(words, at)
 

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Collection
 
-from tilmach.text.placeholders import Span, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, find_spans, masked
 
 _PRINTF = re.compile(r"%%|%(?:\(|\d+\$|[-+#0']*[\d.*]*l{0,2}[sdiuf@]$).*")
 _PRINTF_FORMATS = re.compile(
@@ -76,7 +76,7 @@ def _doubles_apostrophes(source: str) -> bool:
     return "''" in source and "{0" in source
 
 
-def _escaped_letter(text: str, span: Span) -> str | None:
+def _escaped_letter(text: str, span: KeptSpan) -> str | None:
     letter = _decoded(text[span.start : span.end])
     is_inner_apostrophe = letter in ("'", "’") and text[span.start - 1 : span.start].isalpha()
     return letter if letter.isalpha() or (is_inner_apostrophe and text[span.end : span.end + 1].isalpha()) else None

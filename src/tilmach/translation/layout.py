@@ -11,7 +11,7 @@ from itertools import pairwise
 import regex
 import xxhash
 
-from tilmach.text.placeholders import Kind, Span, masked
+from tilmach.text.placeholders import KeptSpan, Kind, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
 from tilmach.translation.alphabet import plain_punctuation
 from tilmach.translation.protection import STAND_IN, Held, hold, opens, restore, with_stand_ins
@@ -31,7 +31,7 @@ _LONGEST_SENTENCE, _MOST_SPANS = 2000, 24
 @dataclass(frozen=True)
 class Sentence:
     source: str
-    spans: tuple[Span, ...]
+    spans: tuple[KeptSpan, ...]
     """What must come through as it is. The model sees the identifiers, and stand-ins for the rest."""
     unknown: set[str] = field(compare=False)
     """Characters in or near it that the vocabulary lacks."""
@@ -68,8 +68,8 @@ class Sentence:
         """Return it with `text` in place of a stretch, as a span if that has a `kind`."""
         shift = start + len(text) - end
         spans = [span for span in self.spans if span.end <= start]
-        spans += [Span(start, start + len(text), kind)] if kind else []
-        spans += [Span(span.start + shift, span.end + shift, span.kind) for span in self.spans if span.start >= end]
+        spans += [KeptSpan(start, start + len(text), kind)] if kind else []
+        spans += [KeptSpan(span.start + shift, span.end + shift, span.kind) for span in self.spans if span.start >= end]
         return replace(self, source=self.source[:start] + text + self.source[end:], spans=tuple(spans))
 
     def quoting(self, start: int, end: int) -> "Layout":
@@ -167,13 +167,13 @@ def _needs_space(left: str | Sentence, right: str | Sentence) -> bool:
     return isinstance(right, Sentence) and after.isalpha() and _UNSPACED.match(after) is not None
 
 
-def _reads_as_word(text: str, span: Span) -> bool:
+def _reads_as_word(text: str, span: KeptSpan) -> bool:
     if span.kind in (Kind.VALUE, Kind.POSITIONAL, Kind.IDENTIFIER):
         return not _is_ornament(text, span)
     return opens(text, span)
 
 
-def _is_ornament(text: str, span: Span) -> bool:
+def _is_ornament(text: str, span: KeptSpan) -> bool:
     """Whether a span is an emoji or a bullet. The ® of `Acme®` is none: it has to follow its word."""
     if span.kind is not Kind.VALUE or unicodedata.category(text[span.start]) != "So":
         return False
@@ -188,11 +188,11 @@ def _cut(whole: Sentence, cuts: Iterable[int]) -> Layout:
     for start, end in pairwise(sorted({0, len(text), *cuts})):
         piece = text[start:end]
         inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
-        inside = tuple(Span(s.start - start, s.end - start, s.kind) for s in inside)
+        inside = tuple(KeptSpan(s.start - start, s.end - start, s.kind) for s in inside)
         if not has_letters(masked(piece, inside, " ") if inside else piece):
             continue
         first, last = _core(piece, inside)
-        inside = tuple(Span(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last)
+        inside = tuple(KeptSpan(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last)
         seed = whole.seed and derive_seed(whole.seed, start)
         layout += [
             text[done : start + first],
@@ -202,12 +202,12 @@ def _cut(whole: Sentence, cuts: Iterable[int]) -> Layout:
     return [part for part in [*layout, text[done:]] if part]
 
 
-def _core(text: str, spans: Sequence[Span]) -> tuple[int, int]:
+def _core(text: str, spans: Sequence[KeptSpan]) -> tuple[int, int]:
     """Locate what is left without the spaces, emoji and tags at both ends, which need no model."""
     ornaments = [span for span in spans if _is_ornament(text, span)]
     tags = [span for span in spans if span.kind is Kind.TAG]
 
-    def without(loose: list[Span]) -> tuple[int, int]:
+    def without(loose: list[KeptSpan]) -> tuple[int, int]:
         blanked = masked(text, sorted(loose, key=lambda span: span.start), " ") if loose else text
         return len(blanked) - len(blanked.lstrip()), len(blanked.rstrip())
 

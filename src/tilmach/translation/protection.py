@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.text.placeholders import Kind, Span, find_placeholders, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, Kind, find_placeholders, find_spans, masked
 from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.alphabet import EQUIVALENTS
@@ -31,27 +31,27 @@ class Held(NamedTuple):
     start: int
     end: int
     text: str
-    spans: list[Span]
+    spans: list[KeptSpan]
 
 
-def protected_spans(text: str, unknown: set[str]) -> list[Span]:
+def protected_spans(text: str, unknown: set[str]) -> list[KeptSpan]:
     """Locate the placeholders, and the words and signs that hold an `unknown` character."""
     spans = find_spans(text)
     if at_risk := {c for c in unknown if c not in EQUIVALENTS and not c.isspace()}:
         edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
         for start, end in zip(edges[::2], edges[1::2], strict=True):
             words = _WORD_OR_SIGN.finditer(text, start, end)
-            spans += [Span(w.start(), w.end(), Kind.VALUE) for w in words if not at_risk.isdisjoint(w[0])]
+            spans += [KeptSpan(w.start(), w.end(), Kind.VALUE) for w in words if not at_risk.isdisjoint(w[0])]
         spans.sort(key=lambda span: span.start)
     return spans
 
 
-def hold(text: str, spans: Sequence[Span]) -> list[Held]:
+def hold(text: str, spans: Sequence[KeptSpan]) -> list[Held]:
     """Group `spans` into as few stand-ins as possible, since each is a chance for the model to slip."""
     if not spans:
         return []
-    lookalikes = [Span(*found.span(), Kind.VALUE) for found in STAND_IN.finditer(masked(text, spans, " "))]
-    groups: list[list[Span]] = []
+    lookalikes = [KeptSpan(*found.span(), Kind.VALUE) for found in STAND_IN.finditer(masked(text, spans, " "))]
+    groups: list[list[KeptSpan]] = []
     for span in sorted([*spans, *lookalikes], key=lambda span: span.start):
         if groups and _JOINER.fullmatch(text, groups[-1][-1].end, span.start):
             groups[-1].append(span)
@@ -111,17 +111,17 @@ def is_in_spaced_word(character: str) -> bool:
     return _SPACED_WORD_CHARACTER.match(character) is not None
 
 
-def opens(text: str, span: Span) -> bool:
+def opens(text: str, span: KeptSpan) -> bool:
     """Whether a span is a tag that belongs to the words after it."""
     return _is_closer(text, span) is False
 
 
-def closes(text: str, span: Span) -> bool:
+def closes(text: str, span: KeptSpan) -> bool:
     """Whether a span is a tag that belongs to the words before it."""
     return _is_closer(text, span) is True
 
 
-def _is_closer(text: str, span: Span) -> bool | None:
+def _is_closer(text: str, span: KeptSpan) -> bool | None:
     if span.kind is not Kind.TAG or text.endswith("/>", 0, span.end):
         return None
     is_closer = role(text[span.start : span.end])[1]

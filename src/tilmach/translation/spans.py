@@ -9,7 +9,7 @@ import regex
 
 from tilmach.errors import InputError
 from tilmach.text.identifiers import find_identifiers
-from tilmach.text.placeholders import Kind, Span, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, has_letters
 from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.protection import STAND_IN, is_in_spaced_word, protected_spans
@@ -35,7 +35,7 @@ def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> Patterns:
         raise InputError(f"--protect '{error.pattern!s}' is not a regular expression: {error}.") from None
 
 
-def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list[Span]:
+def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list[KeptSpan]:
     """Locate, in order and without overlap, what needs a stand-in and the identifiers, which may do without."""
     spans = protected_spans(text, unknown)
     identifiers = find_identifiers(text, find_spans(text) if spans else [])
@@ -54,7 +54,7 @@ def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = ()) -> list
     return _covering(text, spans, [span[:2] for span in identifiers], Kind.IDENTIFIER)
 
 
-def is_sign(text: str, span: Span) -> bool:
+def is_sign(text: str, span: KeptSpan) -> bool:
     """Whether a span is a symbol such as `¥`, `<`, `&reg;` or an emoji."""
     if span.kind is not Kind.VALUE:
         return False
@@ -63,7 +63,7 @@ def is_sign(text: str, span: Span) -> bool:
     return is_symbol and not any(map(str.isalnum, shown))
 
 
-def _raised_and_lowered(text: str, spans: Sequence[Span]) -> Iterable[tuple[int, int]]:
+def _raised_and_lowered(text: str, spans: Sequence[KeptSpan]) -> Iterable[tuple[int, int]]:
     """Locate the indices and footnote marks that touch a word, as in `H<sub>2</sub>O`. They are no words."""
     for opener, closer in tag_pairs(text, spans):
         touches = is_in_spaced_word(text[opener.start - 1 : opener.start])
@@ -73,7 +73,7 @@ def _raised_and_lowered(text: str, spans: Sequence[Span]) -> Iterable[tuple[int,
                 yield opener.end, closer.start
 
 
-def _torn_tokens(text: str, spans: Sequence[Span]) -> list[tuple[int, int]]:
+def _torn_tokens(text: str, spans: Sequence[KeptSpan]) -> list[tuple[int, int]]:
     """Locate the tokens of which `spans` hold only a part, and whose rest is no word: `%dx%d`, `2^10`, `%count`."""
     marks = {span: "\1" for span in spans if is_sign(text, span)}
     for opener, value, closer in zip(spans, spans[1:], spans[2:], strict=False):
@@ -96,7 +96,9 @@ def _torn_tokens(text: str, spans: Sequence[Span]) -> list[tuple[int, int]]:
     ]
 
 
-def _covering(text: str, spans: list[Span], places: Sequence[tuple[int, int]], kind: Kind = Kind.VALUE) -> list[Span]:
+def _covering(
+    text: str, spans: list[KeptSpan], places: Sequence[tuple[int, int]], kind: Kind = Kind.VALUE
+) -> list[KeptSpan]:
     """Add spans for whatever of `places` is not yet in one. Those that exist keep their kind, and so their rules."""
     if not places:
         return spans
@@ -107,5 +109,5 @@ def _covering(text: str, spans: list[Span], places: Sequence[tuple[int, int]], k
     kept = [s for s in spans if not (s.kind is Kind.BLOCK and is_open[s.start] and text[s.start] == "\\")]
     for start, end, _ in kept:
         is_open[start:end] = bytes(end - start)
-    added = [Span(*run.span(), kind) for run in re.finditer(b"\1+", is_open)]
+    added = [KeptSpan(*run.span(), kind) for run in re.finditer(b"\1+", is_open)]
     return sorted(kept + added, key=lambda span: span.start)

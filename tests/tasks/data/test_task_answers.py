@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tilmach.tasks.data.answers import Answer, locate
+from tilmach.tasks.data.answers import GivenAnswer, locate
 from tilmach.tasks.data.reading import read_task
 
 CASES = Path(__file__).parents[2] / "cases"
@@ -40,7 +40,7 @@ def test_the_squad_case(tmp_path):
     ],
 )
 def test_offsets_are_repaired_and_answers_never_invented(text, start, found, at):
-    span, _ = locate(CONTEXT, Answer(text, start))
+    span, _ = locate(CONTEXT, GivenAnswer(text, start))
     assert (span and CONTEXT[span.start : span.end], span and span.start) == (found, at)
 
 

@@ -13,7 +13,7 @@ from tilmach.kernels import processor
 from tilmach.model.hardware import Hardware
 from tilmach.tasks.learning.heads import head_for, labels_of
 from tilmach.tasks.learning.inputs import Inputs
-from tilmach.tasks.learning.learner import Plan, TaskLearner
+from tilmach.tasks.learning.learner import TaskLearner, TaskSchedule
 from tilmach.tasks.learning.network import Network
 from tilmach.tasks.learning.packed_network import PackedNetwork, hardware_for, network_for
 from tilmach.tasks.learning.windows import Cutter, Window
@@ -32,7 +32,7 @@ def prepare(family, kind, folder, **config):
 
 
 def learner_of(network, head, windows):
-    return TaskLearner(network, head, windows, 0.5, Plan(0, 3, 0, 0))
+    return TaskLearner(network, head, windows, 0.5, TaskSchedule(0, 3, 0, 0))
 
 
 @pytest.mark.parametrize("kind", ["nli", "ner", "qa"])

@@ -9,7 +9,7 @@ import numpy as np
 import regex
 
 from tilmach.corpus.characters import utf8_bytes
-from tilmach.text.placeholders import Kind, Span, find_spans
+from tilmach.text.placeholders import KeptSpan, Kind, find_spans
 
 _IS_UNUSUAL = bytes(chr(byte) in string.punctuation and chr(byte) not in ".,;:!?'\"()-" for byte in range(256))
 _DIGITS = re.compile(r"\d+")
@@ -38,7 +38,7 @@ def is_marker(text: str, other_side: str) -> bool:
     return not is_bracketed and (text[0] == "<" or len(other_side) > 2 * len(text))
 
 
-def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
+def markup_spans(texts: Sequence[str]) -> dict[int, list[KeptSpan]]:
     """The placeholders of the texts that have any, less bracketed words and letters (`<none>`, an editor's `[i]n`)."""
     # Most sentences have no unusual mark, and one look at all the bytes is ten times as fast as asking each.
     units, starts = utf8_bytes(texts)
@@ -51,13 +51,13 @@ def markup_spans(texts: Sequence[str]) -> dict[int, list[Span]]:
     return found
 
 
-def _is_bracketed_words(text: str, span: Span) -> bool:
+def _is_bracketed_words(text: str, span: KeptSpan) -> bool:
     words = _BRACKETED_WORDS.fullmatch(text, span.start, span.end)
     return span.kind is Kind.TAG and words is not None and f"{words[1]}/{words[2]}" not in text
 
 
 def unmatched_placeholders(
-    source: str, source_spans: list[Span], target: str, target_spans: list[Span]
+    source: str, source_spans: list[KeptSpan], target: str, target_spans: list[KeptSpan]
 ) -> list[tuple[str, str]]:
     """The placeholders that only one side has, each with the name of that side."""
     first, second = _required(source, source_spans), _required(target, target_spans)
@@ -79,7 +79,7 @@ def unmatched_placeholders(
     ]
 
 
-def _required(text: str, spans: list[Span]) -> Counter[str]:
+def _required(text: str, spans: list[KeptSpan]) -> Counter[str]:
     """The placeholders that both sides must have, in a form that ignores what translators rightly change."""
     if any(span.kind is Kind.BRANCH for span in spans):
         return Counter(["a choice of forms"])

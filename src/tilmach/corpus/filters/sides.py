@@ -12,7 +12,7 @@ from tilmach.corpus.filters.identifier import Scores, load_identifier
 from tilmach.corpus.filters.measures import Flags, Measures, measure
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.languages import UNKNOWN_SCRIPT, Language, parse_language
-from tilmach.text.placeholders import Span
+from tilmach.text.placeholders import KeptSpan
 
 # How far another language must lead, in the units of `Identifier.scores`, and on how many letters.
 MIN_LEAD = 4.0
@@ -30,7 +30,7 @@ class Column(NamedTuple):
     """One side of a chunk of pairs, measured without its placeholders."""
 
     texts: Sequence[str]
-    spans: dict[int, list[Span]]
+    spans: dict[int, list[KeptSpan]]
     prose: list[str]
     measures: Measures
     scores: Scores
@@ -43,7 +43,7 @@ def read_column(texts: Sequence[str]) -> Column:
     return Column(texts, spans, prose, measure(prose), load_identifier().scores(prose))
 
 
-def _without(text: str, spans: list[Span]) -> str:
+def _without(text: str, spans: list[KeptSpan]) -> str:
     starts, ends = [0, *(span.end for span in spans)], [*(span.start for span in spans), len(text)]
     return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))
 

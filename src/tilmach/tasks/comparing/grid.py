@@ -8,7 +8,7 @@ from tilmach.errors import InputError
 from tilmach.report import REPORT
 from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot
-from tilmach.report.tables import Cell, Number, Table
+from tilmach.report.tables import Cell, NumberCell, Table
 from tilmach.tasks.comparing.results import MARGIN, RESAMPLES, Comparison, Difference
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning.scores import SCORE_NAMES, headline
@@ -91,7 +91,7 @@ def _title(comparison: Comparison) -> str:
     return f"{_language(comparison)}, {_TASKS[comparison.kind]}{_own_name(comparison)}"
 
 
-def _grid(comparisons: Sequence[Comparison], title: str, cell: Callable[[Difference], Number], note: str) -> Table:
+def _grid(comparisons: Sequence[Comparison], title: str, cell: Callable[[Difference], NumberCell], note: str) -> Table:
     kinds = [kind for kind in KINDS if any(one.kind == kind for one in comparisons)]
     rows: list[list[Cell]] = []
     for language, arm, against in dict.fromkeys(map(_row_of, comparisons)):
@@ -108,12 +108,12 @@ def _row_of(comparison: Comparison) -> tuple[str, str, str]:
     return _language(comparison), comparison.differences[0].arm, comparison.differences[0].against
 
 
-def _verdict(found: Difference) -> Number:
-    return Number(found.points, found.verdict, strong=found.sure)
+def _verdict(found: Difference) -> NumberCell:
+    return NumberCell(found.points, found.verdict, strong=found.sure)
 
 
-def _points(found: Difference) -> Number:
-    return Number(found.points, _SIGNED, found.interval)
+def _points(found: Difference) -> NumberCell:
+    return NumberCell(found.points, _SIGNED, found.interval)
 
 
 def _all_scores(comparisons: Sequence[Comparison]) -> Table:
@@ -121,7 +121,8 @@ def _all_scores(comparisons: Sequence[Comparison]) -> Table:
     for one in comparisons:
         scores = {arm.name: arm.scores[one.metric] for arm in one.arms}
         cells = [
-            Number(scores[arm], strong=scores[arm] == max(scores.values())) if arm in scores else None for arm in _ARMS
+            NumberCell(scores[arm], strong=scores[arm] == max(scores.values())) if arm in scores else None
+            for arm in _ARMS
         ]
         sizes = one.examples["train"], one.examples["test"]
         rows.append([_title(one), headline(one.kind)[1], *sizes, one.baseline.scores[one.metric], *cells])
@@ -134,7 +135,7 @@ def _details(one: Comparison) -> Section:
         [
             arm.name,
             arm.encoder,
-            *(Number(arm.scores[k], interval=arm.interval if k == one.metric else None) for k in keys),
+            *(NumberCell(arm.scores[k], interval=arm.interval if k == one.metric else None) for k in keys),
         ]
         for arm in one.arms
     ]

@@ -14,7 +14,7 @@ from tilmach.hub.encoders import Encoder
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
-from tilmach.tasks.comparing.results import FORMAT_VERSION, Arm, Comparison, difference, interval_of, resample
+from tilmach.tasks.comparing.results import FORMAT_VERSION, Comparison, TaskArm, difference, interval_of, resample
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Kind
@@ -24,7 +24,7 @@ from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.preparing import prepare, settings_from
 from tilmach.tasks.learning.scores import Tally, headline, tally
 from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS
-from tilmach.tasks.learning.training import Job
+from tilmach.tasks.learning.training import TaskJob
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -108,7 +108,7 @@ def compare_task(
     for arm, encoder in encoders.items():
         log.info("The %s arm, with %s.", arm, encoder.name)
         own, file = bridge if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
-        summary = Job(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
+        summary = TaskJob(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
         with file.open(encoding="utf-8") as lines:
             predictions = [Prediction.from_json(json.loads(line)["prediction"]) for line in lines]
         counts = tally(kind, task.splits["test"], predictions, language.code)
@@ -143,7 +143,7 @@ def _compare(
         if arm in tested and other in tested
     ]
     arms = [
-        Arm(
+        TaskArm(
             name=arm,
             translator=translator,
             interval=interval_of(samples[arm]),

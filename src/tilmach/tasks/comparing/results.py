@@ -20,7 +20,7 @@ Interval = tuple[float, float]
 Verdict = Literal["better", "comparable", "worse"]
 
 
-class Arm(BaseModel):
+class TaskArm(BaseModel):
     name: str
     encoder: str
     translator: str | None
@@ -50,7 +50,7 @@ class Comparison(BaseModel):
     language: str
     metric: str
     examples: dict[str, int]
-    arms: list[Arm]
+    arms: list[TaskArm]
     baseline: Baseline
     differences: list[Difference]
     """The first is the paper's question: the translated arm against the native one, if both ran."""

@@ -23,7 +23,7 @@ _INSIDE_WORD = regex.compile(rf"[\w--[{UNSPACED_LETTERS}]]{{2}}", regex.V1)
 _ARRAY = re.compile(r"(?<=: )array\(|,\s*dtype=[\w'<]+\)(?=\s*[,}])|(?<=\])\)(?=\s*[,}])")
 
 
-class Answer(NamedTuple):
+class GivenAnswer(NamedTuple):
     text: str
     start: int | None
 
@@ -38,7 +38,7 @@ def unpacked(value: Any) -> Any:
     return value
 
 
-def read_answers(value: Any, starts: Any = None) -> list[Answer]:
+def read_answers(value: Any, starts: Any = None) -> list[GivenAnswer]:
     """From SQuAD's list of records, Hugging Face's record of lists, or texts whose `starts` lie in another column."""
     value = unpacked(value)
     if isinstance(value, dict):
@@ -48,7 +48,9 @@ def read_answers(value: Any, starts: Any = None) -> list[Answer]:
         text, start = (item.get("text"), item.get("answer_start")) if isinstance(item, dict) else (item, offset)
         number = re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", as_text(start))
         if as_text(text):
-            answers.append(Answer(text if isinstance(text, str) else as_text(text), int(number[1]) if number else None))
+            answers.append(
+                GivenAnswer(text if isinstance(text, str) else as_text(text), int(number[1]) if number else None)
+            )
     return answers
 
 
@@ -68,7 +70,7 @@ def shaped_like(old: Any, texts: Sequence[str], starts: Sequence[int]) -> Any:
     return json.dumps(new, ensure_ascii=False) if isinstance(old, str) else new
 
 
-def locate(context: str, answer: Answer) -> tuple[Span | None, str]:
+def locate(context: str, answer: GivenAnswer) -> tuple[Span | None, str]:
     """Return where the answer is, and how that was found if its offset did not say: "exact" or "fuzzy"."""
     text = answer.text.strip()
     near = answer.start or 0

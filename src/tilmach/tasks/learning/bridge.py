@@ -15,7 +15,7 @@ from tilmach.tasks.carrying.carry import Carried, Carrier, CarrySettings, batche
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
-from tilmach.tasks.learning.card import Route
+from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 from tilmach.text.languages import parse_language
@@ -62,7 +62,9 @@ class Bridge:
         if (direction.source.code, direction.target.code) != (parse_language(source).code, self.target.code):
             raise LanguageError(f"The translator goes from {direction.source.name} to {direction.target.name}.")
         aligner_name = projector_for(self._aligner, device)[1] if kind in PROJECTED_KINDS else None
-        self.route = Route(source=parse_language(source).tag, translator=name, beam=beam, aligner=aligner_name)
+        self.route = TranslationRoute(
+            source=parse_language(source).tag, translator=name, beam=beam, aligner=aligner_name
+        )
 
     @property
     def identity(self) -> list[Any]:

@@ -20,7 +20,7 @@ WORK = "unfinished"
 """Holds checkpoints and translations until the model is tested."""
 
 
-class Route(BaseModel):
+class TranslationRoute(BaseModel):
     """How text gets into the language that the model reads."""
 
     source: str
@@ -30,7 +30,7 @@ class Route(BaseModel):
     aligner: str | None = None
 
 
-class Trial(BaseModel):
+class TaskTrial(BaseModel):
     settings: dict[str, Any]
     dev_score: float
     by_epoch: list[float]
@@ -56,7 +56,7 @@ class TaskSummary(BaseModel):
     baseline: Baseline
     class_weights: dict[str, float]
     best_trial: int
-    trials: list[Trial]
+    trials: list[TaskTrial]
     seconds: dict[str, float]
     """Translating train and dev, training, and predicting the test examples with their translation."""
     device: str
@@ -72,7 +72,7 @@ class Card(BaseModel):
     kind: Kind
     language: str | None
     """What the model reads."""
-    route: Route | None
+    route: TranslationRoute | None
     social: bool
     max_tokens: int
     identity: dict[str, Any]
@@ -85,7 +85,7 @@ class Card(BaseModel):
     longest_answer: int = 0
     may_abstain: bool = False
     translation_seconds: float = 0
-    trials: list[Trial] = []
+    trials: list[TaskTrial] = []
     summary: TaskSummary | None = None
 
     def write(self, folder: Path) -> None:

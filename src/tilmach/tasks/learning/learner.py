@@ -27,7 +27,7 @@ _CLIP_NORM = 1.0
 _BETAS = 0.9, 0.999
 
 
-class Plan(NamedTuple):
+class TaskSchedule(NamedTuple):
     """The loop's `Schedule`."""
 
     seed: int
@@ -59,7 +59,7 @@ def _order(size: int, seed: int, epoch: int) -> NDArray[np.int64]:
 
 class TaskLearner:
     def __init__(
-        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: Plan
+        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: TaskSchedule
     ) -> None:
         self.network, self.head, self.recipe = network, head, plan
         used = np.flatnonzero(np.bincount(np.concatenate([window.tokens for window in windows])))
@@ -131,7 +131,7 @@ def tune(
 ) -> tuple[float, Progress]:
     """Train, or resume from `folder`. Leave the network at its best epoch, and return that epoch's dev score."""
     epochs = Epochs(windows, settings.batch_size, settings.seed)
-    plan = Plan(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
+    plan = TaskSchedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
     learner = TaskLearner(network.train(), head, windows, settings.weight_decay, plan)
     chosen = Chosen(settings.learning_rate, batch_tokens=0, validate_every=epochs.per_epoch, average=1)
     loop = _TaskLoop(learner, epochs, chosen, _Work(folder), dev_score)

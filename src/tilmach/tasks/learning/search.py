@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tilmach.errors import InputError
 from tilmach.extras import import_extra
-from tilmach.tasks.learning.card import Trial
+from tilmach.tasks.learning.card import TaskTrial
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
 # Optuna's default of ten would leave a usual search with no guided trial at all.
@@ -21,7 +21,7 @@ def open_settings(settings: TaskSettings) -> list[str]:
     return names
 
 
-def next_settings(settings: TaskSettings, done: Sequence[Trial]) -> TaskSettings:
+def next_settings(settings: TaskSettings, done: Sequence[TaskTrial]) -> TaskSettings:
     """A function of the seed and the finished trials, so an interrupted trial resumes as itself."""
     if not done:
         return settings

@@ -24,7 +24,7 @@ from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Example, Kind, punctuation_in_words
 from tilmach.tasks.learning.baselines import best_baseline
 from tilmach.tasks.learning.bridge import Bridge
-from tilmach.tasks.learning.card import CARD, WORK, Baseline, Card, TaskSummary, Trial, claim, encoder_of, resumed
+from tilmach.tasks.learning.card import CARD, WORK, Baseline, Card, TaskSummary, TaskTrial, claim, encoder_of, resumed
 from tilmach.tasks.learning.heads import Answers, Classes, Head, class_weights, head_for, labels_of
 from tilmach.tasks.learning.inference import predict
 from tilmach.tasks.learning.learner import tune
@@ -79,11 +79,11 @@ def train_task(
     encoder, bridge = Encoder(model), None
     if source and target:
         bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen.device, chosen.precision)
-    return Job(task, source, options.social, encoder, bridge, chosen, folder).run()
+    return TaskJob(task, source, options.social, encoder, bridge, chosen, folder).run()
 
 
 @dataclass
-class Job:
+class TaskJob:
     task: TaskData
     source: str | None
     social: bool
@@ -234,7 +234,7 @@ class Job:
         dev: Sequence[Example],
         settings: TaskSettings,
         folder: Path,
-    ) -> Trial:
+    ) -> TaskTrial:
         torch.manual_seed(settings.seed)
         network = network_for(self.encoder.load(head.architecture, head.labels), self._hardware)
 
@@ -250,7 +250,7 @@ class Job:
                     scratch.touch()
                     file.chmod(scratch.stat().st_mode)  # safetensors leaves its files readable by their owner alone.
                     file.replace(scratch)
-        return Trial(
+        return TaskTrial(
             settings=settings.model_dump(include=set(SEARCHED)),
             dev_score=score,
             by_epoch=[validation["score"] for validation in progress.validations],

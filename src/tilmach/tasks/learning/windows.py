@@ -29,7 +29,7 @@ class Window(NamedTuple):
     """Where each state that is read lies in the example: a word's number, or a start and an end in the text."""
 
 
-class Framed(NamedTuple):
+class InputWindow(NamedTuple):
     """One window onto the long text of an input."""
 
     tokens: Ints
@@ -96,7 +96,7 @@ class Cutter:
         repeated = np.array(offsets, np.int32).reshape(-1, 2).repeat(list(map(len, tokens)), 0)
         return Pieces(np.concatenate([NOTHING, *tokens]), repeated)
 
-    def frame(self, example: Example, texts: Sequence[Ints], long: int) -> list[Framed]:
+    def frame(self, example: Example, texts: Sequence[Ints], long: int) -> list[InputWindow]:
         """Windows that slide along the text numbered `long`, each with the other text of the pair.
 
         If the pair does not fit and the other text would fill most of a window, that one is read in pieces too.
@@ -119,7 +119,9 @@ class Cutter:
                 runs = [next(remaining) if token is None else np.array([token], np.int32) for token, _ in frame]
                 types = np.repeat(np.array([kind for _, kind in frame], np.int32), list(map(len, runs)))
                 slot = [n for n, (token, _) in enumerate(frame) if token is None][long]
-                framed.append(Framed(np.concatenate(runs), types, shown, sum(map(len, runs[:slot])) - shown.start, own))
+                framed.append(
+                    InputWindow(np.concatenate(runs), types, shown, sum(map(len, runs[:slot])) - shown.start, own)
+                )
         return framed
 
 

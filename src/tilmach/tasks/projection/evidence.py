@@ -33,7 +33,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SpanEvidence:
     ranges: Ints
     """[candidate, 2] characters of the target."""
     features: Features
@@ -69,7 +69,7 @@ class Witness:
         self._links, self._starts, self._ends = alignment, starts, ends
         self._source, self._target = _Looks(alignment.source), _Looks(alignment.target)
 
-    def gather(self, first: int, last: int, hint: str | None) -> Evidence:
+    def gather(self, first: int, last: int, hint: str | None) -> SpanEvidence:
         """For the source's words from `first` up to `last`."""
         source, target = self._source, self._target
         if last - first > 1 and source.kinds["stop"][last - 1] and source.kinds["small"][last - 2]:
@@ -92,7 +92,7 @@ class Witness:
             recognised = telling * ((np.maximum(whole, stem) - 0.6) / 0.3).clip(0, 1)
             features["recognised"] = np.maximum(features["recognised"], recognised)
         offsets = self._links.target.offsets
-        return Evidence(np.stack([offsets[a, 0], offsets[b - 1, 1]], 1), features)
+        return SpanEvidence(np.stack([offsets[a, 0], offsets[b - 1, 1]], 1), features)
 
     def _best_linked(self, first: int, last: int) -> Ints:
         links = self._links

@@ -11,7 +11,7 @@ import numpy as np
 from tilmach.errors import InputError
 from tilmach.tasks.examples import Span, running_text, word_offsets
 from tilmach.tasks.projection.encoder import TokenEncoder, Tokens
-from tilmach.tasks.projection.evidence import Evidence
+from tilmach.tasks.projection.evidence import SpanEvidence
 from tilmach.tasks.projection.spans import choose_alone, choose_jointly, gather_evidence, weigh
 from tilmach.tasks.projection.tags import project_tags
 from tilmach.tasks.projection.words import Offsets, Words, cut_pieces
@@ -87,7 +87,7 @@ class Projector:
             tagged += project_tags(words[::2], [jobs[index].tags for index in chunk], words[1::2])
         return tagged
 
-    def evidence(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[Evidence | None]]]:
+    def evidence(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[SpanEvidence | None]]]:
         """For each job that has spans, its index and the evidence that `spans` weighs."""
         # Jobs with the same texts are encoded and aligned once, wherever they stand.
         sharing: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
@@ -125,7 +125,7 @@ class Projector:
         return dict(zip(distinct, self._encoder.encode(distinct), strict=True))
 
 
-def _evidence_for(jobs: Sequence[SpanJob], tokens: dict[str, Tokens]) -> list[Evidence | None]:
+def _evidence_for(jobs: Sequence[SpanJob], tokens: dict[str, Tokens]) -> list[SpanEvidence | None]:
     """For all the spans of jobs that have the same texts and words."""
     first = jobs[0]
     source = Words.of(first.source, cut_pieces(first.source, first.source_words), tokens[first.source])

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tilmach.tasks.examples import Span
 from tilmach.tasks.projection.alignment import align
 from tilmach.tasks.projection.encoder import Ints
-from tilmach.tasks.projection.evidence import Evidence, Witness
+from tilmach.tasks.projection.evidence import SpanEvidence, Witness
 from tilmach.tasks.projection.passages import Passage, match_passages
 from tilmach.tasks.projection.weights import PLACE, PRESENCE
 from tilmach.tasks.projection.words import Offsets, Words, as_ranges, overlapping
@@ -35,7 +35,7 @@ class Options:
 
 def gather_evidence(
     source: Words, target: Words, spans: Sequence[Span], hints: Sequence[str | None], words: Offsets | None
-) -> list[Evidence | None]:
+) -> list[SpanEvidence | None]:
     """None where a span has no words, or there is nowhere for it. Places start and end with the target's `words`."""
     target, starts, ends = _edges(target, words)
     passages = list(match_passages(source.vectors, target.vectors)) if len(source) else []
@@ -47,7 +47,7 @@ def gather_evidence(
             opening, closing = passages[bisect_right(passage_ends, first)], passages[bisect_left(passage_ends, last)]
             members[opening._replace(source_end=closing.source_end, target_end=closing.target_end)].append(index)
 
-    evidence: list[Evidence | None] = [None] * len(spans)
+    evidence: list[SpanEvidence | None] = [None] * len(spans)
     for passage, indices in members.items():
         here, there = passage.widened()
         opens = starts[starts.searchsorted(there.start) : starts.searchsorted(there.stop)] - there.start
@@ -61,7 +61,7 @@ def gather_evidence(
     return evidence
 
 
-def weigh(evidence: Evidence | None, exclusive: bool) -> Options:
+def weigh(evidence: SpanEvidence | None, exclusive: bool) -> Options:
     """Two questions are kept apart: where the span would be, and whether what stands there translates it at all."""
     if evidence is None:
         return Options(as_ranges([]), np.zeros(0))
