@@ -152,3 +152,12 @@ def test_parquet_with_a_translation_column(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"id": [1, 2], "translation": sides}), tmp_path / "a.parquet")
     assert pairs(tmp_path / "a.parquet", "en", "id") == [("tea", "teh")]
     assert list(skipped(tmp_path / "a.parquet", "en", "id")) == [2]
+
+
+def test_a_sheet_is_read_on_past_its_first_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilmach.formats.xlsx.SAMPLE_ROWS", 3)
+    workbook = openpyxl.Workbook()
+    for row in [["en", "tr"], [], *TEA * 3]:
+        workbook.active.append(row)
+    workbook.save(tmp_path / "a.xlsx")
+    assert [(*pair[:2], pair.line) for pair in corpus(tmp_path / "a.xlsx")] == [(*TEA[n % 2], n + 3) for n in range(6)]

@@ -34,7 +34,7 @@ _SIDES, _SIDES_AND_TAGS = SideColumns(0, 1), SideColumns(0, 1, (2, 3))
 
 
 def read_table(path: Path, request: PairRequest) -> Iterator[Row]:
-    choice = ColumnChoice(lambda names, _: bool(find_columns(names, request.source, request.target)))
+    choice = ColumnChoice(lambda names, _: bool(find_columns(names, request.source, request.target)), reads_once=True)
     table = open_table(path, request.encoding, choice)
     if not isinstance(table, GridFile):
         return read_records(table.records(), str(path), request)

@@ -75,7 +75,7 @@ def is_saved_table(path: Path) -> bool:
 
 def sources_of(data: Sources | MemoryTable | None, *, may_be_text: bool = False) -> list[str | MemoryTable]:
     """Tell names from tables. A list of strings names files unless, with `may_be_text`, it plainly holds sentences."""
-    if data is None:
+    if data is None or (isinstance(data, str) and not data):
         return []
     if isinstance(data, Iterator | set):
         data = list(data)

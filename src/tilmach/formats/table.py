@@ -39,6 +39,8 @@ class ColumnChoice(NamedTuple):
     sheet: str | None = None
     formulas: bool = False
     """Whether a formula is read as itself, which is no text, and not as its value."""
+    reads_once: bool = False
+    """If not, a format that is slow to parse holds its rows."""
 
 
 class Shown(str):

@@ -49,8 +49,7 @@ class Workbook(GridFile):
             self._archive = zipfile.ZipFile(content)
             check_unpacked_size(path, sum(member.file_size for member in self._archive.infolist()), path.stat().st_size)
             self._workbook = openpyxl.load_workbook(content, read_only=True, data_only=not choice.formulas)
-        # A translation reads its input several times, and parsing a sheet is slow.
-        held = None if choice.formulas else SAMPLE_ROWS
+        held = SAMPLE_ROWS if choice.reads_once else None
         starts = {
             sheet.title: rows for sheet in self._workbook.worksheets if (rows := list(islice(self._rows(sheet), held)))
         }
