@@ -7,7 +7,9 @@ from tilmach import ranks
 from tilmach.backtranslation.rounds import train_with_mono
 from tilmach.backtranslation.stages import Stages
 from tilmach.checkpoints.run_folder import RunFolder
+from tilmach.corpus.in_memory import with_tables_saved
 from tilmach.exporting.methods import export_refusal
+from tilmach.formats.memory import sources_of
 from tilmach.progress import log
 from tilmach.report import REPORT
 from tilmach.training.claim import resumed
@@ -32,7 +34,8 @@ def train(
     They override the TOML file `config`; None stands for not given. With `mono`, text in the target language is
     back-translated, and the run keeps whichever model is best on dev.
     """
-    recipe, run = read_recipe(settings, config), RunFolder(output)
+    corpus, dev, test = map(sources_of, (corpus, dev, test))
+    recipe, run = read_recipe(with_tables_saved(settings), config), RunFolder(output)
     recipe = Stages(run).resumed(recipe) if recipe.mono else resumed(recipe, run)
     note_default_model(recipe)
     if refusal := export_refusal(recipe.design):

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tilmach import ranks
+from tilmach.corpus.in_memory import file_names, with_tables_saved
 from tilmach.errors import TilmachError
 from tilmach.files import atomic_path
 from tilmach.progress import log
@@ -16,7 +17,7 @@ from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import Record, hold, owned, write_lines
+from tilmach.studies.folder import StudyRecord, hold, owned, write_lines
 from tilmach.studies.ground import Ground, Sets
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
@@ -41,8 +42,8 @@ def study(
     `methods`, `sizes` and `ratios`. They override the TOML file `config`; None stands for not given.
     Under torchrun, every process calls this and takes arms from one queue.
     """
-    own, shared = read_settings(kind, settings, config)
-    folder, sets = Path(output), Sets(_names(corpus), _names(dev) or None, _names(test) or None)
+    own, shared = read_settings(kind, with_tables_saved(settings), config)
+    folder, sets = Path(output), Sets(file_names(corpus), file_names(dev) or None, file_names(test) or None)
     first, devices, watch = not ranks.rank(), ranks.world_size(), _nothing
     # The workers end before the folder is let go.
     with ExitStack() as held, Workers(folder, own.jobs) as workers:
@@ -66,21 +67,17 @@ def study(
     return StudySummary.read(folder)
 
 
-def _names(corpora: Corpora | None) -> list[str]:
-    return list(map(str, [corpora] if isinstance(corpora, str | Path) else corpora or []))
-
-
 def _nothing() -> None:
     pass
 
 
-def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[Record, Plan]:
+def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[StudyRecord, Plan]:
     """Nothing is written yet, so bad input leaves nothing behind."""
     tests = ground.test_sets()
     arms = DESIGNS[ground.kind].arms(ground)
     for arm in arms:
         _ = ground.recipe_with(arm.changes).design  # A mistake in the last arm should not wait for its turn.
-    record = Record(
+    record = StudyRecord(
         kind=ground.kind, identity=ground.identity(), fingerprints=ground.fingerprints(), sets=ground.sets, tests=tests
     )
     earlier = record.earlier_in(folder)

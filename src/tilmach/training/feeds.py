@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tilmach.checkpoints.direction import Direction, Frame
@@ -11,6 +10,7 @@ from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.origin import by_origin, marks_among
 from tilmach.corpus.reading import open_corpus
 from tilmach.errors import InputError
+from tilmach.formats.memory import Sources
 from tilmach.progress import log
 from tilmach.text.languages import Language, parse_language
 from tilmach.training.data import PreparedData, log_account, prepare_data
@@ -20,7 +20,7 @@ from tilmach.training.recipe import Recipe
 if TYPE_CHECKING:
     from tilmach.training.data_building import Cleaned
 
-Corpora = str | Path | Sequence[str | Path]
+Corpora = Sources
 
 
 @dataclass(frozen=True)

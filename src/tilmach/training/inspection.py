@@ -12,6 +12,7 @@ from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.errors import InputError
+from tilmach.formats.memory import sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.settings import read_toml, stated, validate
@@ -56,6 +57,7 @@ def inspect(
 ) -> Inspection:
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
     settings = read_toml(config) | stated({"source": source, "target": target, "method": method})
+    corpus = sources_of(corpus)
     if corpus and not {"source", "target"} <= settings.keys():
         raise InputError("Name the corpus's two languages with `source` and `target`.")
     settings = {"source": "", "target": ""} | settings

@@ -269,6 +269,11 @@ def test_a_question_that_outgrew_its_context_stays_the_question(write, tmp_path)
     assert (tmp_path / "de.csv").read_text(encoding="utf-8").endswith("Wer ist gekommen?,Tom kam.,Tom\n")
 
 
+def test_labels_in_memory_are_projected_onto_a_list(tmp_path):
+    projected("ner", [(["anna", "sings"], ["B-PER", "O"])], ["sings anna"], tmp_path / "a.conll")
+    assert (tmp_path / "a.conll").read_text().split() == ["sings", "O", "anna", "B-PER"]
+
+
 @pytest.mark.parametrize(
     ("learned", "given", "words"),
     [

@@ -1,19 +1,18 @@
 """Which column of a table holds what: as the user says, by its name, or by what is in it."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.table import columns_called, listed, plain
 from tilmach.tasks.data.finding import split_named
 from tilmach.tasks.data.labels import as_text
-from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import WORD_KINDS, Kind
-
-Record = Mapping[str, Any]
 
 # Each in order of preference, in lower case and without separators.
 _TEXT = "text sentence tweet tweettext review reviewtext reviewbody comment commenttext testcase content message post"
@@ -37,9 +36,10 @@ _LABEL_NAMES: dict[Kind, str] = {
 }
 _ID = "id idx uid guid qid questionid pairid sentid tweetid index"
 _SAMPLE = 2000
+_LONGEST_NAME = 30
 
 
-class Columns(NamedTuple):
+class TaskColumns(NamedTuple):
     texts: tuple[str, ...]
     label: str | None
     id: str | None
@@ -48,13 +48,14 @@ class Columns(NamedTuple):
     guessed: bool
 
 
-def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
 def by_name(names: Sequence[str], usual: str) -> str | None:
     known = {plain(name): name for name in reversed(names)}
     return next((known[name] for name in usual.split() if name in known), None)
+
+
+def usual_names(kind: Kind) -> list[str]:
+    """Of the texts, and then of the label."""
+    return [role.split()[0] for role in (*_TEXT_NAMES[kind], _LABEL_NAMES[kind])]
 
 
 def label_option(kind: Kind, options: DataOptions) -> str | None:
@@ -68,32 +69,37 @@ def header_strength(kind: Kind, cells: Sequence[str], options: DataOptions) -> i
     return len({by_name(cells, role) for role in roles} - {None})
 
 
-def asked_column(path: Path, names: Sequence[str], wanted: str, flag: str) -> str:
-    found = wanted if wanted in names else by_name(names, plain(wanted))
-    if found is None and wanted.isdecimal() and 0 < int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    if found is None:
-        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {_listed(names)}); check {flag}.")
-    return found
+def is_header(kind: Kind, options: DataOptions, cells: Sequence[str], below: Sequence[list[str]] | None) -> bool:
+    # One name proves little in the body of a table: a label may be "hate", and a comment "Text".
+    strength = header_strength(kind, cells, options)
+    return strength > 1 or (below is not None and _could_be_names(cells, below, named=strength == 1))
+
+
+def asked_column(path: Path, names: Sequence[str], wanted: str, setting: str) -> str:
+    if not (found := columns_called(wanted, names)):
+        raise CorpusError(f"{path} has no column {wanted!r} (its columns: {listed(names)}); check {setting}.")
+    return found[0]
 
 
 def choose_columns(
-    kind: Kind, path: Path, names: Sequence[str], records: Sequence[Record], options: DataOptions
-) -> Columns:
-    def asked(wanted: str | None, flag: str) -> str | None:
-        return None if wanted is None else asked_column(path, names, wanted, flag)
+    kind: Kind, path: Path, names: Sequence[str], records: Sequence[Mapping[str, Any]], options: DataOptions
+) -> TaskColumns:
+    def asked(wanted: str | None, setting: str) -> str | None:
+        return None if wanted is None else asked_column(path, names, wanted, setting)
 
     needed = len(_TEXT_NAMES[kind])
     if len(options.text_columns) not in (0, needed):
-        raise InputError(f"For {kind}, give --text-column {'once' if needed == 1 else 'twice'}, or not at all.")
+        raise InputError(
+            f"For {kind}, name {'one column' if needed == 1 else 'two columns'} with `text_columns`, or none."
+        )
     sample = records[:: len(records) // _SAMPLE + 1]
     values = {name: [text for record in sample if (text := as_text(record.get(name)))] for name in names}
-    texts = [asked(name, "--text-column") for name in options.text_columns]
-    label = asked(label_option(kind, options), "--tag-column" if kind in WORD_KINDS else "--label-column")
+    texts = [asked(name, "`text_columns`") for name in options.text_columns]
+    label = asked(label_option(kind, options), "`tag_column`" if kind in WORD_KINDS else "`label_column`")
     label = label or by_name([name for name in names if name not in texts], _LABEL_NAMES[kind])
     texts = texts or [by_name([name for name in names if name != label], usual) for usual in _TEXT_NAMES[kind]]
-    group = asked(options.group_column, "--group-column")
-    split = asked(options.split_column, "--split-column") or next(
+    group = asked(options.group_column, "`group_column`")
+    split = asked(options.split_column, "`split_column`") or next(
         (
             name
             for name in names
@@ -101,7 +107,7 @@ def choose_columns(
         ),
         None,
     )
-    identifier = asked(options.id_column, "--id-column") or by_name(names, _ID)
+    identifier = asked(options.id_column, "`id_column`") or by_name(names, _ID)
     if not identifier and names and names[0] not in (label, *texts) and re.search(r"(?i)^$|[\W_]id$", names[0]):
         identifier = names[0]
 
@@ -111,16 +117,16 @@ def choose_columns(
     if len(chosen) < needed:
         chosen = _wordiest(free, values, needed) if guessable else ()
     if not chosen:
-        usual = " and ".join(role.split()[0] for role in _TEXT_NAMES[kind])
+        usual = " and ".join(usual_names(kind)[:-1])
         raise CorpusError(
-            f"{path} does not say where the {usual} of {kind} data should be read (its columns: {_listed(names)}); "
-            "choose with --text-column."
+            f"{path} does not say where the {usual} of {kind} data should be read (its columns: {listed(names)}); "
+            "choose with `text_columns`."
         )
     guessed = None in texts
     if label is None and guessable:
         label = _class_column([name for name in free if name not in chosen], values, names)
         guessed |= label is not None
-    return Columns(chosen, label, identifier, split, group, guessed)
+    return TaskColumns(chosen, label, identifier, split, group, guessed)
 
 
 def _wordiest(names: list[str], values: dict[str, list[str]], needed: int) -> tuple[str, ...]:
@@ -162,5 +168,16 @@ def _numbers_the_rows(values: list[str]) -> bool:
     return len(set(values)) == len(values) and all(map(str.isdecimal, values))
 
 
-def _listed(names: Sequence[str]) -> str:
-    return some_of((repr(name[:30]) for name in names), 20) or "none"
+def _could_be_names(names: Sequence[str], below: Sequence[list[str]], *, named: bool) -> bool:
+    """Short cells with no digits of their own, which their columns never repeat, over a column of classes."""
+    cells = [cell.strip().casefold() for cell in names]
+    columns = [Counter(row[n].strip().casefold() for row in below if n < len(row)) for n in range(len(cells))]
+    for cell, column in zip(cells, columns, strict=True):
+        if cell and (
+            len(cell) > _LONGEST_NAME or cell in column or cell[-1] in ".!。！" or not any(map(str.isalpha, cell))
+        ):
+            return False
+    over_classes = any(
+        cell and 0 < 2 * len(column) <= column.total() for cell, column in zip(cells, columns, strict=True)
+    )
+    return named or (over_classes and all(cell.count(" ") < 3 for cell in cells))

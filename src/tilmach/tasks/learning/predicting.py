@@ -4,15 +4,17 @@ import json
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tilmach.checkpoints.store import file_digest
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import suffix_of
+from tilmach.formats.memory import MemoryTable
+from tilmach.formats.registry import LINES, format_of
 from tilmach.progress import log, progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.settings import read, take
@@ -36,12 +38,11 @@ from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import check_output, is_stream, send_lines
 from tilmach.translation.translator import Translator
 
-Texts = Sequence[str | Sequence[str]]
-"""Texts or, for nli and qa, pairs of them."""
+Texts = Iterable[Any]
+"""Texts or, for nli and qa, pairs of them; or a table in memory."""
 
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
 _PLAIN = ("", ".txt", ".text")
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".conll")
 
 
 @dataclass
@@ -69,7 +70,7 @@ def predict_task(
     options: DataOptions | None = None,
     **settings: Any,
 ) -> Predicted:
-    """Label `texts`, which are a list, the `Path` of a file, or None for standard input.
+    """Label `texts`, which are a list, a table in memory, the `Path` of a file, or None for standard input.
 
     They are translated if their language, `source`, is not the model's. `output` takes the records as JSON Lines,
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
@@ -81,7 +82,7 @@ def predict_task(
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
     target = None if output is None or str(output) == "-" else Path(output)
     if target:
-        if target.is_dir() or format_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
+        if target.is_dir() or suffix_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
             raise InputError(f"Predictions are written as JSON Lines; name a file that ends in .jsonl, not {target}.")
         check_output(target, [Path(model), *([path] if path or texts is None else [])])
     language, result = _language_of(card, source), Predicted()
@@ -191,8 +192,14 @@ def _read(
     if isinstance(texts, Path) and not is_stream(texts):
         if not texts.is_file():
             raise CorpusError(f"{texts} is not a file; check its name.")
-        if score or options.text_columns or format_of(texts).startswith(_TABLES):
+        if score or options.text_columns or format_of(texts) is not LINES:
             return _read_data(kind, texts, options, score, notes)
+    elif not isinstance(texts, Path | None):
+        table = MemoryTable(list(texts) if isinstance(texts, Iterator) else texts)
+        texts = table.rows
+        are_pairs = isinstance(texts, Sequence) and not any(isinstance(row, Mapping) for row in texts)
+        if table.has_fields() and (score or not are_pairs):
+            return _read_data(kind, table, options, score, notes)
     if score:
         raise InputError("`score` needs a file of labelled data.")
     origin = "Standard input" if texts is None else str(texts) if isinstance(texts, Path) else ""
@@ -208,9 +215,11 @@ def _read(
     return examples
 
 
-def _read_data(kind: Kind, path: Path, options: DataOptions, score: bool, notes: list[str]) -> list[Example]:
+def _read_data(
+    kind: Kind, path: Path | MemoryTable, options: DataOptions, score: bool, notes: list[str]
+) -> list[Example]:
     if score:
-        task = read_task(kind, path, options)
+        task = read_task(kind, [path], options)
         examples, notes[:] = task.files[0][1].examples, task.notes
         if not any(is_labelled(kind, example) for example in examples):
             raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out `score`.")

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tilmach.corpus.folders import files_under
-from tilmach.corpus.formats.catalogues import catalogue_language, closest_catalogues
-from tilmach.corpus.formats.rows import format_of
 from tilmach.errors import CorpusError, InputError
+from tilmach.formats.document import Document, Unit, suffix_of
+from tilmach.formats.gettext import PoFile, catalogue_language, closest_catalogues, is_template
 from tilmach.progress import log
 from tilmach.text.languages import Language
-from tilmach.translation.documents.document import Document, Unit
-from tilmach.translation.documents.po import PoFile, is_template
 
 
 class PoFolder(Document):
@@ -20,10 +18,11 @@ class PoFolder(Document):
     """
 
     is_text = False
+    allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
-        self._files = [file for file in files_under(path) if format_of(file) in (".po", ".pot")]
+        self._files = [file for file in files_under(path) if suffix_of(file) in (".po", ".pot")]
         self._chosen: dict[Path, PoFile] = {}
         if not self._files:
             raise CorpusError(f"{path} is a folder with no PO files; name a file to translate.")
@@ -40,7 +39,7 @@ class PoFolder(Document):
             # A project may keep an empty catalogue of its source language in place of a template.
             catalogues = catalogues or [po for file in tags if not (po := PoFile(file, self.encoding)).has_translations]
         if not catalogues:
-            raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check --to.")
+            raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check `target`.")
         if others := tags.keys() - wanted - {po.path for po in catalogues}:
             log.info("Leaving out %d catalogues that are for other languages.", len(others))
         self._chosen = {_as_catalogue(po.path.relative_to(self.path)): po for po in catalogues}
@@ -53,7 +52,7 @@ class PoFolder(Document):
         if not own:
             raise CorpusError(
                 f"{self.path} has no catalogue for {target.label} to fill; "
-                "check --to, or start one from a template with -o in place of --in-place."
+                "check `target`, or start one from a template with `output` in place of `in_place=True`."
             )
         for catalogue in catalogues:
             if catalogue.path not in own:

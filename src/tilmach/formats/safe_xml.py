@@ -1,0 +1,140 @@
+"""XML from strangers: no external entities, no DTD, no network, and limits on depth and size."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+from lxml import etree
+
+from tilmach.errors import CorpusError
+from tilmach.formats.document import Document, check_document_size, within_limit
+from tilmach.text.lines import byte_blocks, text_blocks
+
+Element = Any  # lxml ships no types
+XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+MAX_DEPTH = 256  # libxml2's own limit, which `huge_tree` would lift
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_MARKUP = re.compile(rf"""(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<(?:[^"'<>]|{_QUOTED})*+>""")
+_DECLARED_ENCODING = re.compile(rf"""(?i)\A(<\?xml[^>]*encoding\s*=\s*)(?!.utf-8){_QUOTED}""")
+
+
+class XmlDocument(Document):
+    """Changes to the tree are repeated in the file's own text, since lxml would spell the rest anew too."""
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        self.root = parse_xml(path, encoding).getroot()
+        is_wide = next(byte_blocks(path)).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        declared = "utf-16" if is_wide else self.root.getroottree().docinfo.encoding
+        self._text = "".join(text_blocks(path, _named(encoding) or declared))
+        self._edits: dict[tuple[int, int], str] = {}
+        # For each element: where it starts, where its start tag ends, and where it ends.
+        spans: list[list[int]] = []
+        unclosed: list[list[int]] = []
+        for tag in _MARKUP.finditer(self._text):
+            if tag[0][1] == "/":
+                unclosed.pop()[2] = tag.end()
+            elif tag[0][1] not in "!?":
+                spans.append([*tag.span(), tag.end()])
+                unclosed += [] if tag[0].endswith("/>") else spans[-1:]
+        if len(elements := list(self.root.iter("*"))) != len(spans):
+            raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
+        self._spans = dict(zip(elements, spans, strict=True))
+
+    def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> None:
+        element.attrib.update(attributes)
+        start, end, _ = self._spans[element]
+        tag = self._edits.get((start, end), self._text[start:end])
+        for name, value in attributes.items():
+            own = (found for found in re.finditer(rf"\s+([^\s=]+)\s*=\s*{_QUOTED}", tag) if found[1] == name)
+            first, last = next((found.span() for found in own), (len(tag.rstrip("/> \t\r\n")),) * 2)
+            tag = f"{tag[:first]} {name}={quoteattr(value)}{tag[last:]}"
+        self._edits[start, end] = tag
+
+    def write_anew(self, element: Element) -> None:
+        """For one that changed inside. A new one gets the indentation of the one before it."""
+        text = etree.tostring(element, encoding="unicode", with_tail=False)
+        for prefix, name in element.getparent().nsmap.items():  # lxml declares them all again
+            text = text.replace(f" xmlns{f':{prefix}' if prefix else ''}={quoteattr(name)}", "", 1)
+        start, _, end = self._spans.get(element) or self._spans[element.getprevious()]
+        text = text.replace("\n", "\r\n") if "\r\n" in self._text[:1000] else text
+        if element not in self._spans:
+            before = self._text[self._text.rfind(">", 0, start) + 1 : start]
+            start, text = end, (before if before.isspace() else "") + text
+        self._edits[start, end] = text
+
+    def save(self, output: Path) -> None:
+        parts, done = [], 0
+        for (start, end), text in sorted(self._edits.items()):
+            parts += [self._text[done:start], text]
+            done = end
+        self.write_text([_DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))], output)
+
+
+def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:
+    """The whole file, or `blocks` of a part inside it, as an lxml ElementTree with its comments and CDATA sections."""
+    parser = etree.XMLParser(strip_cdata=False, **_options(encoding))
+    with _explained(path, parser):
+        for block in within_limit(path, blocks or byte_blocks(path)):
+            parser.feed(block)
+        return parser.close().getroottree()
+
+
+def stream_elements(path: Path, names: list[str], encoding: str = "utf-8") -> Iterator[Element]:
+    """Each complete element with one of these local names. Earlier ones are freed; ancestors stay."""
+    tags = [f"{{*}}{name}" for name in names]
+    parser = etree.XMLPullParser(tag=tags, remove_comments=True, remove_pis=True, **_options(encoding))
+    held = 0
+    with _explained(path, parser):
+        for block in byte_blocks(path):
+            check_document_size(path, held := held + len(block))
+            parser.feed(block)
+            for _, element in parser.read_events():
+                yield element
+                held = 0
+                for node in (element, *element.iterancestors())[:-1]:
+                    while node.getprevious() is not None:
+                        del node.getparent()[0]
+        parser.close()
+
+
+def local_name(element: Element) -> str:
+    """The tag without its namespace; empty for a comment or processing instruction."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def _named(encoding: str) -> str | None:
+    """XML declares its own encoding, so only one that the user named overrides it."""
+    return None if encoding.lower() in ("utf-8", "utf8", "utf-8-sig") else encoding
+
+
+def _options(encoding: str) -> dict[str, object]:
+    named = _named(encoding)
+    try:
+        etree.XMLParser(encoding=named)
+    except LookupError:
+        raise CorpusError(f"`encoding` {encoding} is unknown for XML; leave it out, or try iso-8859-1.") from None
+    return {"encoding": named, "resolve_entities": "internal", "load_dtd": False, "no_network": True}
+
+
+@contextmanager
+def _explained(path: Path, parser: Any) -> Iterator[None]:
+    try:
+        yield
+    except etree.XMLSyntaxError as error:
+        raise _refusal(path, error.lineno, error.msg.rsplit(", line ", 1)[0]) from None
+    # In a document that names a DTD, an unknown entity is only a warning, and its text would vanish.
+    for entry in parser.feed_error_log.filter_types([etree.ErrorTypes.WAR_UNDECLARED_ENTITY]):
+        raise _refusal(path, entry.line, entry.message)
+
+
+def _refusal(path: Path, line: int | None, message: str) -> CorpusError:
+    place = f"{path}, line {line or 1},"
+    if "depth" in message:
+        return CorpusError(f"{place} nests elements past the limit of {MAX_DEPTH} levels; flatten it.")
+    advice = "name its encoding with `encoding`" if "encod" in message else "mend it or export it again"
+    return CorpusError(f"{place} is not usable XML ({' '.join(message.split())}); {advice}.")
