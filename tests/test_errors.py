@@ -24,7 +24,7 @@ def test_keywords_in_backticks_become_flags(in_python, as_flags):
 
 
 def test_no_message_outside_the_command_line_holds_a_flag():
-    root, flag, found = Path(tilmach.__file__).parent, re.compile(r"(?<![\w<!-])(--[a-z]{2}|-o\b)"), []
+    root, flag, found = Path(tilmach.__file__).parent, re.compile(r"(?<![\w<!-])(--[a-z]{2}|--$|-o\b)"), []
     for path in root.rglob("*.py"):
         name = path.relative_to(root).as_posix()
         if name.startswith(("cli/", "corpus/formats/", "corpus/reading", "translation/documents/", "tasks/data/")):

@@ -43,7 +43,7 @@ def read_held_out(
         if corpus is not None:
             sets[name] = ledger.read_given(name, corpus.rows())
             if not sets[name]:
-                raise CorpusError(f"{corpus.name} holds no sentence pairs; give another --{name} set, or none.")
+                raise CorpusError(f"{corpus.name} holds no sentence pairs; give another `{name}` set, or none.")
             if settings:
                 sets[name] = _unescape_given(name, sets[name], settings, ledger)
             overlaps.append(Overlap(name, sets[name], (corpus.source, corpus.target)))

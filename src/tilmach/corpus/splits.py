@@ -59,7 +59,7 @@ class Splitter:
             return Split({}, set(), [], [])
         usual = min(self.offered // 10, MAX_DEFAULT_SIZE)
         sizes = {name: size or usual for name, size in self._sizes.items()}
-        wanted, options = " and ".join(sizes), " and ".join(f"--{name}" for name in sizes)
+        wanted, options = " and ".join(sizes), " and ".join(f"`{name}`" for name in sizes)
         if self.offered < max(MIN_PAIRS, 2 * sum(sizes.values())):
             raise CorpusError(
                 f"{corpus_name} has {self.offered:,} usable pairs, too few to hold out {wanted} data "
