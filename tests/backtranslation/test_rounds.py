@@ -118,8 +118,8 @@ def test_with_no_usable_pair_the_parallel_model_stays(train):
     ("changes", "message"),
     [
         ({"mono": "nowhere.de"}, "no file or folder nowhere.de"),
-        ({"mono": None, "rounds": 2}, "give --mono"),
-        ({"source_mono": "text.de"}, "give --rounds 2"),
+        ({"mono": None, "rounds": 2}, "give `mono`"),
+        ({"source_mono": "text.de"}, "give `rounds=2`"),
         ({"mono": "real.tsv"}, "not plain text"),
         ({"synthetic": "real.tsv"}, "makes its own synthetic pairs"),
         ({"backtranslation": {"check_language": False, "max_characters": 3}}, "would lose every sentence"),

@@ -19,8 +19,8 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.subwords import JOINERS, model_proto
 from tilmach.errors import InputError, TilmachError
 from tilmach.exporting import in_ctranslate2, stock_checkpoint, stock_tokenizer
-from tilmach.exporting.job import QUANTIZATIONS
 from tilmach.exporting.methods import export_refusal
+from tilmach.exporting.settings import Quantization
 from tilmach.exporting.tokenizer_json import without_rules_for
 
 
@@ -34,10 +34,10 @@ def test_only_methods_that_fold_can_be_exported(method):
     ("method", "options", "reason"),
     [
         ("lora+bottleneck", {}, "bottleneck adapters have no place"),
-        ("lora", {"format": "onnx"}, "use hf or ctranslate2"),
-        ("lora", {"quantization": "int8"}, "is for --format ctranslate2"),
-        ("lora", {"format": "ctranslate2", "quantization": "int4"}, "use one of int8"),
-        ("lora", {"format": "ctranslate2", "quantization": "float16"}, "use --quantization bfloat16"),
+        ("lora", {"format": "onnx"}, "'hf' or 'ctranslate2'"),
+        ("lora", {"quantization": "int8"}, "is for `format=.ctranslate2"),
+        ("lora", {"format": "ctranslate2", "quantization": "int4"}, "should be 'int8'"),
+        ("lora", {"format": "ctranslate2", "quantization": "float16"}, "use `quantization=.bfloat16"),
     ],
 )
 def test_a_refusal_gives_the_reason_and_writes_nothing(make_run, tmp_path, method, options, reason):
@@ -110,7 +110,7 @@ def ruin_quantisation(patch):
         ("nllb", "hf", lose_language_code, "into other tokens"),
         ("nllb", "hf", force_nothing, "translates a sample sentence differently"),
         ("marian", "ctranslate2", start_from_zeros, "scores a token differently"),
-        ("marian", "ctranslate2", ruin_quantisation, "--quantization float32"),
+        ("marian", "ctranslate2", ruin_quantisation, "`quantization=.float32"),
     ],
 )
 def test_the_check_catches_a_fault_and_leaves_nothing(make_run, tmp_path, monkeypatch, family, kind, fault, message):
@@ -176,7 +176,7 @@ def test_a_model_from_scratch_is_free_of_nllbs_licence_and_counts_as_trained(mak
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("quantization", QUANTIZATIONS)
+@pytest.mark.parametrize("quantization", get_args(Quantization))
 def test_every_quantization_makes_a_smaller_model_that_passes_its_check(make_run, tmp_path, quantization):
     run = make_run("nllb").path
     exact, small = (

@@ -23,11 +23,10 @@ from tilmach.checkpoints.weights import loaded_dtype
 from tilmach.errors import ModelError, TilmachError
 from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.model.spec import SCRATCH as SCRATCH
 from tilmach.text.languages import Language, parse_language
 
 FORMAT_VERSION = 2
-SCRATCH = "scratch"
-"""In place of a base model's name: random weights, which the run folder itself holds."""
 _KEPT_TOKENS = "kept_tokens"
 
 

@@ -136,6 +136,8 @@ class Tokenizer:
 
     def direction(self, source: Language, target: Language) -> Direction:
         alphabets = alphabet_of(source, self.alphabets), alphabet_of(target, self.alphabets)
+        if self.by_character:  # Such a run does not say what case it was trained on.
+            alphabets = Alphabet(capitals=True), alphabets[1]
         source, target = alphabets[0].applied_to(source), alphabets[1].applied_to(target)
         slots = {"START": [self.start]}
         for slot, language, fixed, verb in (
@@ -147,7 +149,7 @@ class Tokenizer:
             elif fixed and not self.accepts(slot, language):
                 raise LanguageError(
                     f"{self.model_name} translates only {verb} {fixed.name}, not {language.name}; "
-                    "check --from and --to, or choose a model for this pair."
+                    "check `source` and `target`, or choose a model for this pair."
                 )
         if self.layout.has_slot("PROMPT"):
             [slots["PROMPT"]] = self.source.subwords.encode([prompt_for(source, target)])

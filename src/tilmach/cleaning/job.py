@@ -1,6 +1,6 @@
 """`tilmach clean`: write a corpus's good pairs to one file, and all other rows to another."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,21 @@ from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.ledger import Ledger
 from tilmach.corpus.origin import by_origin, dropped_file_of, mark_of, mark_synthetic
 from tilmach.corpus.reading import open_corpus
-from tilmach.corpus.settings import CleaningSettings
+from tilmach.corpus.settings import CleaningSettings, CleanJobSettings
 from tilmach.corpus.writing import corpus_writer, written_files
 from tilmach.errors import InputError
 from tilmach.files import atomic_path, only_writer
 from tilmach.formats.memory import Sources, sources_of
 from tilmach.progress import log
+from tilmach.settings import read, take
+from tilmach.summary import Summary
 from tilmach.text.languages import parse_language
 
 Specs = Sources
 
 
 @dataclass(frozen=True)
-class CleaningSummary:
+class CleaningSummary(Summary):
     read: int
     """Rows read: `kept` plus the sum of `dropped`."""
     kept: int
@@ -37,9 +39,6 @@ class CleaningSummary:
     output: Path
     dropped_file: Path
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"output": str(self.output), "dropped_file": str(self.dropped_file)}
-
 
 def clean(
     corpus: Specs,
@@ -49,15 +48,17 @@ def clean(
     output: str | Path,
     test: Specs | None = None,
     dev: Specs | None = None,
-    filters: bool = True,
-    encoding: str = "utf-8",
+    config: str | Path | None = None,
     settings: CleaningSettings | None = None,
+    **keywords: Any,
 ) -> CleaningSummary:
     """Clean `corpus` into `output` (its suffix picks the format); list the rest in `OUTPUT.dropped.jsonl`.
 
     Pairs that share a sentence with `dev` or `test` are dropped even when `filters` is off.
+    Keywords override `settings`, and both override the `[cleaning]` table of the TOML file `config`.
     """
-    settings, output = settings or CleaningSettings(), Path(output)
+    job, settings = take(CleanJobSettings, keywords), read(CleaningSettings, keywords, settings, config, "cleaning")
+    filters, encoding, output = job.filters, job.encoding, Path(output)
     languages = parse_language(source), parse_language(target)
     train = open_corpus(corpus, *languages, encoding)
     held_out = {"dev": sources_of(dev), "test": sources_of(test)}

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Annotated
 
 import regex
 from langcodes.data_dicts import ALL_SCRIPTS
-from pydantic import AfterValidator
 
 from tilmach.text.languages import UNKNOWN_SCRIPT, Language
 from tilmach.text.placeholders import find_spans
@@ -24,16 +22,6 @@ _MARK = regex.compile(r"(?V1)[[\p{Sk}\p{Sm}\p{WB=ALetter}\p{WB=MidLetter}'’‘
 _APOSTROPHES, _CLAUSE_ENDS = "'’‘", "!?:"
 _QUOTED = regex.compile(r"(?<!\w)['’‘‚](?=\w)((?:[^'’‘‚]|(?<=\w)['’](?=\w))*+)['’‘](?!\w)")
 _LEAST_USES, _LEAST_SHARE_OF_SENTENCES = 5, 0.01
-
-
-def _only_marks(given: str) -> str:
-    if wrong := regex.search(r"[^\p{P}\p{S}\s]", given):
-        raise ValueError(f"{wrong[0]!r} is no punctuation; give only the marks, such as '+")
-    return "".join(sorted(set("".join(given.split()))))
-
-
-WordPunctuation = Annotated[str, AfterValidator(_only_marks)] | None
-"""As a setting. None leaves it to the corpus, and "" means that no mark is a letter."""
 
 
 def prose_of(text: str) -> str:

@@ -1,9 +1,8 @@
 """`inspect`: a model's size and cost under a method, from its config alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import torch
 
@@ -16,7 +15,8 @@ from tilmach.errors import InputError
 from tilmach.formats.memory import sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.settings_file import read_toml, validate
+from tilmach.settings import read_toml, stated, validate
+from tilmach.summary import Summary
 from tilmach.training.feeds import Corpora, open_feeds
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import sample_texts
@@ -28,7 +28,7 @@ _MEASURED_PAIRS = 10_000
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(Summary):
     model: str
     method: Method
     parameters: int
@@ -45,9 +45,6 @@ class Inspection:
     added: list[str]
     """What `train` would add to the vocabulary for the corpus."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def inspect(
     model: str | Path,
@@ -59,11 +56,10 @@ def inspect(
     target: str | None = None,
 ) -> Inspection:
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
-    given = {"source": source, "target": target, "method": method}
-    settings = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value}
+    settings = read_toml(config) | stated({"source": source, "target": target, "method": method})
     corpus = sources_of(corpus)
     if corpus and not {"source", "target"} <= settings.keys():
-        raise InputError("Name the corpus's two languages with --from and --to.")
+        raise InputError("Name the corpus's two languages with `source` and `target`.")
     settings = {"source": "", "target": ""} | settings
     recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
     chosen, design, added = recipe.method, recipe.design, []

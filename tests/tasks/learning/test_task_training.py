@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from tilmach.cli.app import app
 from tilmach.errors import InputError
+from tilmach.settings import HardwareSettings
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning import predicting
@@ -275,7 +276,9 @@ def test_an_encoder_that_lacks_a_weight_is_refused(encoder, tmp_path):
 
 def test_an_aligners_folder_is_remembered_by_its_whole_path(encoder, monkeypatch):
     monkeypatch.chdir(encoder.parent)
-    bridge = Bridge("ner", "de", "en", mirror_translator(), encoder.name, 1, "cpu", "float32")
+    bridge = Bridge(
+        "ner", "de", "en", mirror_translator(), encoder.name, 1, HardwareSettings(device="cpu", precision="float32")
+    )
     assert bridge.route.aligner == str(encoder.resolve())
 
 
@@ -289,9 +292,9 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "has a decoder": {"model": standin("t5")},
         "tokenizer": {"model": bare},
         "has no model.safetensors": {"model": empty},
-        "--from and the model's with --to": {"translator": "some"},
+        "`source` and the model's `target`": {"translator": "some"},
         "goes from German to English": {"source": "fr", "target": "en", "translator": mirror_translator()},
-        "'epochs' cannot be 0": {"epochs": 0},
+        "`epochs` cannot be 0": {"epochs": 0},
         "no setting 'epoch'": {"epoch": 1},
         "already holds other files": {"output": tmp_path},
     }.items():
@@ -306,7 +309,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "JSON Lines": {"output": tmp_path / "out.csv"},
         "is the input": {"texts": lines, "output": lines},
         "not a task model": {"model": encoder},
-        "--score needs": {"score": True},
+        "`score` needs": {"score": True},
     }.items():
         with pytest.raises(InputError, match=message):
             predict_task(**{"model": trained("nli"), "texts": [("a", "b")]} | arguments)

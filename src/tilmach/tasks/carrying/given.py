@@ -26,7 +26,7 @@ def read_translations(kind: Kind, labelled: DataFile, onto: Sources, options: Da
     source = MemoryTable(onto) if isinstance(onto, list) else sources_of(onto)[0]
     path = Path(str(source))
     if isinstance(source, str) and not path.is_file():
-        raise CorpusError(f"{path} is not a file; check --onto.")
+        raise CorpusError(f"{path} is not a file; check `onto`.")
     if isinstance(source, MemoryTable) and source.has_fields():
         return _from_data(kind, labelled, _open_like(kind, source, options))
     if table_format(path) or suffix_of(path).startswith(".conll"):

@@ -1,9 +1,8 @@
 """Where carried data may be written, and the report that goes beside it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tilmach.errors import InputError
 from tilmach.files import write_json
@@ -12,6 +11,7 @@ from tilmach.formats.json_records import JsonFile
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of
 from tilmach.progress import log
+from tilmach.summary import Summary
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
@@ -22,7 +22,7 @@ from tilmach.translation.faults import Flag
 
 
 @dataclass
-class CarrySummary:
+class CarrySummary(Summary):
     examples: int = 0
     """Those read."""
     written: int = 0
@@ -39,9 +39,6 @@ class CarrySummary:
     report: str = ""
     notes: list[str] = field(default_factory=list)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def report_path(output: Path) -> Path:
     return output.with_name(output.name + REPORT_ENDING) if output.name else report_path(output.resolve())
@@ -50,7 +47,7 @@ def report_path(output: Path) -> Path:
 def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for output in outputs:
         if output.is_dir() or is_stream(output) or str(output) == "-":
-            raise InputError(f"{output} is a folder or a pipe; name a file to write with -o.")
+            raise InputError(f"{output} is a folder or a pipe; name a file to write with `output`.")
         check_output(output, inputs)
 
 

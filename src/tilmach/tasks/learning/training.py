@@ -18,6 +18,7 @@ from tilmach.files import atomic_path, has_lines
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.memory import return_freed_memory
 from tilmach.progress import log
+from tilmach.settings import take
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.reading import DataOptions, TaskData
@@ -40,7 +41,6 @@ from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
 
-_DEFAULTS = DataOptions()
 _MOST_UNKNOWN = 0.05
 
 
@@ -56,29 +56,30 @@ def train_task(
     aligner: str | Projector | None = None,
     dev: Data | None = None,
     test: Data | None = None,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     **settings: Any,
 ) -> TaskSummary:
     """Tune the encoder `model` on `data`, whose language is `source`, into the folder `output`, or resume doing so.
 
     With `target`, the model learns from the data's translation into that language, and is tested as `predict_task`
-    would use it. `settings` are the fields of `TaskSettings`.
+    would use it.
     """
+    options = take(DataOptions, settings, options)
     chosen, folder = settings_from(settings), Path(output)
     languages = [parse_language(name) for name in (source, target) if name]
     if (translator or target) and not (source and target):
-        raise InputError("To train on a translation, name the data's language with --from and the model's with --to.")
+        raise InputError("To train on a translation, give the data's `source` and the model's `target` language.")
     if len(languages) == 2 and languages[0].tag == languages[1].tag:
-        raise InputError(f"--from and --to are both {languages[0].name}; leave out --to to train without translating.")
+        raise InputError(f"Both languages are {languages[0].name}; leave out `target` to train untranslated.")
     OwnedFolder(folder / CARD).check_free()
     chosen, model = resumed(chosen, folder), model or encoder_of(folder)
     task = prepare(kind, data, {"dev": dev, "test": test}, options, source, chosen)
     if model is None:
         model = NATIVE_ENCODERS.get(languages[-1].code if languages else "", MULTILINGUAL_ENCODER)
-        log.info("Starting from %s; --model names another encoder.", model)
+        log.info("Starting from %s; `model` names another encoder.", model)
     encoder, bridge = Encoder(model), None
     if source and target:
-        bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen.device, chosen.precision)
+        bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen)
     return TaskJob(task, source, options.social, encoder, bridge, chosen, folder).run()
 
 
@@ -121,7 +122,7 @@ class TaskJob:
         """The best of other trials than those asked for must not pass for this command's result."""
         done, searched = len(card.trials), open_settings(self.settings)
         if done > self.settings.trials:
-            raise InputError(f"{self.folder} holds a search of {done} trials; give --trials {done} or {self.if_taken}.")
+            raise InputError(f"{self.folder} holds a search of {done} trials; give `trials={done}` or {self.if_taken}.")
         if done > 1 and card.identity.get("searched") != searched:
             raise InputError(f"{self.folder} holds a search over other settings; {self.if_taken}.")
         card.identity["searched"] = searched
