@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from tilmach.files import cache_folder
+from tilmach.base.files import cache_folder
 from tilmach.text.lines import read_lines
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -220,12 +220,12 @@ def fit(projector):
     hints = iter(translator.translate([job.source[s.start : s.end] for job, _ in by_language["de"] for s in job.spans]))
     jobs += [(replace(job, hints=[next(hints) for _ in job.spans]), gold) for job, gold in by_language["de"]]
     cases = []  # (exclusive, features, which candidates are right, whether the target has the span)
-    for index, found in projector.evidence([job for job, _ in jobs]):
+    for index, found in projector.candidates([job for job, _ in jobs]):
         job, gold = jobs[index]
-        for span, evidence in zip(job.spans, found, strict=True):
+        for span, candidates in zip(job.spans, found, strict=True):
             wanted = [[own.start, own.end] for own in gold if own.label == span.label]
-            right = np.array([place in wanted for place in evidence.ranges.tolist()])
-            cases.append((job.exclusive, evidence.features, right, bool(wanted)))
+            right = np.array([place in wanted for place in candidates.ranges.tolist()])
+            cases.append((job.exclusive, candidates.features, right, bool(wanted)))
 
     names, placed = list(weights.PLACE), [case for case in cases if case[2].any()]
     shared = fit_choice([(table_of(case[1], names), case[2]) for case in placed], names, np.zeros(len(names)))

@@ -122,8 +122,8 @@ def make_run(model, folder, seed):
     from tilmach.adapters.methods import adapt
     from tilmach.adapters.settings import AdapterSettings
     from tilmach.checkpoints.checkpoint import open_checkpoint
-    from tilmach.checkpoints.extension import AddedPiece, Extension
     from tilmach.checkpoints.run_folder import Base, Manifest, RunFolder
+    from tilmach.tokenizer.extension import AddedPiece, Extension
 
     torch.manual_seed(seed)
     base, design = open_checkpoint(model), AdapterSettings().applied_to("lora+bottleneck")

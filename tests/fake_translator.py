@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from tilmach.checkpoints.alphabet import Alphabet
 from tilmach.search.settings import Hypothesis
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.alphabet import Alphabet
 from tilmach.translation.translator import Translator
 
 END = 0

@@ -18,7 +18,7 @@ import pytest
 import xxhash
 from safetensors.torch import load_file
 
-from tilmach.errors import TilmachError
+from tilmach.base.errors import TilmachError
 
 BATCH = "tests.batch"
 """An audit event for work that is appended to an open file, which raises none of its own."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tilmach
-from tilmach.errors import with_flags
+from tilmach.base.errors import with_flags
 
 FLAGS = {"source": ["--from"], "method": ["--method"], "filters": ["--filters", "--no-filters"]}
 

@@ -16,12 +16,12 @@ from fake_translator import fake_translator
 from task_standins import mirror_translator, tiny_encoder, toy_examples
 from typer.testing import CliRunner
 
+from tilmach.base.progress import log
 from tilmach.cli.app import app
-from tilmach.progress import log
 from tilmach.server import job as serving
 from tilmach.server.running import Server
 from tilmach.server.settings import ServerSettings
-from tilmach.tasks.learning import bridge
+from tilmach.tasks.learning import translate_test as bridge
 from tilmach.translation import loading
 
 PAGES = Path(__file__).parents[1] / "docs" / "tutorials"

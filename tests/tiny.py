@@ -8,7 +8,7 @@ import torch
 from tilmach.adapters.methods import adapt
 from tilmach.adapters.settings import AdapterSettings
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.kernels import processor
+from tilmach.kernels.cpu import processor
 from tilmach.model.hardware import Hardware
 from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime

@@ -1,11 +1,11 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, which imports each name on first use.
 from tilmach.backtranslation.job import BacktranslationSummary as BacktranslationSummary
 from tilmach.backtranslation.job import backtranslate as backtranslate
+from tilmach.base.errors import InputError as InputError
+from tilmach.base.errors import TilmachError as TilmachError
 from tilmach.cleaning.job import CleaningSummary as CleaningSummary
 from tilmach.cleaning.job import clean as clean
 from tilmach.corpus.settings import CleaningSettings as CleaningSettings
-from tilmach.errors import InputError as InputError
-from tilmach.errors import TilmachError as TilmachError
 from tilmach.exporting.job import export as export
 from tilmach.metrics.scores import Score as Score
 from tilmach.metrics.scores import score_texts as score_texts

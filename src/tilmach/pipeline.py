@@ -6,14 +6,14 @@ from typing import Any
 from tilmach import ranks
 from tilmach.backtranslation.rounds import train_with_mono
 from tilmach.backtranslation.stages import Stages
+from tilmach.base.progress import log
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.in_memory import with_tables_saved
 from tilmach.exporting.methods import export_refusal
 from tilmach.formats.memory import sources_of
-from tilmach.progress import log
 from tilmach.report import REPORT
 from tilmach.training.claim import resumed
-from tilmach.training.feeds import Corpora
+from tilmach.training.datasets import Corpora
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import note_default_model, read_recipe
 from tilmach.training.summary import TrainSummary

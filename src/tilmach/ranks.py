@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tilmach.errors import TilmachError
+from tilmach.base.errors import TilmachError
 
 if TYPE_CHECKING:
     from torch import Tensor

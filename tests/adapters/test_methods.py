@@ -11,7 +11,7 @@ import tilmach
 from tilmach.adapters.bottleneck import Bottleneck
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import Method
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.model.ops import Ops
 from tilmach.model.output import OutputLayer
 from tilmach.model.packed import Batch

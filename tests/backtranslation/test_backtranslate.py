@@ -14,11 +14,11 @@ from typer.testing import CliRunner
 from tilmach.backtranslation.job import backtranslate
 from tilmach.backtranslation.monolingual import sentences_of
 from tilmach.backtranslation.noise import add_noise
+from tilmach.base.errors import InputError
 from tilmach.cleaning.job import clean
 from tilmach.cli.app import app
 from tilmach.corpus.origin import by_origin
 from tilmach.corpus.reading import open_corpus
-from tilmach.errors import InputError
 from tilmach.text.languages import parse_language
 
 LANGUAGES = parse_language("en"), parse_language("de")
@@ -201,8 +201,8 @@ def test_bad_input_gets_a_sentence_and_leaves_nothing(run, tmp_path, lines, opti
 
 
 def test_the_command_refuses_a_checkpoint_for_the_other_direction(standin, tmp_path, monkeypatch):
-    monkeypatch.setattr("tilmach.progress.log.handlers", [])
-    monkeypatch.setattr("tilmach.progress.log.propagate", True)
+    monkeypatch.setattr("tilmach.base.progress.log.handlers", [])
+    monkeypatch.setattr("tilmach.base.progress.log.propagate", True)
     (tmp_path / "text.de").write_text("\n".join(GOOD), encoding="utf-8")
     arguments = [standin("marian"), tmp_path / "text.de", "--from", "en", "--to", "de", "-o", tmp_path / "out.tsv"]
     error = CliRunner().invoke(app, ["backtranslate", *map(str, arguments)]).exception

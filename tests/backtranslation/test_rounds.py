@@ -9,8 +9,8 @@ from fake_translator import fake_translator
 from training_tools import assert_same_weights, before_update, made_up
 
 import tilmach
+from tilmach.base.errors import InputError
 from tilmach.checkpoints.run_folder import RunFolder
-from tilmach.errors import InputError
 from tilmach.training.learner import Learner
 
 PAIRS = [(source[:14], target[:14]) for source, target in made_up(100)]
@@ -25,7 +25,9 @@ def settings(tmp_path, standin, monkeypatch):
     (tmp_path / "real.tsv").write_text("".join(f"{source}\t{target}\n" for source, target in PAIRS))
     (tmp_path / "text.de").write_text("\n".join(TEXT + [target for _, target in PAIRS]))
     monkeypatch.setattr("tilmach.training.job.dev_score", lambda *_: 0.0)
-    monkeypatch.setattr("tilmach.training.job.translate_tests", lambda _, feeds, __: [["a b", "c"] for _ in feeds])
+    monkeypatch.setattr(
+        "tilmach.training.job.translate_tests", lambda _, datasets, __: [["a b", "c"] for _ in datasets]
+    )
     return QUICK | {"model": standin("t5"), "mono": tmp_path / "text.de"}
 
 

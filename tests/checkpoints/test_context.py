@@ -13,8 +13,8 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 import tilmach
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.search.settings import Hypothesis
+from tilmach.tokenizer.extension import Extension
 
 pytestmark = pytest.mark.filterwarnings("ignore:Recommended")
 ZH_EN, FR_EN = "opus-mt-zh-en", "opus-mt-tc-big-fr-en"

@@ -5,8 +5,8 @@ import shutil
 import pytest
 import standins
 
+from tilmach.base.errors import LanguageError, ModelError
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.errors import LanguageError, ModelError
 
 
 @pytest.mark.parametrize("family", standins.FAMILIES)

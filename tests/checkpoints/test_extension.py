@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standin_tokenizers import ENGLISH, OTHERS, write_json, xlm_roberta_pieces
 
-from tilmach.checkpoints import language_codes
+from tilmach.base.errors import LanguageError
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.planning import plan_extension
-from tilmach.checkpoints.relatives import closest_code
-from tilmach.errors import LanguageError
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer import language_codes
+from tilmach.tokenizer.extension import Extension
+from tilmach.tokenizer.relatives import closest_code
 from tilmach.translation.pairs import encode_pairs
 
 EN, DE, CV = map(parse_language, ("en", "de", "cv"))

@@ -2,8 +2,8 @@ import random
 
 from sentencepiece import SentencePieceNormalizer
 
-from tilmach.checkpoints.normaliser import without_rules_for
-from tilmach.checkpoints.subwords import model_proto
+from tilmach.tokenizer.normaliser import without_rules_for
+from tilmach.tokenizer.subwords import model_proto
 
 
 def test_the_rules_of_these_characters_go_and_no_others(standin):

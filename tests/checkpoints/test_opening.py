@@ -10,9 +10,10 @@ import pytest
 import standins
 from huggingface_hub import errors
 
-from tilmach.checkpoints import checkpoint, store
+from tilmach.base.errors import ModelError
+from tilmach.checkpoints import checkpoint
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.errors import ModelError
+from tilmach.hub import store
 
 COMMIT = "c0ffee" + "0" * 34
 

@@ -10,11 +10,11 @@ import transformers
 from tiny import pairs
 
 import tilmach
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import AddedCode, Extension
-from tilmach.errors import ModelError
 from tilmach.model.packed import Batch
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.extension import AddedCode, Extension
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 QV = {"target_modules": ["q_proj", "v_proj"]}

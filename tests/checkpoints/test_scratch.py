@@ -5,10 +5,10 @@ import torch
 from safetensors.torch import load_file, save_file
 from standin_tokenizers import ENGLISH, OTHERS
 
+from tilmach.base.errors import InputError
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.scratch import SIZES, write_scratch_checkpoint
-from tilmach.errors import InputError
 from tilmach.model.packed import Batch
 from tilmach.text.languages import parse_language
 

@@ -9,10 +9,10 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints import weights
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.families import FAMILIES, stored_names
-from tilmach.errors import ModelError
 from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
 

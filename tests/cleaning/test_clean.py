@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from task_standins import tiny_encoder
 
 import tilmach
+from tilmach.base.errors import InputError, ModelError
 from tilmach.corpus import chunks
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import InputError, ModelError
 
 CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))

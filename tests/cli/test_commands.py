@@ -9,9 +9,9 @@ from reference_pages import COMMANDS
 from typer.testing import CliRunner
 
 import tilmach
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
 from tilmach.cli.app import app
-from tilmach.progress import log
-from tilmach.settings import read, take
 from tilmach.tasks.data.options import DataOptions
 from tilmach.training.recipe import read_recipe
 

@@ -11,7 +11,7 @@ import opustools
 import pytest
 from corpora import corpus, files, pairs
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 
 CARD = """---
 configs:

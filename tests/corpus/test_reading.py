@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from corpora import corpus, files, pairs, skipped
 
-from tilmach.errors import CorpusError, with_flags
+from tilmach.base.errors import CorpusError, with_flags
 
 CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text("utf-8"))

@@ -12,8 +12,8 @@ from corpora import corpus, file, pairs, skipped
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tilmach.base.errors import CorpusError
 from tilmach.corpus import tables
-from tilmach.errors import CorpusError
 from tilmach.formats import document
 from tilmach.formats.pairs import make_row
 from tilmach.text import lines

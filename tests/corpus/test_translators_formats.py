@@ -7,7 +7,7 @@ import polib
 import pytest
 from corpora import file, files, pairs, skipped
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 
 
 def tmx(source, prologue=""):

@@ -8,8 +8,8 @@ from corpora import pairs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.corpus.writing import corpus_writer
-from tilmach.errors import CorpusError, InputError
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import tidy
 

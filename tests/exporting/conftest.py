@@ -10,11 +10,11 @@ from tiny import design, sentences
 
 from tilmach.adapters.methods import adapt
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder
 from tilmach.checkpoints.scratch import write_scratch_checkpoint
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.extension import Extension
 
 # Made-up words: letters that no stand-in has, dense and common enough to become subwords, and both joiners.
 CHUVASH = ["ӑҫӗ", "ӗҫӗ", "ҫӗнӗ", "ӗҫ", "ӳҫӗм", "Ӑшӑ", "кун", "ӳҫ\u200cҫӗр", "ӗҫ\u200dҫӳ", "тата", "12,", "да?"]

@@ -15,13 +15,13 @@ from tiny import design, sentences
 
 import tilmach
 from tilmach.adapters.settings import Method
+from tilmach.base.errors import InputError, TilmachError
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.subwords import JOINERS, model_proto
-from tilmach.errors import InputError, TilmachError
 from tilmach.exporting import in_ctranslate2, stock_checkpoint, stock_tokenizer
 from tilmach.exporting.methods import export_refusal
 from tilmach.exporting.settings import Quantization
 from tilmach.exporting.tokenizer_json import without_rules_for
+from tilmach.tokenizer.subwords import JOINERS, model_proto
 
 
 @pytest.mark.parametrize("method", get_args(Method))

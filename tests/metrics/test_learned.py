@@ -14,8 +14,8 @@ from safetensors.torch import save_file
 from transformers import BertConfig, BertModel, BertTokenizer, ElectraConfig, ElectraModel
 from typer.testing import CliRunner
 
+from tilmach.base.errors import InputError, ModelError
 from tilmach.cli.app import app
-from tilmach.errors import InputError, ModelError
 from tilmach.metrics.names import parse_metrics
 from tilmach.metrics.scores import load_scorer, p_value, score_texts
 from tilmach.text.languages import parse_language

@@ -9,7 +9,7 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 from sacrebleu.metrics.lib_ter import translation_edit_rate
 from sacrebleu.significance import PairedTest
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.metrics import ter
 from tilmach.metrics.scores import p_value, score_texts
 from tilmach.text.languages import parse_language

@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import distance, load, needs_kernels, pairs
 
-from tilmach.kernels import processor
-from tilmach.kernels.matmul import PackedMatrix, weight_gradient
+from tilmach.kernels.cpu import processor
+from tilmach.kernels.cpu.matmul import PackedMatrix, weight_gradient
 from tilmach.model.kernel_ops import KernelOps
 from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import load, pairs
 
-from tilmach.errors import InputError
-from tilmach.kernels import processor
+from tilmach.base.errors import InputError
+from tilmach.kernels.cpu import processor
 from tilmach.model.hardware import choose_hardware
 from tilmach.model.ops import MergedOps, Ops, attend_flash
 from tilmach.model.output import OutputLayer

@@ -7,7 +7,7 @@ import pytest
 from lxml import html
 
 import tilmach
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.metrics.scores import score_texts
 from tilmach.report.figures import p_figure
 from tilmach.report.provenance import licence_notices

@@ -66,7 +66,7 @@ def test_large_requests_get_413_before_they_are_read(start):
 
 
 def test_a_body_that_never_comes_gets_408(start, monkeypatch):
-    monkeypatch.setattr("tilmach.server.gate._BODY_SECONDS", 0.01)
+    monkeypatch.setattr("tilmach.server.request_checks._BODY_SECONDS", 0.01)
     with raw(start(), 50) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
 

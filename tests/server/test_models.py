@@ -11,13 +11,13 @@ import tilmach
 from tilmach.adapters.methods import adapt
 from tilmach.adapters.settings import AdapterSettings
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import AddedPiece, Extension
 from tilmach.checkpoints.run_folder import Base, Manifest, RunFolder, read_tensors
 from tilmach.search.settings import Request, SearchSettings
 from tilmach.server.loading import load_catalogue
 from tilmach.server.scheduler import Scheduler
 from tilmach.server.settings import ServerSettings
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.extension import AddedPiece, Extension
 
 TEXTS = sentences(3, longest=4)
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tilmach.errors import TilmachError
+from tilmach.base.errors import TilmachError
 from tilmach.studies.queue import Queue, Task
 
 

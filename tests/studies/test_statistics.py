@@ -7,7 +7,7 @@ from scipy import stats
 from tilmach.metrics.scores import Score
 from tilmach.report.results import UNTUNED, Arm
 from tilmach.studies import backtranslation, methods, size
-from tilmach.studies.evidence import Evidence
+from tilmach.studies.significance import SignificanceTests
 from tilmach.studies.statistics import difference, holm, interval
 
 SENTENCES = 100
@@ -35,7 +35,7 @@ def about(value, seed):
 
 def judge(design, rows, metric="bleu"):
     scores = {arm.name: [{metric: about(value, n)}] for n, (arm, value) in enumerate([(Arm(name=UNTUNED), 20), *rows])}
-    return design.verdict([arm for arm, _ in rows], Evidence(scores, metric))
+    return design.verdict([arm for arm, _ in rows], SignificanceTests(scores, metric))
 
 
 def test_holm_steps_down():
@@ -143,4 +143,4 @@ def test_the_saturation_point(values, words):
 
 
 def test_a_loss_that_rounds_to_nothing_has_no_minus():
-    assert Evidence({}, "bleu").amount(-0.04, "+") == "+0.0 BLEU"
+    assert SignificanceTests({}, "bleu").amount(-0.04, "+") == "+0.0 BLEU"

@@ -8,8 +8,8 @@ import pytest
 
 import tilmach
 from tilmach import pipeline
+from tilmach.base.errors import InputError, TilmachError
 from tilmach.corpus.origin import mark_synthetic
-from tilmach.errors import InputError, TilmachError
 from tilmach.studies.job import study
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tilmach.errors import LanguageError
+from tilmach.base.errors import LanguageError
 from tilmach.text.languages import UNKNOWN_SCRIPT, find_tag, fold_case, parse_language
 
 MBART = "ar_AR de_DE en_XX fa_IR kk_KZ pt_XX sw_KE tl_XX tr_TR zh_CN"

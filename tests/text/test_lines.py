@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.text import lines
 from tilmach.text.lines import lines_of, read_lines, tidy, tidy_all
 

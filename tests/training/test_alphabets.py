@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilmach
+from tilmach.base.errors import InputError
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
-from tilmach.errors import InputError
-from tilmach.progress import log
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.examples import split_words
 from tilmach.text.languages import parse_language

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from training_tools import made_up
 
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.corpus import chunks
 from tilmach.corpus.reading import open_corpus
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log
 from tilmach.text.languages import parse_language
 from tilmach.training import data_building, token_cache
 from tilmach.training.data import log_account, prepare_data

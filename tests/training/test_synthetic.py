@@ -11,13 +11,13 @@ import standins
 from training_tools import assert_same_weights, before_update, made_up
 
 import tilmach
+from tilmach.base.errors import InputError
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus import chunks
 from tilmach.corpus.origin import mark_synthetic
-from tilmach.errors import InputError
 from tilmach.text.languages import parse_language
-from tilmach.training.feeds import open_feeds, prepare_feeds, tagged
+from tilmach.training.datasets import open_datasets, prepare_datasets, tagged
 from tilmach.training.learner import Learner
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import read_recipe
@@ -49,7 +49,7 @@ def prepare(files, tokenizer, monkeypatch):
 
     def run(corpus=files[0], dev=None, backwards=False, **settings):
         recipe = read_recipe(SETTINGS | settings)
-        return prepare_feeds(open_feeds(corpus, dev, None, recipe, backwards), tokenizer, recipe)[0]
+        return prepare_datasets(open_datasets(corpus, dev, None, recipe, backwards), tokenizer, recipe)[0]
 
     return run
 
@@ -69,15 +69,15 @@ def test_subsets_nest_and_leave_dev_and_test_alone(prepare):
 
 def test_data_keeps_the_fingerprint_that_released_runs_hold(tmp_path):
     pairs = [(f"{'a' * m} {'e' * n}", f"{'i' * m} {'n' * n}") for n in range(1, 8) for m in range(1, 8)]
-    recipe = read_recipe({"source": "en", "target": "de", "filters": False})
+    recipe = read_recipe({"source": "en", "target": "de", "filters": False, "max_tokens": 256})
     tokenizer = open_checkpoint(Path(__file__).with_name("stored") / "base").tokenizer()
-    [feed] = prepare_feeds(open_feeds(write(tmp_path / "p.tsv", pairs), None, None, recipe), tokenizer, recipe)
-    assert [data.fingerprint for data in feed.parts] == ["5b581072d3acedad"]
+    [dataset] = prepare_datasets(open_datasets(write(tmp_path / "p.tsv", pairs), None, None, recipe), tokenizer, recipe)
+    assert [data.fingerprint for data in dataset.parts] == ["5b581072d3acedad"]
 
 
 def test_the_vocabulary_and_the_reverse_model_see_the_same_subset(prepare, files):
     recipe, forward = read_recipe(SETTINGS | {"pairs": 20}), prepare(pairs=20)
-    [(_, _, sample)] = sample_texts(open_feeds(files[0], None, None, recipe), recipe.data)
+    [(_, _, sample)] = sample_texts(open_datasets(files[0], None, None, recipe), recipe.data)
     assert {target for _, target in sample} == texts(forward.data.targets, forward.direction)
     reverse = prepare(pairs=20, backwards=True)
     assert {source for source, _ in sample} == texts(reverse.data.targets, reverse.direction)

@@ -20,7 +20,7 @@ from training_tools import assert_same_weights, before_update
 
 import tilmach
 from tilmach.adapters.settings import _PRESETS, Method
-from tilmach.errors import InputError, ModelError, TilmachError
+from tilmach.base.errors import InputError, ModelError, TilmachError
 from tilmach.training.evaluation import dev_score
 from tilmach.training.recipe import Recipe
 
@@ -280,10 +280,10 @@ def test_an_untuned_denoiser_does_not_translate(standin, family):
 def test_every_method_learns_and_reloads_as_it_was_validated(train, corpus, tmp_path, monkeypatch, method):
     scores = []
 
-    def also_scored(model, feeds, *more):
-        translator = model.between(feeds[0].direction.source, feeds[0].direction.target)
+    def also_scored(model, datasets, *more):
+        translator = model.between(datasets[0].direction.source, datasets[0].direction.target)
         scores.append(translator.score(list(NUMBERS), list(NUMBERS.values())))
-        return dev_score(model, feeds, *more)
+        return dev_score(model, datasets, *more)
 
     monkeypatch.setattr("tilmach.training.job.dev_score", also_scored)
     summary = train(

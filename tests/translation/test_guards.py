@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilmach import translate
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.text.placeholders import find_placeholders
 from tilmach.translation.faults import Flag
 

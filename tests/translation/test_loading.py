@@ -32,6 +32,6 @@ def test_an_export_supplies_the_other_language(direction):
 
 def test_a_direction_that_it_was_not_tuned_for_gets_a_warning(direction, monkeypatch):
     warnings = []
-    monkeypatch.setattr("tilmach.progress.log.warning", lambda form, *values: warnings.append(form % values))
+    monkeypatch.setattr("tilmach.base.progress.log.warning", lambda form, *values: warnings.append(form % values))
     assert direction(["en-tr"], "tr", "en") == "tr-en"
     assert "tuned for English to Turkish, not for Turkish to English" in warnings[0]

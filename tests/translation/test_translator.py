@@ -10,7 +10,7 @@ from fake_translator import Letters, fake_translator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.search.settings import SearchSettings
 from tilmach.text.placeholders import find_placeholders
 from tilmach.translation.faults import Flag

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tilmach.adapters.settings import BottleneckSettings
-from tilmach.kernels.simd import LANES
+from tilmach.kernels.cpu.simd import LANES
 from tilmach.model.ops import Ops
 from tilmach.model.spec import ModelSpec
 from tilmach.model.weights import Linear

@@ -4,9 +4,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
+from tilmach.base.settings import Settings
 from tilmach.model.spec import Activation
-from tilmach.settings import Settings
 
 Method = Literal[
     "lora+bottleneck", "lora", "full", "foldable", "bottleneck", "serial",

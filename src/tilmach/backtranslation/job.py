@@ -17,6 +17,11 @@ from tilmach.backtranslation.filters import Made, PairFilter
 from tilmach.backtranslation.models import Model, load_between, own_test_set
 from tilmach.backtranslation.monolingual import REAL_CORPUS, Known, open_text, screen
 from tilmach.backtranslation.noise import add_noise
+from tilmach.base.errors import InputError
+from tilmach.base.files import atomic_path, writing
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import HardwareSettings, read, take
+from tilmach.base.summary import Summary
 from tilmach.corpus.chunks import rare_garbage_collection
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import Ledger
@@ -25,15 +30,10 @@ from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
 from tilmach.corpus.writing import corpus_writer, written_files
-from tilmach.errors import InputError
-from tilmach.files import atomic_path, writing
 from tilmach.formats.memory import sources_of
-from tilmach.progress import log, progress_bar
 from tilmach.search.settings import SearchSettings
-from tilmach.settings import HardwareSettings, read, take
-from tilmach.summary import Summary
 from tilmach.text.languages import parse_language
-from tilmach.training.feeds import Corpora
+from tilmach.training.datasets import Corpora
 from tilmach.training.synthetic_settings import BacktranslateJobSettings, BacktranslationSettings
 from tilmach.translation.alphabet import normalised
 from tilmach.translation.batching import growing_batches
@@ -212,5 +212,7 @@ def _account(
     report, dropped_file = ledger.report(), dropped_file_of(output)
     kept = ledger.read - ledger.dropped.total() - unused
     counts = ledger.read, unused, translated, kept, report["dropped"], resumed
-    warnings = report["warnings"] + [f"No pair passed the filters; {dropped_file} has the reasons."] * (not kept)
+    warnings = report["warnings"] + (
+        [f"No pair passed the filters; {dropped_file} has the reasons."] if not kept else []
+    )
     return BacktranslationSummary(*counts, seconds, load_seconds, warnings, output, dropped_file)

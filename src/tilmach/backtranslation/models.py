@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from tilmach.base.errors import LanguageError
+from tilmach.base.settings import HardwareSettings
 from tilmach.corpus.corpus import Pair
-from tilmach.errors import LanguageError
-from tilmach.settings import HardwareSettings
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import read_lines
 from tilmach.translation.translator import Translator

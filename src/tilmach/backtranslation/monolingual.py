@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import progress_bar
 from tilmach.corpus.chunks import CHUNK_ROWS, chunked
 from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.filters.judge import Finding, first_verdicts, misfits
@@ -18,15 +20,13 @@ from tilmach.corpus.in_memory import texts_of
 from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import CorpusError
 from tilmach.formats.memory import MemoryTable, is_saved_table, sources_of
 from tilmach.formats.registry import LINES, format_of
-from tilmach.progress import progress_bar
 from tilmach.text.languages import Language
 from tilmach.text.lines import read_lines, tidy
 from tilmach.text.placeholders import find_spans
 from tilmach.text.sentences import sentence_starts
-from tilmach.training.feeds import Corpora
+from tilmach.training.datasets import Corpora
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
 REAL_CORPUS = "the corpus"

@@ -15,14 +15,14 @@ from tilmach.backtranslation.job import BacktranslationSummary, Job
 from tilmach.backtranslation.models import load_between
 from tilmach.backtranslation.monolingual import REAL_CORPUS, check_text, open_text
 from tilmach.backtranslation.stages import Stages
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import has_lines
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.origin import dropped_file_of, mark_of
-from tilmach.errors import CorpusError, InputError
-from tilmach.files import has_lines
-from tilmach.progress import log
-from tilmach.training.feeds import Corpora, Feed, open_feeds
+from tilmach.training.datasets import Corpora, DirectionData, open_datasets
 from tilmach.training.job import train_recipe
 from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import MIXING_SETTINGS, MONO_SETTINGS, Recipe
@@ -55,10 +55,10 @@ def train_with_mono(
         raise InputError("A synthetic ratio of 0 leaves `mono` unused; leave out one of them.")
     data, stages = (corpus, dev, test), Stages(RunFolder(output))
     recipe = as_begun(recipe, stages.parallel)  # Every stage must hold out the same pairs.
-    feed = open_feeds(*data, recipe)[0]
-    if feed.synthetic:
-        raise InputError(f"`mono` makes its own synthetic pairs; leave out either it or {feed.synthetic.name}.")
-    text = open_text(recipe.mono or [], *feed.languages, recipe.encoding)
+    dataset = open_datasets(*data, recipe)[0]
+    if dataset.synthetic:
+        raise InputError(f"`mono` makes its own synthetic pairs; leave out either it or {dataset.synthetic.name}.")
+    text = open_text(recipe.mono or [], *dataset.languages, recipe.encoding)
     source_text = (
         open_text(recipe.source_mono, text.target, text.source, recipe.encoding) if recipe.source_mono else None
     )
@@ -68,7 +68,7 @@ def train_with_mono(
 
     # What is wrong with the input should not wait for two models to be trained.
     for each in filter(None, (text, source_text)):
-        check_text(each, known_sets(feed, each is source_text), recipe.backtranslation)
+        check_text(each, known_sets(dataset, each is source_text), recipe.backtranslation)
     if recipe.reverse and not stages.parallel.exists():
         load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
     if recipe.minutes:
@@ -91,7 +91,7 @@ def train_with_mono(
         folder, best = stages.round(number), stages.best_of(runs)
         if made:
             # Without text in the source language, the reverse model learns from its own filtered translations.
-            taught = _backtranslate(best, source_text, feed, recipe, folder, reverse) if source_text else made
+            taught = _backtranslate(best, source_text, dataset, recipe, folder, reverse) if source_text else made
             own = {"synthetic": str(taught.output) if taught.kept else None, "tag_synthetic": bool(source_text)}
             log.info("Training the reverse model again, with %s synthetic pairs.", f"{taught.kept:,}")
             reverse = str(folder / "reverse")
@@ -101,7 +101,7 @@ def train_with_mono(
             log.info("Training the reverse model, %s to %s.", text.target.name, text.source.name)
             reverse = str(folder / "reverse")
             train_reverse(recipe, data, Path(reverse))
-        made = _backtranslate(reverse, text, feed, recipe, folder, best)
+        made = _backtranslate(reverse, text, dataset, recipe, folder, best)
         log.info("Training with %s synthetic pairs.", f"{made.kept:,}")
         mixed = parallel_only(recipe, synthetic=str(made.output), **mixing)
         if not (made.kept and _train_mixed(mixed, data, folder / "forward")):
@@ -126,21 +126,21 @@ def _train_mixed(recipe: Recipe, data: Data, folder: Path, backwards: bool = Fal
     return True
 
 
-def known_sets(feed: Feed, turned: bool = False) -> dict[str, Iterable[Pair]]:
+def known_sets(dataset: DirectionData, turned: bool = False) -> dict[str, Iterable[Pair]]:
     """What may not come back as synthetic. Sets that are held out of the corpus are covered by it."""
-    sets = {"dev": feed.dev, "test": feed.test, REAL_CORPUS: feed.corpus}
+    sets = {"dev": dataset.dev, "test": dataset.test, REAL_CORPUS: dataset.corpus}
     pairs = {name: corpus.pairs() for name, corpus in sets.items() if corpus}
     return {name: map(Pair.turned, each) if turned else each for name, each in pairs.items()}
 
 
 def _backtranslate(
-    model: str | Path, text: Corpus, feed: Feed, recipe: Recipe, folder: Path, forward: str | Path | None
+    model: str | Path, text: Corpus, dataset: DirectionData, recipe: Recipe, folder: Path, forward: str | Path | None
 ) -> BacktranslationSummary:
     """The corpus is named by a hash of all that it depends on, so one that exists is this very one."""
     settings = recipe.backtranslation
     forward = None if settings.min_round_trip is None else forward
     models = [each and weights_of(each) for each in (model, forward)]
-    corpora = [corpus and corpus.fingerprint for corpus in (text, feed.corpus, feed.dev, feed.test)]
+    corpora = [corpus and corpus.fingerprint for corpus in (text, dataset.corpus, dataset.dev, dataset.test)]
     key = xxhash.xxh3_64_hexdigest(repr((models, corpora, settings.model_dump(), recipe.seed)).encode())
     output = folder / f"synthetic.{text.source.tag}-{text.target.tag}.{settings.decoding}.{key}.jsonl"
     with suppress(FileNotFoundError, ValueError, KeyError, TypeError):  # What is missing or damaged is made again.
@@ -149,7 +149,7 @@ def _backtranslate(
             return BacktranslationSummary(**stored | {"output": output, "dropped_file": dropped_file_of(output)})
     log.info("Back-translating %s.", text.name)
     job = Job(model, text, settings, recipe.seed, forward, recipe)
-    summary = job.run(known_sets(feed, text.target is not feed.corpus.target), output)
+    summary = job.run(known_sets(dataset, text.target is not dataset.corpus.target), output)
     log.info("Kept %s of %s sentences; see %s.", f"{summary.kept:,}", f"{summary.read:,}", summary.dropped_file)
     gc.collect()
     return summary

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from tilmach.errors import InputError
-from tilmach.files import LEFTOVER, lock, remove_leftovers, writing
-from tilmach.progress import log
+from tilmach.base.errors import InputError
+from tilmach.base.files import LEFTOVER, lock, remove_leftovers, writing
+from tilmach.base.progress import log
 
 Stored = TypeVar("Stored", bound=BaseModel)
 _LOCK = ".lock"
@@ -58,8 +58,10 @@ def read_record(kind: type[Stored], file: Path, error: type[InputError] = InputE
         if stored["format_version"] > kind.model_fields["format_version"].default:
             raise error(f"{file.parent} was written by a newer Tilmach; upgrade to open it.")
         return kind.model_validate(stored)
-    except (OSError, ValueError, KeyError, TypeError):
-        raise error(f"{file} is damaged or missing; restore it from a copy.") from None
+    except FileNotFoundError:
+        raise error(f"{file} is missing; repeat the folder's command to write it.") from None
+    except (ValueError, KeyError, TypeError):
+        raise error(f"{file} is damaged; restore it from a copy.") from None
 
 
 def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> str | None:

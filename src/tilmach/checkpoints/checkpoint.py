@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 import xxhash
 
+from tilmach.base.errors import ModelError
+from tilmach.base.progress import log
 from tilmach.checkpoints.export_notes import NOTES, read_notes
-from tilmach.checkpoints.extension import Extension, Start
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
-from tilmach.checkpoints.licences import NLLB_LICENCE, stated_licence
-from tilmach.checkpoints.store import ADAPTER_CONFIG, CONFIG, Store, damaged, file_digest
-from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
-from tilmach.errors import ModelError
-from tilmach.progress import log
+from tilmach.hub.licences import NLLB_LICENCE, stated_licence
+from tilmach.hub.store import ADAPTER_CONFIG, CONFIG, Store, damaged, file_digest
+from tilmach.tokenizer.extension import Extension, Start
+from tilmach.tokenizer.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     import torch

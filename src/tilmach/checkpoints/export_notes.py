@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
-from tilmach.checkpoints.alphabet import Alphabet
-from tilmach.checkpoints.store import Store, damaged
+from tilmach.hub.store import Store, damaged
+from tilmach.tokenizer.alphabet import Alphabet
 
 NOTES = "tilmach.json"
 SUBWORDS = "subwords.spm"

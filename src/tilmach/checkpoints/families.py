@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from tilmach.errors import ModelError
+from tilmach.base.errors import ModelError
 from tilmach.model.spec import Activation, ModelSpec, StackSpec
 
 Config = Mapping[str, Any]

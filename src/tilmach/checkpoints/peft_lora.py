@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from pydantic import BaseModel, ConfigDict, FiniteFloat, ValidationError
 from torch import Tensor
 
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints.families import FAMILIES, Config, model_spec
-from tilmach.checkpoints.store import ADAPTER_CONFIG, Store
 from tilmach.checkpoints.weights import read_weights_file, stored_weights, with_state
-from tilmach.errors import ModelError
+from tilmach.hub.store import ADAPTER_CONFIG, Store
 from tilmach.model.seq2seq import Seq2Seq
 
 _ADVICE = "merge it into its base model with PEFT's merge_and_unload(), and name the saved folder"

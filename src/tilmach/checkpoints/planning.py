@@ -9,16 +9,16 @@ from typing import Any
 
 import regex
 
+from tilmach.base.errors import LanguageError
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.checkpoints.extension import AddedCode, AddedPiece, Extension, PieceKind, SideName, Start
-from tilmach.checkpoints.first_rows import FirstRows
-from tilmach.checkpoints.merges import learn_merges
-from tilmach.checkpoints.relatives import closest_code
-from tilmach.checkpoints.subwords import JOINERS, SPACE, SentencePieces, model_proto
-from tilmach.errors import LanguageError
-from tilmach.progress import log
 from tilmach.text.languages import Language, find_tag
 from tilmach.text.orthography import prose_of
+from tilmach.tokenizer.extension import AddedCode, AddedPiece, Extension, PieceKind, SideName, Start
+from tilmach.tokenizer.first_rows import FirstRows
+from tilmach.tokenizer.merges import learn_merges
+from tilmach.tokenizer.relatives import closest_code
+from tilmach.tokenizer.subwords import JOINERS, SPACE, SentencePieces, model_proto
 
 Pairs = Iterable[tuple[str, str]]
 STAND_IN_CHARACTERS = "X 0 1 2 3 4 5 6 7 8 9"

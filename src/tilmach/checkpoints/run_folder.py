@@ -14,17 +14,17 @@ from torch import Tensor, nn
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
+from tilmach.base.errors import ModelError, TilmachError
+from tilmach.base.files import atomic_path, write_json
 from tilmach.base.owned_folder import OwnedFolder, read_record
-from tilmach.checkpoints.alphabet import alphabet_of
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.extension import Extension
-from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.checkpoints.weights import loaded_dtype
-from tilmach.errors import ModelError, TilmachError
-from tilmach.files import atomic_path, write_json
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.model.spec import SCRATCH as SCRATCH
 from tilmach.text.languages import Language, parse_language
+from tilmach.tokenizer.alphabet import alphabet_of
+from tilmach.tokenizer.extension import Extension
+from tilmach.tokenizer.tokenizer import Tokenizer
 
 FORMAT_VERSION = 2
 _KEPT_TOKENS = "kept_tokens"

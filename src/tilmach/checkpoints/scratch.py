@@ -10,15 +10,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tilmach.base.errors import InputError
+from tilmach.base.files import atomic_path, write_json
 from tilmach.checkpoints.checkpoint import SCRATCH_MARK, weights_fingerprint
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
 from tilmach.checkpoints.planning import STAND_IN_CHARACTERS
-from tilmach.checkpoints.store import CONFIG
-from tilmach.checkpoints.subwords import SPACE, model_proto
-from tilmach.checkpoints.tokenizer import LAYOUTS
-from tilmach.errors import InputError
-from tilmach.files import atomic_path, write_json
+from tilmach.hub.store import CONFIG
 from tilmach.text.languages import Language
+from tilmach.tokenizer.subwords import SPACE, model_proto
+from tilmach.tokenizer.tokenizer import LAYOUTS
 
 Size = Literal["tiny", "small", "medium", "base"]
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tilmach.checkpoints import language_codes
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints.export_notes import FILLER, NOTES, SUBWORDS, read_notes
 from tilmach.checkpoints.families import Config
-from tilmach.checkpoints.store import Store, damaged
-from tilmach.checkpoints.subwords import (
+from tilmach.hub.store import Store, damaged
+from tilmach.model.spec import ModelSpec
+from tilmach.text.languages import Language, parse_language, recognise_language
+from tilmach.tokenizer import language_codes
+from tilmach.tokenizer.subwords import (
     BytePairs,
     SentencePieces,
     model_proto,
     processor_for,
     proto_from_json,
 )
-from tilmach.checkpoints.tokenizer import LAYOUTS, Layout, Tokenizer, TokenizerSide
-from tilmach.errors import ModelError
-from tilmach.model.spec import ModelSpec
-from tilmach.text.languages import Language, parse_language, recognise_language
+from tilmach.tokenizer.tokenizer import LAYOUTS, Layout, Tokenizer, TokenizerSide
 
 _SETTINGS, _ADDED, _JSON = "tokenizer_config.json", "added_tokens.json", "tokenizer.json"
 _VOCAB, _FAIRSEQ_MODEL = "vocab.json", "sentencepiece.bpe.model"

@@ -10,13 +10,13 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from tilmach.checkpoints.extension import Start
+from tilmach.base.errors import ModelError
+from tilmach.base.progress import log
 from tilmach.checkpoints.families import FAMILIES, Config, stored_names
-from tilmach.checkpoints.store import damaged
-from tilmach.errors import ModelError
+from tilmach.hub.store import damaged
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.model.spec import ModelSpec
-from tilmach.progress import log
+from tilmach.tokenizer.extension import Start
 
 _HEAD = "lm_head.weight"
 _REMAP_AFTER_BYTES = 1 << 27

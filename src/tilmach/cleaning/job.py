@@ -4,6 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.errors import InputError
+from tilmach.base.files import atomic_path, only_writer
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
+from tilmach.base.summary import Summary
 from tilmach.cleaning.semantic import semantic_filter
 from tilmach.corpus.chunks import rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
@@ -12,12 +17,7 @@ from tilmach.corpus.origin import by_origin, dropped_file_of, mark_of, mark_synt
 from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.settings import CleaningSettings, CleanJobSettings
 from tilmach.corpus.writing import corpus_writer, written_files
-from tilmach.errors import InputError
-from tilmach.files import atomic_path, only_writer
 from tilmach.formats.memory import Sources, sources_of
-from tilmach.progress import log
-from tilmach.settings import read, take
-from tilmach.summary import Summary
 from tilmach.text.languages import parse_language
 
 

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
+from tilmach.base.errors import InputError, TilmachError
 from tilmach.cli import study, task
 from tilmach.cli.command import group
 from tilmach.cli.corpora import backtranslate, clean
 from tilmach.cli.models import export, inspect, serve, translate
 from tilmach.cli.score import score
 from tilmach.cli.train import train
-from tilmach.errors import InputError, TilmachError
 
 _YOUNG_COLLECTIONS_FOR_A_FULL_ONE = 300
 

@@ -13,8 +13,8 @@ import typer
 from typer.core import TyperCommand
 from typer.main import get_command
 
+from tilmach.base.errors import TilmachError, with_flags
 from tilmach.cli.options import Option, all_options, flag_of
-from tilmach.errors import TilmachError, with_flags
 
 Result = TypeVar("Result")
 
@@ -84,8 +84,8 @@ class Command(TyperCommand):
                 formatter.write_dl(sections[title])
 
     def _run(self, given: dict[str, Any]) -> None:
+        from tilmach.base.progress import console, log
         from tilmach.cli.devices import spread
-        from tilmach.progress import console, log
 
         flags = self._flags
 

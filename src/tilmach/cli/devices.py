@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import typer
 
 from tilmach import ranks
-from tilmach.errors import InputError, TilmachError
-from tilmach.progress import console, log
+from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.progress import console, log
 
 MOST_DEVICES = 256
 FAILURE_FILE = "TILMACH_FAILURE_FILE"

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import tilmach
+from tilmach.base.errors import InputError
 from tilmach.cli.command import Call, command, print_json, print_table
 from tilmach.cli.options import (
     ANY_MODEL,
@@ -13,7 +14,6 @@ from tilmach.cli.options import (
     Argument,
     Option,
 )
-from tilmach.errors import InputError
 
 
 @command(

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tilmach
+from tilmach.base.errors import with_flags
 from tilmach.cli.command import Call, group, print_table
 from tilmach.cli.options import (
     Option,
 )
 from tilmach.cli.train import training_command
-from tilmach.errors import with_flags
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import REPORT
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import tilmach
+from tilmach.base.errors import InputError
 from tilmach.cli.command import Call, command, group, print_table
 from tilmach.cli.options import (
     ANY_MODEL,
@@ -16,7 +17,6 @@ from tilmach.cli.options import (
     Argument,
     Option,
 )
-from tilmach.errors import InputError
 from tilmach.report import REPORT
 
 if TYPE_CHECKING:

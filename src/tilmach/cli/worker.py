@@ -10,9 +10,9 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from tilmach.base.errors import InputError, TilmachError
 from tilmach.cli.app import app
 from tilmach.cli.devices import FAILURE_FILE
-from tilmach.errors import InputError, TilmachError
 
 
 def _follow(launcher: int) -> None:

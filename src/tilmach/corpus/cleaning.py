@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import progress_bar
 from tilmach.corpus.chunks import chunked, map_in_order
 from tilmach.corpus.corpus import Corpus, Pair, Skipped
 from tilmach.corpus.filters.judge import Judge
@@ -18,8 +20,6 @@ from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.repairs import ESCAPES, Repaired, Repairer
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import CorpusError
-from tilmach.progress import progress_bar
 
 SecondOpinion = Callable[[Sequence[Pair]], dict[int, Verdict]]
 """A slow filter, which sees only the pairs that all the others pass."""

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import xxhash
 
+from tilmach.base.progress import log
 from tilmach.formats.pairs import Pair, Row, Skipped
-from tilmach.progress import log
 from tilmach.text.languages import Language
 
 __all__ = ["Corpus", "Pair", "Part", "Row", "Skipped"]

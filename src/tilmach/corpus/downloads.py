@@ -11,15 +11,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.extras import import_extra
+from tilmach.base.files import atomic_path, cache_folder
+from tilmach.base.progress import log
 from tilmach.corpus.corpus import Part, Row
 from tilmach.corpus.tables import read_records
-from tilmach.errors import CorpusError
-from tilmach.extras import import_extra
-from tilmach.files import atomic_path, cache_folder
 from tilmach.formats.lines import read_aligned
 from tilmach.formats.pairs import PairRequest
 from tilmach.formats.table import Record
-from tilmach.progress import log
 from tilmach.text.lines import check_unpacked_size
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from tilmach.base.progress import log
 from tilmach.corpus.corpus import Part
 from tilmach.formats.document import suffix_of
 from tilmach.formats.gettext import (
@@ -18,7 +19,6 @@ from tilmach.formats.gettext import (
 )
 from tilmach.formats.pairs import PairRequest
 from tilmach.formats.registry import format_of
-from tilmach.progress import log
 from tilmach.text.languages import Language, best_tags, find_tag
 
 

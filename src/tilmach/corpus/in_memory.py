@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.formats.table import listed, text_of
 from tilmach.text.lines import tidy

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.files import write_json
 from tilmach.corpus.corpus import Corpus
-from tilmach.files import write_json
 
 _MARK, _DROPPED = ".synthetic", ".dropped.jsonl"
 

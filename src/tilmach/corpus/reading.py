@@ -7,16 +7,16 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import log
 from tilmach.corpus.corpus import Corpus, Part, Row
 from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, pair_up, sides_of_prefix
 from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
-from tilmach.errors import CorpusError
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, format_of, names_of
-from tilmach.progress import log
 from tilmach.text.languages import Language
 
 

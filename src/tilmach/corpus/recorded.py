@@ -4,10 +4,10 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilmach.base.errors import InputError
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.ledger import DUPLICATE, SKIPPED, TOO_MANY_TOKENS, Verdict
 from tilmach.corpus.overlap import OVERLAP
-from tilmach.errors import InputError
 
 # These follow from the other pairs, and some come after the split, which would move if they came before it.
 _FOUND_AGAIN = SKIPPED, DUPLICATE, OVERLAP, TOO_MANY_TOKENS

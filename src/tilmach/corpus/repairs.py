@@ -77,13 +77,13 @@ class Repairer:
         settings, repaired = self._settings, Repaired(list(pairs), {}, {})
         for i in _suspects(pairs):
             pair = self._undo_escapes(pairs[i]) if settings.undo_escapes else pairs[i]
-            changes = [ESCAPES] * (pair != pairs[i])
+            changes = [ESCAPES] if pair != pairs[i] else []
             for name, text in (("target", pair.target), ("source", pair.source)) if settings.check_encoding else ():
                 if found := misdecoding(text):
                     repaired.verdicts[i] = Verdict(MISDECODED, f"in the {name}, {found}")
             if settings.remove_unprintable and not (pair.source + pair.target).isprintable():
                 source, target = self._printable(*pair[:2]), self._printable(pair.target, pair.source)
-                changes += [UNPRINTABLE] * ((source, target) != pair[:2])
+                changes += [UNPRINTABLE] if (source, target) != pair[:2] else []
                 pair = pair._replace(source=source, target=target)
             if changes:
                 repaired.pairs[i], repaired.changes[i] = pair, changes

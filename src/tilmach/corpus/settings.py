@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tilmach.settings import Settings, TextSettings
+from tilmach.base.settings import Settings, TextSettings
 
 REPAIRS = {"undo_escapes", "remove_unprintable", "check_encoding"}
 

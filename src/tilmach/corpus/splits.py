@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import xxhash
 
+from tilmach.base.errors import CorpusError
 from tilmach.corpus.chunks import map_in_order
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.overlap import Languages, Overlap, signatures
-from tilmach.errors import CorpusError
 
 MIN_PAIRS = 10
 MAX_DEFAULT_SIZE = 1000

@@ -6,8 +6,9 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import log
 from tilmach.corpus.columns import SideColumns, columns_of, find_columns, languages_named
-from tilmach.errors import CorpusError
 from tilmach.formats.delimited import TSV, Delimited
 from tilmach.formats.document import suffix_of
 from tilmach.formats.grid import BLANK, HEADER, SAMPLE_ROWS, TITLE, Cells, Grid, GridFile
@@ -24,7 +25,6 @@ from tilmach.formats.pairs import (
 )
 from tilmach.formats.registry import open_table
 from tilmach.formats.table import SURROGATE, ColumnChoice, Record, listed, text_of
-from tilmach.progress import log
 from tilmach.text.lines import line_batches
 
 _MAX_NESTING = 8

@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import is_gzipped
 from tilmach.formats.lines import aligned_files
 from tilmach.formats.pairs import WritePair

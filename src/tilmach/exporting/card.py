@@ -5,10 +5,10 @@ from pathlib import Path
 
 from huggingface_hub import ModelCardData
 
-from tilmach.checkpoints.direction import Direction
 from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.exporting.tuned_run import TunedRun
 from tilmach.exporting.usage import function_name
+from tilmach.tokenizer.direction import Direction
 from tilmach.training.summary import TrainSummary
 
 _GUARDS = """\

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from tilmach.checkpoints.direction import Direction
-from tilmach.errors import TilmachError
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log
 from tilmach.exporting.tuned_run import TunedRun
 from tilmach.model.packed import Batch
-from tilmach.progress import log
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.pairs import protect_pair
 
 HIDDEN = -1e4

@@ -10,12 +10,12 @@ from ctranslate2.converters import Converter
 from ctranslate2.converters import transformers as loaders
 from torch import Tensor
 
-from tilmach.checkpoints.direction import Direction
-from tilmach.checkpoints.subwords import SPACE, SentencePieces
 from tilmach.exporting.check import HIDDEN, Ids
 from tilmach.exporting.in_transformers import load_network
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
+from tilmach.tokenizer.direction import Direction
+from tilmach.tokenizer.subwords import SPACE, SentencePieces
 
 # Marian's own loader drops the last row, taking it for a pad row of zeros. Added rows come after that row, and
 # `full` trains it. BART's loader gives the same network with the row kept.

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from tilmach.checkpoints.direction import Direction
 from tilmach.exporting.check import Ids
 from tilmach.exporting.stock_checkpoint import prefix_options
 from tilmach.exporting.stock_tokenizer import StockTokenizer
+from tilmach.tokenizer.direction import Direction
 
 
 def load_network(folder: Path) -> Any:

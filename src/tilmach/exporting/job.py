@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tilmach.checkpoints.licences import CARD
-from tilmach.checkpoints.quiet import quiet
-from tilmach.errors import InputError, ModelError
+from tilmach.base.errors import InputError, ModelError
+from tilmach.base.extras import import_extra
+from tilmach.base.files import only_writer, scratch_beside, writing
+from tilmach.base.progress import log
+from tilmach.base.settings import read
 from tilmach.exporting import usage
 from tilmach.exporting.card import model_card
 from tilmach.exporting.check import check_exact, check_quantised
@@ -18,10 +20,8 @@ from tilmach.exporting.settings import ExportSettings
 from tilmach.exporting.stock_checkpoint import write_checkpoint
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
-from tilmach.extras import import_extra
-from tilmach.files import only_writer, scratch_beside, writing
-from tilmach.progress import log
-from tilmach.settings import read
+from tilmach.hub.licences import CARD
+from tilmach.hub.quiet import quiet
 from tilmach.translation.destination import check_output
 from tilmach.translation.loading import SavedRun
 

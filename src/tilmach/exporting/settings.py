@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tilmach.errors import InputError
-from tilmach.settings import Settings
+from tilmach.base.errors import InputError
+from tilmach.base.settings import Settings
 
 Quantization = Literal["int8", "int8_float16", "int8_bfloat16", "int16", "float16", "bfloat16", "float32"]
 _ANY_CASE = BeforeValidator(lambda name: str(name).lower())

@@ -6,16 +6,16 @@ from typing import Any
 
 from torch import Tensor
 
-from tilmach.checkpoints.direction import Direction
+from tilmach.base.files import write_json
 from tilmach.checkpoints.export_notes import NOTES, ExportNotes
 from tilmach.checkpoints.run_folder import write_tensors
-from tilmach.checkpoints.store import CONFIG
 from tilmach.checkpoints.weights import stored_weights
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
-from tilmach.files import write_json
+from tilmach.hub.store import CONFIG
 from tilmach.model.seq2seq import FeedForward
 from tilmach.model.weights import Linear
+from tilmach.tokenizer.direction import Direction
 
 _CLASSES = {
     "bart": "BartForConditionalGeneration", "mbart": "MBartForConditionalGeneration", "marian": "MarianMTModel",

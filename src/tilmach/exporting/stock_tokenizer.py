@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from tokenizers import processors
 
-from tilmach.checkpoints.direction import Direction
+from tilmach.base.files import write_json
 from tilmach.checkpoints.export_notes import SUBWORDS
-from tilmach.checkpoints.subwords import SentencePieces, Subwords, model_proto
-from tilmach.checkpoints.tokenizer import LAYOUTS, prompt_for
 from tilmach.exporting.tokenizer_json import converted
 from tilmach.exporting.tuned_run import TunedRun
-from tilmach.files import write_json
+from tilmach.tokenizer.direction import Direction
+from tilmach.tokenizer.subwords import SentencePieces, Subwords, model_proto
+from tilmach.tokenizer.tokenizer import LAYOUTS, prompt_for
 
 _SETTINGS = "tokenizer_config.json"
 _GENERIC, _M2M100, _MARIAN, _BART = "PreTrainedTokenizerFast", "M2M100Tokenizer", "MarianTokenizer", "BartTokenizer"

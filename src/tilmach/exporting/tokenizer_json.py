@@ -5,8 +5,8 @@ from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-from tilmach.checkpoints.normaliser import without_rules_for
-from tilmach.checkpoints.subwords import JOINERS
+from tilmach.tokenizer.normaliser import without_rules_for
+from tilmach.tokenizer.subwords import JOINERS
 
 
 def converted(proto: Any, tokens: Sequence[str], specials: Collection[str]) -> Tokenizer:

@@ -7,11 +7,11 @@ from typing import Self
 import torch
 
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.checkpoints.direction import Direction
 from tilmach.checkpoints.export_notes import FILLER
 from tilmach.checkpoints.run_folder import Manifest
-from tilmach.checkpoints.tokenizer import Tokenizer, TokenizerSide
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.tokenizer.direction import Direction
+from tilmach.tokenizer.tokenizer import Tokenizer, TokenizerSide
 from tilmach.training.summary import TrainSummary
 from tilmach.translation.loading import SavedRun
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from tilmach.checkpoints.direction import Direction
-from tilmach.checkpoints.subwords import SentencePieces
 from tilmach.exporting.stock_checkpoint import prefix_options
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
+from tilmach.tokenizer.direction import Direction
+from tilmach.tokenizer.subwords import SentencePieces
 
 _FOLDER = "folder = '.'  # where this card is"
 
@@ -19,7 +19,7 @@ def for_transformers(stock: StockTokenizer) -> str:
             "from transformers import AutoModelForSeq2SeqLM, AutoTokenizer",
             "",
             _FOLDER,
-            *[f"# This tokenizer ignores src_lang: the code that it adds is always {fixed!r}."] * bool(fixed),
+            *([f"# This tokenizer ignores src_lang: the code that it adds is always {fixed!r}."] if fixed else []),
             "tokenizer = AutoTokenizer.from_pretrained(folder)",
             "model = AutoModelForSeq2SeqLM.from_pretrained(folder)",
         ]

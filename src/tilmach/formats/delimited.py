@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tilmach.base.progress import log
 from tilmach.formats.document import split_end, suffix_of, text_files
 from tilmach.formats.grid import MAX_TITLE_ROWS, SAMPLE_ROWS, Cells, Grid, GridFile, unclosed_quote
 from tilmach.formats.lines import one_line
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.table import Change, ColumnChoice, IsHeader
-from tilmach.progress import log
 from tilmach.text.languages import Language
 from tilmach.text.lines import MAX_LINE_CHARACTERS, read_lines
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import AnyStr, NamedTuple, TextIO
 
-from tilmach.errors import CorpusError, InputError
-from tilmach.files import atomic_path
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import atomic_path
 from tilmach.text.languages import Language, find_tag, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines, text_blocks
 

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import polib
 
-from tilmach.errors import CorpusError, InputError
-from tilmach.files import atomic_path
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import atomic_path
 from tilmach.formats.document import (
     Document,
     Unit,

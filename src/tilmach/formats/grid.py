@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Unit
 from tilmach.formats.table import RAGGED, Change, IsHeader, Record, RecordTable, place_of
 

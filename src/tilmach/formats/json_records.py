@@ -8,7 +8,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import check_document_size, suffix_of, text_files
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.table import Change, ColumnChoice, IsHeader, Record, RecordTable, texts_in

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Document, Unit, is_gzipped, text_files
 from tilmach.formats.pairs import PairRequest, Row, WritePair, make_rows
 from tilmach.text.languages import Language

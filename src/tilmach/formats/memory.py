@@ -9,8 +9,8 @@ from typing import Any
 
 import xxhash
 
-from tilmach.errors import CorpusError
-from tilmach.files import cache_folder
+from tilmach.base.errors import CorpusError
+from tilmach.base.files import cache_folder
 from tilmach.formats.lines import write_lines
 from tilmach.formats.table import Change, Record, RecordTable
 

@@ -5,7 +5,7 @@ from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Unit
 from tilmach.text.languages import Language, find_tag
 from tilmach.text.lines import MAX_LINE_CHARACTERS, tidy, tidy_all

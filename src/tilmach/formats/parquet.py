@@ -8,9 +8,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError
-from tilmach.extras import import_extra
-from tilmach.files import atomic_path
+from tilmach.base.errors import CorpusError
+from tilmach.base.extras import import_extra
+from tilmach.base.files import atomic_path
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.table import Change, ColumnChoice, Record, RecordTable, outer_keys
 from tilmach.text.languages import Language

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
-from tilmach.extras import import_extra
+from tilmach.base.extras import import_extra
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
 from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair

@@ -10,7 +10,7 @@ from xml.sax.saxutils import quoteattr
 
 from lxml import etree
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Document, check_document_size, within_limit
 from tilmach.text.lines import byte_blocks, text_blocks
 

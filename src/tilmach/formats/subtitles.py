@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import srt
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import log
 from tilmach.formats.document import Document, Unit, split_end, within_limit
 from tilmach.formats.pairs import PairRequest, Row, make_row
-from tilmach.progress import log
 from tilmach.text.lines import read_lines
 from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.sentences import rewrap

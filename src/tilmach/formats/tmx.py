@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import text_files
 from tilmach.formats.pairs import PairRequest, Row, WritePair, lacks_languages, make_row
 from tilmach.formats.safe_xml import XML_LANG, Element, stream_elements

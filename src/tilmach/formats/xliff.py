@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Unit, is_other_language, wrong_language
 from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
 from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements

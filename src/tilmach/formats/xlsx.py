@@ -20,9 +20,9 @@ from typing import Any
 
 from lxml import etree
 
-from tilmach.errors import CorpusError
-from tilmach.extras import import_extra
-from tilmach.files import atomic_path
+from tilmach.base.errors import CorpusError
+from tilmach.base.extras import import_extra
+from tilmach.base.files import atomic_path
 from tilmach.formats.grid import SAMPLE_ROWS, Cells, Grid, GridFile
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml

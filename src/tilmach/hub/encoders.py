@@ -10,9 +10,9 @@ import transformers
 import xxhash
 from safetensors import SafetensorError
 
-from tilmach.checkpoints.quiet import quiet
-from tilmach.checkpoints.store import CONFIG, Store, file_digest
-from tilmach.errors import ModelError
+from tilmach.base.errors import ModelError
+from tilmach.hub.quiet import quiet
+from tilmach.hub.store import CONFIG, Store, file_digest
 
 _WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"
 _NO_STATED_LIMIT = 1 << 20

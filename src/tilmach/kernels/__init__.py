@@ -1,1 +1,1 @@
-"""CPU kernels in Numba. Each has a plain PyTorch twin in the layer that calls it."""
+"""Kernels for the CPU and the GPU. Each has a plain twin in `tilmach.model.ops`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 
 METRICS = ("bleu", "chrf", "ter")
 """The default ones, which run from 0 to 100."""

@@ -15,7 +15,7 @@ from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.metrics.ter import TER
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.metrics.names import LEARNED_METRICS, METRICS, parse_metrics
 from tilmach.metrics.ngrams import character_matches, word_matches
 from tilmach.metrics.ter import count_edits

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import RESAMPLES, SEED, Score, p_value, score_texts
 from tilmach.text.languages import parse_language

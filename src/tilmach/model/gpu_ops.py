@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from tilmach.gpu import attention, rowwise, vocabulary
-from tilmach.gpu.launching import launch, power_of_two
+from tilmach.kernels.gpu import attention, rowwise, vocabulary
+from tilmach.kernels.gpu.launching import launch, power_of_two
 from tilmach.model.ops import MergedOps, Ops
 from tilmach.model.output import TOP_BLOCK, OutputLayer
 from tilmach.model.scope import Cached, Heads, Sentences

@@ -5,10 +5,10 @@ from typing import Literal
 
 import torch
 
-from tilmach.errors import InputError
-from tilmach.gpu.launching import kernels_work
-from tilmach.kernels import processor
-from tilmach.kernels.simd import LANES
+from tilmach.base.errors import InputError
+from tilmach.kernels.cpu import processor
+from tilmach.kernels.cpu.simd import LANES
+from tilmach.kernels.gpu.launching import kernels_work
 from tilmach.model.spec import ModelSpec
 from tilmach.ranks import local_rank
 
@@ -68,7 +68,7 @@ def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "aut
 
 def _choose_device(name: str) -> torch.device:
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    present = ["cuda", *gpus] * bool(gpus) + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present = (["cuda", *gpus] if gpus else []) + (["mps"] if torch.backends.mps.is_available() else []) + ["cpu"]
     if name != "auto" and name not in present:
         raise InputError(f"This machine has no device {name!r}; use auto, {', '.join(present)}.")
     device = torch.device(present[0] if name == "auto" else name)

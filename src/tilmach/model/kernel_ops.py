@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from tilmach.kernels import attention, cache, rowwise
-from tilmach.kernels.matmul import PackedMatrix, weight_gradient
-from tilmach.kernels.memory import empty
-from tilmach.kernels.program import Argument, Kernel, run, threads
-from tilmach.kernels.simd import LANES
+from tilmach.kernels.cpu import attention, cache, rowwise
+from tilmach.kernels.cpu.matmul import PackedMatrix, weight_gradient
+from tilmach.kernels.cpu.memory import empty
+from tilmach.kernels.cpu.program import Argument, Kernel, run, threads
+from tilmach.kernels.cpu.simd import LANES
 from tilmach.model.ops import Ops
 from tilmach.model.scope import Cached, Heads, Sentences
 from tilmach.model.spec import Activation

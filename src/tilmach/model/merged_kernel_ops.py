@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tilmach.kernels import rowwise
-from tilmach.kernels.matmul import PackedMatrix
-from tilmach.kernels.memory import aligned_bytes
-from tilmach.kernels.program import Argument, Kernel, Program
-from tilmach.kernels.simd import LANES
+from tilmach.kernels.cpu import rowwise
+from tilmach.kernels.cpu.matmul import PackedMatrix
+from tilmach.kernels.cpu.memory import aligned_bytes
+from tilmach.kernels.cpu.program import Argument, Kernel, Program
+from tilmach.kernels.cpu.simd import LANES
 from tilmach.model.kernel_ops import KernelOps, optional_matrix
 from tilmach.model.weights import Linear
 

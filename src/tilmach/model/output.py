@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tilmach.kernels import vocabulary
-from tilmach.kernels.matmul import PackedMatrix, quantize, room_for_integers, round_up, weight_gradient
-from tilmach.kernels.memory import empty
-from tilmach.kernels.program import Program, run, threads
+from tilmach.kernels.cpu import vocabulary
+from tilmach.kernels.cpu.matmul import PackedMatrix, quantize, room_for_integers, round_up, weight_gradient
+from tilmach.kernels.cpu.memory import empty
+from tilmach.kernels.cpu.program import Program, run, threads
 from tilmach.model.seq2seq import Seq2Seq
 
 _ALIGNMENT = 256

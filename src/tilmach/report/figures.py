@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.metrics.names import LEARNED_METRICS, TITLES
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
@@ -32,7 +32,7 @@ def read_run_summary(folder: Path) -> TrainSummary:
 
 
 def language_name(language: Language) -> str:
-    return language.name + f" ({language.tag})" * (language.tag != language.code)
+    return language.name + (f" ({language.tag})" if language.tag != language.code else "")
 
 
 def score_figure(metric: str, value: float, interval: Interval | None = None, sign: str = "") -> NumberCell:
@@ -44,7 +44,7 @@ def p_figure(p_value: float) -> NumberCell:
 
 
 def plot_title(metric: str) -> str:
-    return TITLES[metric] + " (lower is better)" * (metric == "ter")
+    return TITLES[metric] + (" (lower is better)" if metric == "ter" else "")
 
 
 def metrics_explained(metrics: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from tilmach.files import atomic_path, write_json
+from tilmach.base.files import atomic_path, write_json
 from tilmach.report.plots import IntervalPlot, Plot
 from tilmach.report.tables import Table, escape_markdown
 

@@ -10,14 +10,14 @@ from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
 
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints.checkpoint import open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH
-from tilmach.errors import ModelError
 from tilmach.metrics.names import TITLES
 from tilmach.report.page import Block, Notice
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell
 from tilmach.text.languages import Language
+from tilmach.tokenizer.extension import Extension
 from tilmach.training.recipe import Recipe
 
 _EXAMPLES_PER_REASON, _LONGEST_EXAMPLE = 3, 300
@@ -83,7 +83,7 @@ def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, 
 
 
 def _shortened(text: str) -> str:
-    return text[:_LONGEST_EXAMPLE] + "…" * (len(text) > _LONGEST_EXAMPLE)
+    return text[:_LONGEST_EXAMPLE] + ("…" if len(text) > _LONGEST_EXAMPLE else "")
 
 
 def additions(extension: Extension) -> list[Block]:
@@ -115,7 +115,7 @@ def _letters(title: str, counts: Mapping[str, int]) -> Table:
         ]
         for text, count in Counter(counts).most_common(_MOST_LETTERS)
     ]
-    note = f"The commonest {len(rows)} of {len(counts):,}." * (len(rows) < len(counts))
+    note = f"The commonest {len(rows)} of {len(counts):,}." if len(rows) < len(counts) else ""
     return Table(title, ["Character", "Code", "Unicode name", "Count"], rows, note, folded=len(rows) > 12)
 
 
@@ -162,7 +162,7 @@ def settings(
     licence = (
         f"The licence of {model} may also bind models tuned from it, so read the model's page before you share one."
     )
-    return [*[licence] * (model != SCRATCH), *(table for table in tables if table.rows)]
+    return [*([licence] if model != SCRATCH else []), *(table for table in tables if table.rows)]
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

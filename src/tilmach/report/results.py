@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel
 
 from tilmach.base.owned_folder import read_record
-from tilmach.summary import Summary
+from tilmach.base.summary import Summary
 
 FORMAT_VERSION = 1
 SUMMARY_FILE = "summary.json"

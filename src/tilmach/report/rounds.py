@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from tilmach.base.errors import InputError
 from tilmach.corpus.origin import is_side_file
-from tilmach.errors import InputError
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import figures
 from tilmach.report.page import Block
@@ -20,7 +20,7 @@ _EXAMPLES = 5
 def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language, Language]) -> list[Block]:
     rows: list[list[Cell]] = [
         [
-            f"{each.round}{' (kept)' * (each.round == outcome.kept_round)}",
+            f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}",
             each.synthetic_pairs,
             each.dev_chrf,
             *(getattr(each.scores, metric) for metric in METRICS),

@@ -38,13 +38,15 @@ def write_run_report(folder: Path) -> Path:
     def for_each(title: str, parts: list[tuple[_Direction, list[Block]]]) -> list[Section]:
         return [Section(f"{title}: {each.name}" if several else title, blocks) for each, blocks in parts]
 
-    verdicts = [f"{each.name}: " * several + verdict(each.summary) for each in directions]
+    verdicts = [(f"{each.name}: " if several else "") + verdict(each.summary) for each in directions]
     if not summary.best_step:
         verdicts = [
             "Training did not help: no tuned model beat the untuned one on the dev set, so the run keeps the untuned "
             "model. Try a longer schedule or more data."
         ]
-    verdicts += [f"{each.name}: " * several + warning for each in directions if (warning := each.near_chance())]
+    verdicts += [
+        (f"{each.name}: " if several else "") + warning for each in directions if (warning := each.near_chance())
+    ]
     if outcome := summary.backtranslation:
         verdicts.append(outcome.verdict)
     contrasts = [(each, each.contrast) for each in directions if each.contrast]
@@ -76,7 +78,8 @@ def verdict(direction: DirectionSummary) -> str:
     """A change is called real only if BLEU and chrF++ both show it beyond chance."""
     untuned, tuned, count = direction.scores.untuned, direction.scores.tuned, direction.test_pairs
     changes = (
-        f"On {count:,} held-out sentence{'s' * (count != 1)}, BLEU went from {untuned.bleu:.1f} to {tuned.bleu:.1f} "
+        f"On {count:,} held-out sentence{'s' if count != 1 else ''}, "
+        f"BLEU went from {untuned.bleu:.1f} to {tuned.bleu:.1f} "
         f"and chrF++ from {untuned.chrf:.1f} to {tuned.chrf:.1f}."
     )
     real = {
@@ -132,7 +135,7 @@ class _Direction:
             ["change", *(score_figure(m, tuned[m] - untuned[m], sign="+") for m in METRICS)],
             ["p-value", *(figures.p_figure(getattr(self.summary.p_values, m)) for m in METRICS)],
         ]
-        title = f"{self.name}: " * named + f"{self.summary.test_pairs:,} test sentences"
+        title = (f"{self.name}: " if named else "") + f"{self.summary.test_pairs:,} test sentences"
         table = Table(title, ["Model", *(TITLES[metric] for metric in METRICS)], rows)
         if not self.contrast:
             gone = (

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tilmach.base.errors import InputError
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
-from tilmach.errors import InputError
 from tilmach.metrics.names import TITLES
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import p_figure, plot_title, score_figure
@@ -43,7 +43,11 @@ def write_study_report(folder: Path) -> Path:
         subtitle=f"Study {folder.resolve().name}: {len(study.arms)} arms (the systems compared), {start}.",
         verdict=study.verdict,
         notices=[
-            *(f"{arm.name} failed{' in part' * bool(arm.scores)}: {arm.failure}" for arm in study.arms if arm.failure),
+            *(
+                f"{arm.name} failed{' in part' if arm.scores else ''}: {arm.failure}"
+                for arm in study.arms
+                if arm.failure
+            ),
             *provenance.licence_notices(study.model),
         ],
         sections=[
@@ -203,7 +207,11 @@ def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
     if not rows:
         return []
     header = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    note = f"Trained on {study.device}" + f", {study.jobs} at once, which lengthens the times" * (study.jobs > 1) + "."
+    note = (
+        f"Trained on {study.device}"
+        + (f", {study.jobs} at once, which lengthens the times" if study.jobs > 1 else "")
+        + "."
+    )
     return [Table("Cost of each arm", header, [[row[name] for name in header] for row in rows], note)]
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple, Protocol, Self
 from pydantic import ConfigDict, Field, ModelWrapValidatorHandler, ValidationError, model_validator
 from pydantic.dataclasses import dataclass
 
-from tilmach.errors import InputError
-from tilmach.settings import refusal, stated
+from tilmach.base.errors import InputError
+from tilmach.base.settings import refusal, stated
 
 MAX_BEAM = 64
 Beam = Annotated[int, Field(ge=1, le=MAX_BEAM, description="Hypotheses kept per sentence; 1 is greedy.")]

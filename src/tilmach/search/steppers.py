@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tilmach.gpu.graphs import Graphs
-from tilmach.kernels.matmul import round_up
-from tilmach.kernels.memory import aligned_bytes
+from tilmach.kernels.cpu.matmul import round_up
+from tilmach.kernels.cpu.memory import aligned_bytes
+from tilmach.kernels.gpu.graphs import Graphs
 from tilmach.model.merged_kernel_ops import MergedKernelOps, Recorder
 from tilmach.model.ops import Ops
 from tilmach.model.packed import Framed, Packed, to_device

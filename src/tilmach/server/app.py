@@ -12,11 +12,11 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.server.answering import Answerer
 from tilmach.server.catalogue import Model, display_name
-from tilmach.server.gate import Gate, read_message, refusal
 from tilmach.server.messages import Answer, Detection, Failure, Frontend, Health, Listed, Named, Offered, Question, Text
+from tilmach.server.request_checks import OriginCheck, read_message, refusal
 from tilmach.server.settings import ServerSettings
 
 _PAGE = files("tilmach.server") / "page"
@@ -38,7 +38,7 @@ _MOST_DETECTIONS = 3
 def create_app(answerer: Answerer, settings: ServerSettings) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="Tilmach", version=version("tilmach"), docs_url=None, redoc_url=None)
-    app.add_middleware(Gate, settings=settings)
+    app.add_middleware(OriginCheck, settings=settings)
     if settings.allow_origins:
         app.add_middleware(
             CORSMiddleware, allow_origins=settings.allow_origins, allow_methods=["GET", "POST"], allow_headers=["*"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tilmach.errors import LanguageError, ModelError
+from tilmach.base.errors import LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
 from tilmach.translation.translator import Translator
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import InputError
-from tilmach.extras import import_extra
-from tilmach.progress import log
+from tilmach.base.errors import InputError
+from tilmach.base.extras import import_extra
+from tilmach.base.progress import log
+from tilmach.base.settings import read
 from tilmach.server.settings import KEY_VARIABLE, ServerSettings, is_loopback
-from tilmach.settings import read
 
 
 def serve(*models: str | Path, on_ready: Callable[[dict[str, Any]], None] | None = None, **keywords: Any) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
+from tilmach.base.errors import InputError, LanguageError
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.errors import InputError, LanguageError
 from tilmach.model.hardware import choose_hardware
 from tilmach.server.catalogue import Catalogue, Model
 from tilmach.server.settings import ServerSettings
@@ -85,7 +85,7 @@ class _Loader:
             ("S", self.sources, tokenizer.fixed_source),
             ("T", self.targets, tokenizer.fixed_target),
         ):
-            own = [fixed] * bool(fixed) + coded * (not fixed or tokenizer.layout.has_slot(slot))
+            own = ([fixed] if fixed else []) + coded * (not fixed or tokenizer.layout.has_slot(slot))
             if not asked and not own:
                 raise LanguageError(f"{base.name} does not list its languages; name them with `sources` and `targets`.")
             sides.append([language for language in asked or own if language and tokenizer.accepts(slot, language)])

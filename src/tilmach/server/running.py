@@ -63,7 +63,7 @@ class Server:
     def stopped_by_signals(self) -> Iterator[None]:
         """Ctrl+C or SIGTERM stops it. A second Ctrl+C drops the requests in hand."""
         on_main = threading.current_thread() is threading.main_thread()
-        numbers = [signal.SIGINT, signal.SIGTERM] * on_main
+        numbers = [signal.SIGINT, signal.SIGTERM] if on_main else []
         before = {number: signal.signal(number, self._http.handle_exit) for number in numbers}
         try:
             yield

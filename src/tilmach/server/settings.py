@@ -7,9 +7,9 @@ from typing import Self
 
 from pydantic import Field, field_validator, model_validator
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
+from tilmach.base.settings import HardwareSettings, Many
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings, Many
 
 KEY_VARIABLE = "TILMACH_API_KEY"
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")

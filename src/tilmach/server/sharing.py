@@ -15,8 +15,8 @@ import torch
 import xxhash
 from torch import Tensor
 
-from tilmach.kernels.matmul import PackedMatrix
-from tilmach.kernels.memory import return_freed_memory
+from tilmach.kernels.cpu.matmul import PackedMatrix
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.search.runtime import Runtime
 
 _PAGE = 4096

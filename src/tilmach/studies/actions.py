@@ -11,23 +11,23 @@ from tilmach import pipeline, ranks
 from tilmach.backtranslation.job import Job
 from tilmach.backtranslation.monolingual import open_text
 from tilmach.backtranslation.rounds import known_sets, train_reverse
+from tilmach.base.errors import TilmachError
+from tilmach.base.files import has_lines
+from tilmach.base.progress import log
+from tilmach.base.settings import validate
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Part
-from tilmach.errors import TilmachError
-from tilmach.files import has_lines
 from tilmach.model.hardware import choose_hardware
-from tilmach.progress import log
 from tilmach.report.results import TestSet
 from tilmach.search.settings import SearchSettings
-from tilmach.settings import validate
 from tilmach.studies.folder import StudyRecord, write_lines
-from tilmach.studies.ground import decoding_settings
 from tilmach.studies.memory import measure_peak
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.queue import Queue, Task
+from tilmach.studies.setup import decoding_settings
 from tilmach.text.lines import read_lines
 from tilmach.training.claim import resumed
-from tilmach.training.feeds import open_feeds
+from tilmach.training.datasets import open_datasets
 from tilmach.training.recipe import MONO_SETTINGS, Recipe
 from tilmach.training.starting_point import starting_point
 from tilmach.translation.loading import Translators, load_translator
@@ -95,11 +95,11 @@ class Actions:
 
     def _backtranslate(self, task: Task, product: Path) -> Facts:
         recipe, arguments = self._recipe(task), task.arguments
-        feed = open_feeds(*self._record.sets, recipe)[0]
-        whole = open_text(self._folder / arguments["text"], *feed.languages)
+        dataset = open_datasets(*self._record.sets, recipe)[0]
+        whole = open_text(self._folder / arguments["text"], *dataset.languages)
         text = replace(whole, parts=(Part((), lambda: islice(whole.rows(), arguments["sentences"])),))
         model, how = recipe.reverse or self._input(task).parent, decoding_settings(recipe, arguments["decoding"])
-        made = Job(model, text, how, recipe.seed, None, recipe).run(known_sets(feed), product)
+        made = Job(model, text, how, recipe.seed, None, recipe).run(known_sets(dataset), product)
         if not made.kept:
             raise TilmachError(
                 f"No back-translation passed the filters ({', '.join(made.dropped)}); "
@@ -118,11 +118,11 @@ class Actions:
                 run = self._input(task).parent
                 translator = load_translator(run, *how, **recipe.hardware)
             else:
-                feeds = open_feeds(*self._record.sets, recipe)
-                base, extension = starting_point(recipe, feeds, RunFolder(spare), Path(spare, "base"))
+                datasets = open_datasets(*self._record.sets, recipe)
+                base, extension = starting_point(recipe, datasets, RunFolder(spare), Path(spare, "base"))
                 hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
                 untuned = Translators.of_base(base.extended(extension.codes_only()), hardware)
-                translator = untuned.between(*feeds[0].languages)
+                translator = untuned.between(*datasets[0].languages)
             sources = list(read_lines(self._folder / task.arguments["source"]))
             write_lines(product, translator.translate(sources, SearchSettings(beam=recipe.beam)))
         return {"translation": task.product}

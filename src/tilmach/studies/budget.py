@@ -2,39 +2,39 @@
 
 from collections.abc import Callable
 
-from tilmach.studies.ground import Ground
 from tilmach.studies.plan import Settings
+from tilmach.studies.setup import StudySetup
 
 # Passes over the corpus, and the least and the most updates, when the user names no budget.
 _TUNING, _MIXED, _FROM_SCRATCH = (3, 200, 10_000), (10, 1000, 30_000), (40, 2000, 100_000)
 
 
-def choose_budget(ground: Ground, seconds_per_update: Callable[[], float]) -> Settings:
+def choose_budget(setup: StudySetup, seconds_per_update: Callable[[], float]) -> Settings:
     """Left to `train`, each of these would follow the arm's own data, and the arms would differ in more than that."""
-    recipe, chosen = ground.recipe, ground.chosen({})
+    recipe, chosen = setup.recipe, setup.chosen({})
     budget: Settings = {"batch_tokens": chosen.batch_tokens, "validate_every": chosen.validate_every}
-    if recipe.minutes and ground.kind == "methods":
+    if recipe.minutes and setup.kind == "methods":
         return budget
     if recipe.minutes:  # A clock would give arms of one model unequal updates by chance.
         affordable = max(1, round(60 * recipe.minutes / seconds_per_update()))
         return budget | {"minutes": None, "steps": min(affordable, recipe.steps or affordable)}
     # Half of a size study learns from nothing, and a back-translation study has several times the data to get through.
-    brief = ground.kind == "methods" or (ground.kind == "size" and not ground.study.scratch)
-    epochs, least, most = _FROM_SCRATCH if ground.from_scratch else _TUNING if brief else _MIXED
-    usual = round(epochs * ground.target_tokens / chosen.batch_tokens, -1)
+    brief = setup.kind == "methods" or (setup.kind == "size" and not setup.study.scratch)
+    epochs, least, most = _FROM_SCRATCH if setup.from_scratch else _TUNING if brief else _MIXED
+    usual = round(epochs * setup.target_tokens / chosen.batch_tokens, -1)
     return budget | {"steps": recipe.steps or int(min(most, max(least, usual)))}
 
 
-def describe_budget(ground: Ground) -> str:
-    """Once the budget is among the ground's settings."""
-    asked, recipe = ground.recipe, ground.recipe_with({})
+def describe_budget(setup: StudySetup) -> str:
+    """Once the budget is among the setup's settings."""
+    asked, recipe = setup.recipe, setup.recipe_with({})
     size = f"updates of {recipe.batch_tokens:,} target tokens"
     if recipe.minutes:
-        return f"Each arm trains for {'at most ' * bool(recipe.steps)}{recipe.minutes:g} minutes, in {size}."
-    passes = (recipe.steps or 0) * (recipe.batch_tokens or 0) / ground.target_tokens
-    said = f"Each arm gets {recipe.steps:,} {size}, or {float(f'{passes:.2g}'):,g} passes over {ground.pairs:,} pairs"
+        return f"Each arm trains for {'at most ' if recipe.steps else ''}{recipe.minutes:g} minutes, in {size}."
+    passes = (recipe.steps or 0) * (recipe.batch_tokens or 0) / setup.target_tokens
+    said = f"Each arm gets {recipe.steps:,} {size}, or {float(f'{passes:.2g}'):,g} passes over {setup.pairs:,} pairs"
     if asked.minutes:
         said += f", in about {asked.minutes:g} minutes"
     elif not asked.steps:
         said += " (a default; `steps` sets it)"
-    return said + (f"; from scratch, {steps:,} updates." if (steps := ground.study.scratch_steps) else ".")
+    return said + (f"; from scratch, {steps:,} updates." if (steps := setup.study.scratch_steps) else ".")

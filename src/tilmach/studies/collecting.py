@@ -10,9 +10,9 @@ from typing import Any
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, score_texts
 from tilmach.report.results import UNTUNED, Arm, Measured, TestSet
-from tilmach.studies.ground import Ground
 from tilmach.studies.plan import ArmPlan, Plan, Trial
 from tilmach.studies.queue import Outcome, Queue, Task
+from tilmach.studies.setup import StudySetup
 from tilmach.studies.statistics import difference, holm, interval
 from tilmach.text.lines import read_lines
 from tilmach.training.evaluation import read_test_text
@@ -23,7 +23,7 @@ _LAST_SHARE = 0.1
 
 @dataclass
 class Results:
-    ground: Ground
+    setup: StudySetup
     queue: Queue
     tests: Sequence[TestSet]
     arms: list[Arm] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Results:
 
     @property
     def metrics(self) -> list[str]:
-        return list(self.ground.study.scored_by)
+        return list(self.setup.study.scored_by)
 
     def collect(self, plan: Plan) -> None:
         self.scores = [{} for _ in self.tests]
@@ -55,7 +55,7 @@ class Results:
         return self.queue.outcome(task.name) or Outcome(state="failed", failure="It was never run.")
 
     def _add_trained(self, planned: ArmPlan, trials: list[Trial]) -> None:
-        recipe = self.ground.recipe_with(planned.changes)
+        recipe = self.setup.recipe_with(planned.changes)
         arm = Arm(name=planned.name, baseline=planned.baseline, series=planned.series, method=recipe.method)
         by_rate: dict[float | None, list[Trial]] = {}
         for trial in trials:
@@ -69,7 +69,7 @@ class Results:
             trials, finished = [trial for trial in trials if trial.rate == rate], by_rate[rate]
             arm.dev_chrf, arm.seeds = dev[rate], [trial.seed for trial in finished]
             self._describe(arm, finished, recipe.synthetic_only)
-        if self.ground.kind == "backtranslation" and arm.ratio and (asked := recipe.synthetic_ratio):
+        if self.setup.kind == "backtranslation" and arm.ratio and (asked := recipe.synthetic_ratio):
             # The text may have run out, and then the arm is named for what it really had.
             arm.ratio = asked if isclose(arm.ratio, asked, rel_tol=0.02) else float(f"{arm.ratio:.2g}")
             if any(other.series == arm.series and (other.ratio or 0) >= arm.ratio for other in self.arms):
@@ -91,7 +91,7 @@ class Results:
         arm.loss = fmean(fmean(x for step, x in run.losses if step >= (1 - _LAST_SHARE) * run.steps) for run in runs)
         arm.pairs = 0 if synthetic_only else runs[0].directions[0].data["kept"]
         synthetic = round(fmean((run.directions[0].synthetic or {}).get("kept", 0) for run in runs))
-        if synthetic or self.ground.kind == "backtranslation":
+        if synthetic or self.setup.kind == "backtranslation":
             arm.synthetic_pairs, arm.ratio = synthetic, synthetic / arm.pairs if arm.pairs else None
 
     def _add(self, arm: Arm, seeds: Sequence[Sequence[Task]]) -> None:
@@ -104,8 +104,8 @@ class Results:
             if number:
                 measured = arm.second_test = Measured()
             measured.translations = [self._outcome(task).facts["translation"] for task in done]
-            reference, language = list(read_lines(self.queue.study / test.reference)), self.ground.main.direction.target
-            asked = [*METRICS, *self.ground.study.metrics]
+            reference, language = list(read_lines(self.queue.study / test.reference)), self.setup.main.direction.target
+            asked = [*METRICS, *self.setup.study.metrics]
             each = [score_texts(self._translation(task, test), [reference], language, asked) for task in done]
             self.scores[number][arm.name] = each
             measured.seed_scores = [{metric: score.value for metric, score in seed.items()} for seed in each]

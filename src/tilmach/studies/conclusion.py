@@ -3,75 +3,75 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from tilmach.base.errors import TilmachError
+from tilmach.base.files import write_json
+from tilmach.base.progress import log
 from tilmach.checkpoints.run_folder import RunFolder
-from tilmach.errors import TilmachError
-from tilmach.files import write_json
-from tilmach.progress import log
 from tilmach.report.results import SUMMARY_FILE, UNTUNED, Arm, Kind, StudySummary
 from tilmach.report.study import write_study_report
 from tilmach.studies import backtranslation, methods, size
 from tilmach.studies.collecting import Results
-from tilmach.studies.evidence import Evidence, listed
 from tilmach.studies.folder import StudyRecord
-from tilmach.studies.ground import Ground
 from tilmach.studies.plan import ArmPlan, Plan
 from tilmach.studies.queue import Queue
+from tilmach.studies.setup import StudySetup
+from tilmach.studies.significance import SignificanceTests, listed
 from tilmach.studies.workers import WORKERS_LOG
 
 
 class Design(Protocol):
-    def arms(self, ground: Ground) -> list[ArmPlan]: ...
-    def verdict(self, arms: Sequence[Arm], evidence: Evidence) -> str:
+    def arms(self, setup: StudySetup) -> list[ArmPlan]: ...
+    def verdict(self, arms: Sequence[Arm], significance: SignificanceTests) -> str:
         """`arms` are the trained ones that have scores."""
 
 
 DESIGNS: dict[Kind, Design] = {"methods": methods, "size": size, "backtranslation": backtranslation}
 
 
-def conclude(ground: Ground, record: StudyRecord, plan: Plan, queue: Queue) -> None:
-    folder, study = queue.study, ground.study
+def conclude(setup: StudySetup, record: StudyRecord, plan: Plan, queue: Queue) -> None:
+    folder, study = queue.study, setup.study
     if queue.in_state(None):
         raise TilmachError(f"The worker processes stopped before their work was done; see {folder / WORKERS_LOG}.")
     log.info("Scoring the arms.")
-    results = Results(ground, queue, record.tests)
+    results = Results(setup, queue, record.tests)
     results.collect(plan)
     untuned, *arms = results.arms
     if not untuned.scores or not any(arm.scores for arm in arms):
         failed = arms[0] if untuned.scores else untuned
         raise TilmachError(f"There is nothing to compare, since {failed.name} failed: {failed.failure}")
 
-    evidence = [Evidence(scores, study.judge_by) for scores in results.scores]
-    said = [DESIGNS[ground.kind].verdict([arm for arm in arms if arm.scores], evidence[0])]
+    significance = [SignificanceTests(scores, study.judge_by) for scores in results.scores]
+    said = [DESIGNS[setup.kind].verdict([arm for arm in arms if arm.scores], significance[0])]
     if lost := [arm.name for arm in arms if not arm.scores]:
         said.append(f"This leaves out {listed(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
         said.append("With one seed, the tests cover the choice of sentences but not the luck of training (`seeds`).")
-    notes, runs = ground.notes, [RunFolder(folder / run) for arm in arms for run in arm.runs]
+    notes, runs = setup.notes, [RunFolder(folder / run) for arm in arms for run in arm.runs]
     if len({run.read_manifest().extension.by_character for run in runs if run.exists()}) > 1:
         notes.append("Tilmach 0.2.0 began some of these runs, and its tokenizer treats rare characters otherwise.")
-    for second in evidence[1:]:
+    for second in significance[1:]:
         if UNTUNED in second.scores and (scored := [arm for arm in arms if arm.name in second.scores]):
-            notes.append(f"On the second test set: {DESIGNS[ground.kind].verdict(scored, second)}")
+            notes.append(f"On the second test set: {DESIGNS[setup.kind].verdict(scored, second)}")
 
-    direction = ground.main.direction
+    direction = setup.main.direction
     summary = StudySummary(
-        kind=ground.kind,
+        kind=setup.kind,
         verdict=" ".join(said),
         arms=results.arms,
-        findings=list(evidence[0].findings.values()),
-        second_test_findings=[finding for second in evidence[1:] for finding in second.findings.values()],
+        findings=list(significance[0].findings.values()),
+        second_test_findings=[finding for second in significance[1:] for finding in second.findings.values()],
         notes=notes,
         metric=study.judge_by,
         source=direction.source.tag,
         target=direction.target.tag,
-        model=ground.recipe.model,
+        model=setup.recipe.model,
         test=record.tests[0],
         second_test=next(iter(record.tests[1:]), None),
         signatures={metric: score.signature for metric, score in results.scores[0][UNTUNED][0].items()},
-        settings=record.settings | {"beam": ground.recipe.beam, "study": study.model_dump(exclude_defaults=True)},
+        settings=record.settings | {"beam": setup.recipe.beam, "study": study.model_dump(exclude_defaults=True)},
         fingerprints=record.fingerprints,
-        data=ground.main.data.report,
-        device=str(ground.start.hardware.device),
+        data=setup.main.data.report,
+        device=str(setup.start.hardware.device),
         jobs=max(1, study.jobs),
     )
     write_json(folder / SUMMARY_FILE, summary.to_json())

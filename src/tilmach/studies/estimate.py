@@ -9,12 +9,12 @@ from typing import NamedTuple
 import torch
 
 from tilmach.adapters.methods import adapt
-from tilmach.errors import TilmachError
-from tilmach.kernels.memory import return_freed_memory
-from tilmach.progress import log
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.search.settings import SearchSettings
-from tilmach.studies.ground import Ground, Start
 from tilmach.studies.queue import Queue, Task
+from tilmach.studies.setup import Start, StudySetup
 from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import Recipe
@@ -42,18 +42,18 @@ class Speeds(NamedTuple):
 
 @dataclass
 class Estimator:
-    ground: Ground
+    setup: StudySetup
     spare: Path
     _speeds: dict[str, Speeds] = field(default_factory=dict)
 
     def speeds(self, recipe: Recipe) -> Speeds:
         if recipe.model not in self._speeds:
-            ground = self.ground
-            start = ground.start
+            setup = self.setup
+            start = setup.start
             if recipe.model != start.recipe.model:
-                start = Start.open(recipe.model_copy(update={"pairs": start.recipe.pairs}), ground.feeds, self.spare)
+                start = Start.open(recipe.model_copy(update={"pairs": start.recipe.pairs}), setup.datasets, self.spare)
             try:
-                self._speeds[recipe.model] = _measure(start, ground.chosen({}).batch_tokens)
+                self._speeds[recipe.model] = _measure(start, setup.chosen({}).batch_tokens)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
@@ -64,16 +64,16 @@ class Estimator:
 
     @property
     def update_seconds(self) -> float:
-        return self.speeds(self.ground.recipe).update * _COSTS.get(self.ground.recipe.method, 1)
+        return self.speeds(self.setup.recipe).update * _COSTS.get(self.setup.recipe.method, 1)
 
     def seconds(self, task: Task) -> float:
-        recipe, data = self.ground.recipe_with(task.arguments.get("changes", {})), self.ground.main.data
+        recipe, data = self.setup.recipe_with(task.arguments.get("changes", {})), self.setup.main.data
         speeds = self.speeds(recipe)
         if task.action == "backtranslate":
             return float(speeds.loading + speeds.preparing + task.arguments["sentences"] * speeds.sentence)
         if task.action == "translate":
             each = speeds.sentence if task.needs else speeds.untuned_sentence
-            return speeds.loading + len(self.ground.texts[task.arguments["source"]]) * each
+            return speeds.loading + len(self.setup.texts[task.arguments["source"]]) * each
         greedy = min(recipe.validation_pairs, len(data.dev)) * (_GREEDY_SHARE if recipe.beam > 1 else 1)
         validation = greedy * speeds.sentence
         step = speeds.update * _COSTS.get(recipe.method, 1) + validation / (recipe.validate_every or 1)
@@ -86,9 +86,9 @@ class Estimator:
 def _measure(start: Start, batch_tokens: int) -> Speeds:
     started = time.monotonic()
     translator = Translators.of_base(start.base.extended(start.extension.codes_only()), start.hardware).between(
-        start.feeds[0].direction.source, start.feeds[0].direction.target
+        start.datasets[0].direction.source, start.datasets[0].direction.target
     )
-    dev, search = start.feeds[0].data.dev, SearchSettings(beam=start.recipe.beam)
+    dev, search = start.datasets[0].data.dev, SearchSettings(beam=start.recipe.beam)
     translator.translate([dev[-1].source], search)
     loading, count, seconds = time.monotonic() - started, 4, 0.0
     if start.hardware.device.type == "cuda":
@@ -114,7 +114,7 @@ def _update_seconds(start: Start, batch_tokens: int) -> float:
     model = extended.load_model(torch.float32 if recipe.method == "full" else start.hardware.storage_dtype)
     adapt(model, recipe.design, extended.added_rows)
     learner = Learner(model, start.hardware, recipe.model_copy(update={"compile": False}), None)
-    batches, _ = plan_batches(start.feeds, recipe, batch_tokens)
+    batches, _ = plan_batches(start.datasets, recipe, batch_tokens)
     times: list[float] = []
     # The first update also packs weights and compiles kernels.
     while len(times) < 2 or (sum(times[1:]) < _ENOUGH_SECONDS and len(times) < _MOST_UPDATES):
@@ -128,7 +128,7 @@ def duration(seconds: float) -> str:
     """To the precision that an estimate deserves."""
     unit, size = next((unit, size) for unit, size, most in _UNITS if seconds < most * size)
     count = max(1, round(float(f"{seconds / size:.2g}")))
-    return f"{count:,} {unit}{'s' * (count > 1)}"
+    return f"{count:,} {unit}{'s' if count > 1 else ''}"
 
 
 def announce(expected: Mapping[str, float], done: int, devices: int, jobs: int) -> None:

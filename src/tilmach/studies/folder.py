@@ -7,8 +7,8 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from tilmach.base.files import atomic_path, remove_leftovers, write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record
-from tilmach.files import atomic_path, remove_leftovers, write_json
 from tilmach.report.results import FORMAT_VERSION, Kind, TestSet
 from tilmach.studies.plan import Settings
 from tilmach.text.lines import tidy
@@ -56,7 +56,8 @@ def settings_begun_with(folder: Path) -> Settings:
         return {}
     record = StudyRecord.read(folder)
     # The identity spells out every default, and for an adapter's part that would read as "leave it out".
-    return record.identity | {"model": record.settings["model"], "adapters": record.settings.get("adapters", {})}
+    shared = {name: value for name, value in record.identity.items() if name != "adapters"}
+    return shared | {name: value for name, value in record.settings.items() if name in ("model", "adapters")}
 
 
 @contextmanager

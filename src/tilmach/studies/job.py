@@ -8,22 +8,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from tilmach import ranks
+from tilmach.base.errors import TilmachError
+from tilmach.base.files import atomic_path
+from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
-from tilmach.errors import TilmachError
-from tilmach.files import atomic_path
-from tilmach.progress import log
 from tilmach.report.results import Kind, StudySummary
 from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
 from tilmach.studies.folder import StudyRecord, hold, owned, write_lines
-from tilmach.studies.ground import Ground, Sets
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
 from tilmach.studies.settings import read_settings
+from tilmach.studies.setup import Sets, StudySetup
 from tilmach.studies.workers import Workers
-from tilmach.training.feeds import Corpora
+from tilmach.training.datasets import Corpora
 
 
 def study(
@@ -51,11 +51,11 @@ def study(
             if first:
                 owned(folder).check_free()
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                ground = Ground.open(kind, own, sets, shared, folder, spare)
-                estimator = Estimator(ground, spare)
-                record, plan = _plan(ground, folder, estimator)
+                setup = StudySetup.open(kind, own, sets, shared, folder, spare)
+                estimator = Estimator(setup, spare)
+                record, plan = _plan(setup, folder, estimator)
                 held.enter_context(hold(folder, record))
-                watch = _start(ground, folder, plan, estimator, workers, devices)
+                watch = _start(setup, folder, plan, estimator, workers, devices)
         with ranks.together():
             queue = Queue(folder)
             for _ in queue.work(Actions(queue).carry_out) if not own.jobs else ():
@@ -63,7 +63,7 @@ def study(
             workers.run(queue, watch)
         with ranks.together(), ranks.alone():
             if first:
-                conclude(ground, record, plan, queue)
+                conclude(setup, record, plan, queue)
     return StudySummary.read(folder)
 
 
@@ -71,40 +71,40 @@ def _nothing() -> None:
     pass
 
 
-def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[StudyRecord, Plan]:
+def _plan(setup: StudySetup, folder: Path, estimator: Estimator) -> tuple[StudyRecord, Plan]:
     """Nothing is written yet, so bad input leaves nothing behind."""
-    tests = ground.test_sets()
-    arms = DESIGNS[ground.kind].arms(ground)
+    tests = setup.test_sets()
+    arms = DESIGNS[setup.kind].arms(setup)
     for arm in arms:
-        _ = ground.recipe_with(arm.changes).design  # A mistake in the last arm should not wait for its turn.
+        _ = setup.recipe_with(arm.changes).design  # A mistake in the last arm should not wait for its turn.
     record = StudyRecord(
-        kind=ground.kind, identity=ground.identity(), fingerprints=ground.fingerprints(), sets=ground.sets, tests=tests
+        kind=setup.kind, identity=setup.identity(), fingerprints=setup.fingerprints(), sets=setup.sets, tests=tests
     )
     earlier = record.earlier_in(folder)
     record.identity |= earlier.identity if earlier else {}
-    record.budget = earlier.budget if earlier else choose_budget(ground, lambda: estimator.update_seconds)
-    record.settings = ground.settings = changed(ground.settings, record.budget)
-    ground.notes.insert(0, describe_budget(ground))
+    record.budget = earlier.budget if earlier else choose_budget(setup, lambda: estimator.update_seconds)
+    record.settings = setup.settings = changed(setup.settings, record.budget)
+    setup.notes.insert(0, describe_budget(setup))
     plan = Plan(arms, [test.source for test in tests], Queue.names_in(folder))
-    plan.fill(range(ground.recipe.seed, ground.recipe.seed + ground.study.seeds))
+    plan.fill(range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds))
     return record, plan
 
 
 def _start(
-    ground: Ground, folder: Path, plan: Plan, estimator: Estimator, workers: Workers, devices: int
+    setup: StudySetup, folder: Path, plan: Plan, estimator: Estimator, workers: Workers, devices: int
 ) -> Callable[[], None]:
     """Write what the workers read, say what lies ahead, and return the function that tells of their progress."""
-    for name, lines in ground.texts.items():
+    for name, lines in setup.texts.items():
         write_lines(folder / name, lines)
-    with atomic_path(folder / f"dropped.{ground.main.name}.jsonl") as scratch:
-        shutil.copyfile(ground.main.data.dropped_file, scratch)
+    with atomic_path(folder / f"dropped.{setup.main.name}.jsonl") as scratch:
+        shutil.copyfile(setup.main.data.dropped_file, scratch)
     queue = Queue.start(folder, list(plan.tasks.values()))
-    for note in ground.notes:
+    for note in setup.notes:
         log.info("%s", note)
     if not (waiting := queue.in_state(None)):
         log.info("%s already holds every arm.", folder)
         return _nothing
-    on_cpu = ground.start.hardware.device.type == "cpu"
+    on_cpu = setup.start.hardware.device.type == "cpu"
     if not on_cpu:  # On a CPU, their imports would slow the trial and swell the estimate.
         workers.warm_up(len(waiting))
     try:
@@ -113,5 +113,5 @@ def _start(
         log.warning("There is no estimate of the time, since a trial failed: %s", error)
         return watcher(queue, {task.name: 1 for task in waiting})
     # A CPU's cores are divided among the jobs, and the trial had them all.
-    announce(expected, len(queue.tasks) - len(waiting), devices, 1 if on_cpu else max(1, ground.study.jobs))
+    announce(expected, len(queue.tasks) - len(waiting), devices, 1 if on_cpu else max(1, setup.study.jobs))
     return watcher(queue, expected)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from tilmach.kernels.memory import return_freed_memory
+from tilmach.kernels.cpu.memory import return_freed_memory
 
 CAN_START_AFRESH = sys.platform != "darwin"
 """macOS cannot forget a process's peak, so there each arm needs a new process."""

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import get_args
 
 from tilmach.adapters.settings import DEFAULT_METHOD, Method
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.report.results import UNTUNED, Arm
-from tilmach.studies.evidence import Evidence, listed
-from tilmach.studies.ground import Ground
 from tilmach.studies.plan import ArmPlan, Settings
+from tilmach.studies.setup import StudySetup
+from tilmach.studies.significance import SignificanceTests, listed
 
 
-def arms(ground: Ground) -> list[ArmPlan]:
-    study, shared = ground.study, ground.recipe
-    if ground.from_scratch:
+def arms(setup: StudySetup) -> list[ArmPlan]:
+    study, shared = setup.study, setup.recipe
+    if setup.from_scratch:
         raise InputError("A model from scratch has no methods to compare; name a pretrained one with `model`.")
     methods = study.methods or (() if study.variants else get_args(Method))
     if "adapters" in shared.model_fields_set:
@@ -22,7 +22,7 @@ def arms(ground: Ground) -> list[ArmPlan]:
                 f"[adapters] changes {shared.method}, which is not in this study; set `method` beside it, "
                 "or describe each design under [study.variants.NAME]."
             )
-        ground.notes.append(f"[adapters] changes {shared.method} alone.")
+        setup.notes.append(f"[adapters] changes {shared.method} alone.")
     designs: dict[str, Settings] = {
         method: {"method": method} | ({} if method == shared.method else {"adapters": None}) for method in methods
     }
@@ -30,29 +30,29 @@ def arms(ground: Ground) -> list[ArmPlan]:
         designs[name] = {"adapters": None} | variant.model_dump(mode="json", exclude_unset=True)
     plans = []
     for name, changes in designs.items():
-        usual = ground.chosen(changes).learning_rate
+        usual = setup.chosen(changes).learning_rate
         plans.append(ArmPlan(name, changes, UNTUNED, rates=[float(f"{usual * f:.3g}") for f in study.rate_factors]))
     return plans
 
 
-def verdict(arms: Sequence[Arm], evidence: Evidence) -> str:
+def verdict(arms: Sequence[Arm], significance: SignificanceTests) -> str:
     # Dev picks the winner. The best of many test scores would be partly luck, which a test there could not see.
     best = max(arms, key=lambda arm: arm.dev_chrf or 0).name
     others = [arm for arm in arms if arm.name != best]
     usual = [(DEFAULT_METHOD, "full")] if best != "full" else []
-    evidence.test([(best, UNTUNED), *((best, arm.name) for arm in others), *usual])
+    significance.test([(best, UNTUNED), *((best, arm.name) for arm in others), *usual])
 
-    gain, score = evidence.describe(best, UNTUNED), evidence.amount(evidence.score(best))
+    gain, score = significance.describe(best, UNTUNED), significance.amount(significance.score(best))
     subject = f"{best}, the best method on dev," if others else best
-    if evidence.is_better(best, UNTUNED):
+    if significance.is_better(best, UNTUNED):
         said = [f"{subject} scores {score} on the test set, significantly better than the untuned model ({gain})."]
-    elif evidence.is_better(UNTUNED, best):
+    elif significance.is_better(UNTUNED, best):
         said = [f"Tuning did harm: on the test set {subject} is significantly worse than the untuned model ({gain})."]
     else:
         said = [f"Tuning brought no significant gain: {subject} scores {score}, near the untuned model ({gain})."]
 
-    beaten = [arm.name for arm in others if evidence.is_better(best, arm.name)]
-    ahead = [arm.name for arm in others if evidence.is_better(arm.name, best)]
+    beaten = [arm.name for arm in others if significance.is_better(best, arm.name)]
+    ahead = [arm.name for arm in others if significance.is_better(arm.name, best)]
     level = [arm for arm in others if arm.name not in beaten + ahead]
     if beaten:
         said.append(f"It is significantly better than {listed(beaten)}.")
@@ -62,7 +62,11 @@ def verdict(arms: Sequence[Arm], evidence: Evidence) -> str:
         said.append(f"The test cannot tell it from {listed([arm.name for arm in level], 'or')}.")
         smallest = min((arm for arm in arms if arm in level or arm.name == best), key=lambda a: a.trainable_parameters)
         said.append(f"Of these, {smallest.name} trains the fewest parameters ({smallest.trainable_parameters:,}).")
-    if {DEFAULT_METHOD, "full"} <= evidence.scores.keys() and evidence.sign > 0 and evidence.score("full") > 0:
-        share = evidence.score(DEFAULT_METHOD) / evidence.score("full")
+    if (
+        {DEFAULT_METHOD, "full"} <= significance.scores.keys()
+        and significance.sign > 0
+        and significance.score("full") > 0
+    ):
+        share = significance.score(DEFAULT_METHOD) / significance.score("full")
         said.append(f"The default, {DEFAULT_METHOD}, reaches {share:.1%} of full tuning's score.")
     return " ".join(said)

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from tilmach.errors import InputError, TilmachError
-from tilmach.files import write_json
+from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.files import write_json
 
 Action = Literal["train", "reverse", "backtranslate", "translate"]
 POLL_SECONDS = 0.2

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from tilmach.adapters.settings import AdapterSettings, Method
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
+from tilmach.base.settings import Many, Settings, read_toml, stated, validate
 from tilmach.metrics.names import METRICS, parse_metrics
-from tilmach.settings import Many, Settings, read_toml, stated, validate
 from tilmach.training.synthetic_settings import Decoding
 
 MOST_SEEDS, MOST_JOBS = 100, 64

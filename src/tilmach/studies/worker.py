@@ -16,7 +16,7 @@ def main(study: Path) -> None:
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start with it ignored.
-    from tilmach.progress import log
+    from tilmach.base.progress import log
     from tilmach.studies.actions import Actions
     from tilmach.studies.memory import CAN_START_AFRESH
     from tilmach.studies.queue import Queue

@@ -10,7 +10,7 @@ from typing import Any
 import langcodes
 from langcodes import data_dicts as cldr
 
-from tilmach.errors import LanguageError
+from tilmach.base.errors import LanguageError
 
 UNKNOWN_SCRIPT = "Zyyy"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 from unicodedata import normalize
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 
 MAX_LINE_CHARACTERS = 2_000_000
 # Text packs about fivefold. A file is refused only if it is both large and packed far beyond that.

@@ -5,11 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tilmach.checkpoints.alphabet import Alphabet
 from tilmach.checkpoints.run_folder import SCRATCH
-from tilmach.checkpoints.tokenizer import Tokenizer
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.orthography import prose_of, script_of, word_punctuation
+from tilmach.tokenizer.alphabet import Alphabet
+from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import Samples
 from tilmach.translation.alphabet import EQUIVALENTS, unsafe_characters

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import xxhash
 
-from tilmach.checkpoints.direction import Direction
+from tilmach.base.progress import log
 from tilmach.corpus.corpus import Corpus, Pair
-from tilmach.progress import log
+from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.token_cache import TokenStore, cache_entry
 from tilmach.translation.alphabet import normalised_pairs
@@ -21,11 +21,6 @@ if TYPE_CHECKING:
     from tilmach.training.data_building import Cleaned
 
 _UNKNOWN_SHOWN = 20
-# Whatever can change the tokens.
-_CODE = (
-    "corpus/**/*", "text/*", "cleaning/*", "checkpoints/subwords", "translation/alphabet", "translation/p*",
-    "training/data*", "training/token_cache",
-)  # fmt: skip
 _LIBRARIES = ("py3langid", "regex", "sentencepiece", "tokenizers")
 
 
@@ -93,9 +88,8 @@ def prepare_data(
 @cache
 def _code_fingerprint() -> str:
     digest = xxhash.xxh3_64(repr(list(map(version, _LIBRARIES))).encode())
-    for pattern in _CODE:
-        for path in sorted(Path(__file__).parents[1].glob(f"{pattern}.py")):
-            digest.update(path.read_bytes())
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):  # Much of the package has a say in the tokens.
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

@@ -15,7 +15,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tilmach.checkpoints.direction import Direction
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import write_json
+from tilmach.base.progress import progress_bar
 from tilmach.cleaning.semantic import semantic_filter
 from tilmach.corpus.characters import code_points
 from tilmach.corpus.chunks import map_in_order, rare_garbage_collection
@@ -28,9 +30,7 @@ from tilmach.corpus.settings import REPAIRS
 from tilmach.corpus.splits import Split, Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
-from tilmach.errors import CorpusError, InputError
-from tilmach.files import write_json
-from tilmach.progress import progress_bar
+from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.token_cache import TokenChunk, TokenWriter
 from tilmach.translation.pairs import encode_pairs

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import Field
 
+from tilmach.base.settings import Settings
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.settings import Settings
 
 if TYPE_CHECKING:
     from tilmach.corpus.corpus import Pair

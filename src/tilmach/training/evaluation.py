@@ -4,40 +4,40 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+from tilmach.base.errors import ModelError
+from tilmach.base.files import atomic_path, has_lines
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Pair
-from tilmach.errors import ModelError
-from tilmach.files import atomic_path, has_lines
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, p_value, score_texts
 from tilmach.search.settings import SearchSettings
 from tilmach.text.lines import read_lines, tidy
-from tilmach.training.feeds import Prepared
+from tilmach.training.datasets import Prepared
 from tilmach.training.summary import DirectionSummary, TrainSummary
 from tilmach.translation.loading import Translators
 
 
-def _score(outputs: list[str], pairs: Sequence[Pair], feed: Prepared, metrics: Sequence[str]) -> dict[str, Score]:
-    return score_texts(outputs, [[pair.target for pair in pairs]], feed.direction.target, metrics)
+def _score(outputs: list[str], pairs: Sequence[Pair], dataset: Prepared, metrics: Sequence[str]) -> dict[str, Score]:
+    return score_texts(outputs, [[pair.target for pair in pairs]], dataset.direction.target, metrics)
 
 
-def _translate(model: Translators, feed: Prepared, pairs: Sequence[Pair], beam: int) -> list[str]:
-    translator = model.between(feed.direction.source, feed.direction.target)
+def _translate(model: Translators, dataset: Prepared, pairs: Sequence[Pair], beam: int) -> list[str]:
+    translator = model.between(dataset.direction.source, dataset.direction.target)
     return translator.translate([pair.source for pair in pairs], SearchSettings(beam=beam))
 
 
-def dev_score(model: Translators, feeds: Sequence[Prepared], most_pairs: int) -> float:
+def dev_score(model: Translators, datasets: Sequence[Prepared], most_pairs: int) -> float:
     """Greedy chrF++ on evenly spaced dev pairs, averaged over the directions."""
     scores = []
-    for feed in feeds:
-        dev, count = feed.data.dev, min(-(-most_pairs // len(feeds)), len(feed.data.dev))
+    for dataset in datasets:
+        dev, count = dataset.data.dev, min(-(-most_pairs // len(datasets)), len(dataset.data.dev))
         pairs = [dev[n * len(dev) // count] for n in range(count)]
-        scores.append(_score(_translate(model, feed, pairs, 1), pairs, feed, ["chrf"])["chrf"].value)
+        scores.append(_score(_translate(model, dataset, pairs, 1), pairs, dataset, ["chrf"])["chrf"].value)
     return fmean(scores)
 
 
-def translate_tests(model: Translators, feeds: Sequence[Prepared], beam: int) -> list[list[str]]:
-    return [_translate(model, feed, feed.data.test, beam) for feed in feeds]
+def translate_tests(model: Translators, datasets: Sequence[Prepared], beam: int) -> list[list[str]]:
+    return [_translate(model, dataset, dataset.data.test, beam) for dataset in datasets]
 
 
 def tuned_test_scores(run: RunFolder) -> dict[str, Score]:
@@ -56,22 +56,22 @@ def read_test_text(file: Path, count: int, made_last: Path) -> list[str]:
     return list(read_lines(file))
 
 
-def compare(feed: Prepared, untuned: list[str], tuned: list[str], folder: Path) -> DirectionSummary:
+def compare(dataset: Prepared, untuned: list[str], tuned: list[str], folder: Path) -> DirectionSummary:
     """Score both, and keep the four texts in `folder` for reading side by side."""
-    test, outputs = feed.data.test, {"untuned": untuned, "tuned": tuned}
+    test, outputs = dataset.data.test, {"untuned": untuned, "tuned": tuned}
     texts = {"source": [pair.source for pair in test], "reference": [pair.target for pair in test], **outputs}
     for name, lines in texts.items():
-        with atomic_path(folder / f"test.{feed.name}.{name}.txt") as scratch:
+        with atomic_path(folder / f"test.{dataset.name}.{name}.txt") as scratch:
             scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")
-    scores = {arm: _score(lines, test, feed, METRICS) for arm, lines in outputs.items()}
+    scores = {arm: _score(lines, test, dataset, METRICS) for arm, lines in outputs.items()}
     return DirectionSummary.model_validate(
         {
-            "name": feed.name,
+            "name": dataset.name,
             "scores": {arm: {name: score.value for name, score in row.items()} for arm, row in scores.items()},
             "p_values": {name: p_value(scores["untuned"][name], scores["tuned"][name]) for name in METRICS},
             "signatures": {name: score.signature for name, score in scores["tuned"].items()},
             "test_pairs": len(test),
-            "data": feed.data.report,
-            "synthetic": feed.synthetic and feed.synthetic.report,
+            "data": dataset.data.report,
+            "synthetic": dataset.synthetic and dataset.synthetic.report,
         }
     )

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from tilmach.extras import import_extra
+from tilmach.base.extras import import_extra
 
 _SECONDS_BETWEEN_WRITES = 5
 

@@ -8,16 +8,16 @@ import torch
 
 from tilmach.adapters.methods import adapt
 from tilmach.adapters.settings import Method
+from tilmach.base.errors import InputError
+from tilmach.base.settings import read_toml, stated, validate
+from tilmach.base.summary import Summary
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
-from tilmach.errors import InputError
 from tilmach.formats.memory import sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.settings import read_toml, stated, validate
-from tilmach.summary import Summary
-from tilmach.training.feeds import Corpora, open_feeds
+from tilmach.tokenizer.extension import Extension
+from tilmach.training.datasets import Corpora, open_datasets
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import sample_texts
 from tilmach.training.starting_point import plan_for
@@ -114,7 +114,7 @@ def inspect(
 def _for_corpus(
     base: Checkpoint, corpus: Corpora, recipe: Recipe, extend: bool
 ) -> tuple[Checkpoint, tuple[int, int], list[str]]:
-    samples, added = sample_texts(open_feeds(corpus, None, None, recipe), recipe.data), []
+    samples, added = sample_texts(open_datasets(corpus, None, None, recipe), recipe.data), []
     if extend:
         extension = plan_for(base, samples, recipe)
         base, added = base.extended(extension), extension.notes()

@@ -14,20 +14,20 @@ import torch
 
 from tilmach import ranks
 from tilmach.adapters.methods import adapt
+from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.files import atomic_path, write_json
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
-from tilmach.errors import InputError, TilmachError
-from tilmach.files import atomic_path, write_json
-from tilmach.kernels.memory import return_freed_memory
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.progress import log
+from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
+from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_datasets
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
-from tilmach.training.feeds import Corpora, Prepared, open_feeds, prepare_feeds
 from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
@@ -60,11 +60,11 @@ def train_recipe(
         spare = Path(held.enter_context(tempfile.TemporaryDirectory()), "base")
 
         def open_job() -> _Job:
-            feeds = open_feeds(corpus, dev, test, recipe, backwards)
-            base, extension = starting_point(recipe, feeds, run, spare)
+            datasets = open_datasets(corpus, dev, test, recipe, backwards)
+            base, extension = starting_point(recipe, datasets, run, spare)
             hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
             extended = base.extended(extension)
-            prepared = prepare_feeds(feeds, extended.tokenizer(), recipe)
+            prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
             return _Job(recipe, run, base, extension, extended, hardware, prepared)
 
         # The first process sets the folder up, so that the others start from its vocabulary and its token cache.
@@ -118,22 +118,22 @@ class _Job:
     extension: Extension
     extended: Checkpoint
     hardware: Hardware
-    feeds: list[Prepared]
+    datasets: list[Prepared]
 
     @property
     def data_fingerprints(self) -> list[str]:
-        return [data.fingerprint for feed in self.feeds for data in feed.parts]
+        return [data.fingerprint for dataset in self.datasets for data in dataset.parts]
 
     def manifest(self) -> Manifest:
         # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
-        recipe, base, targets = self.recipe, self.base, [feed.data.targets for feed in self.feeds]
+        recipe, base, targets = self.recipe, self.base, [dataset.data.targets for dataset in self.datasets]
         sizes = sum(map(len, targets)), sum(len(store.tokens) for store in targets)
         name = SCRATCH if recipe.model == SCRATCH else base.name
         vocabularies = {} if base.revision else base.vocabulary_digests()
         return Manifest(
             base=Base(name=name, revision=base.revision, fingerprint=base.fingerprint, vocabularies=vocabularies),
             extension=self.extension,
-            directions=[(feed.direction.source.given, feed.direction.target.given) for feed in self.feeds],
+            directions=[(dataset.direction.source.given, dataset.direction.target.given) for dataset in self.datasets],
             method=recipe.method,
             adapters=recipe.design,
             recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
@@ -145,9 +145,9 @@ class _Job:
     def keep_inputs(self) -> None:
         if self.recipe.model == SCRATCH:
             keep_scratch_base(self.base, self.run)
-        for feed in self.feeds:
-            for data, kind in zip(feed.parts, ("", ".synthetic"), strict=False):
-                with atomic_path(self.run.path / f"dropped.{feed.name}{kind}.jsonl") as scratch:
+        for dataset in self.datasets:
+            for data, kind in zip(dataset.parts, ("", ".synthetic"), strict=False):
+                with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
                     shutil.copyfile(data.dropped_file, scratch)
 
     def _untuned(self) -> Translators:
@@ -155,7 +155,7 @@ class _Job:
 
     def _set_the_bar(self) -> None:
         if not self.run.weights_file.exists():
-            untuned = dev_score(self._untuned(), self.feeds, self.recipe.validation_pairs)
+            untuned = dev_score(self._untuned(), self.datasets, self.recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
             self.run.write_weights({}, None, {"step": 0, "chrf": untuned if self._untuned_competes() else -1})
             return_freed_memory()
@@ -163,13 +163,13 @@ class _Job:
     def _untuned_competes(self) -> bool:
         """Not if it writes another language than the one asked for, whose shared letters would earn it a score."""
         added = {code.language for code in self.extension.codes} | set(self.extension.targets)
-        pairs = [(feed.direction.source, feed.direction.target) for feed in self.feeds]
+        pairs = [(dataset.direction.source, dataset.direction.target) for dataset in self.datasets]
         knows = all(self.base.knows_untuned(a.code, b.code) and b.tag not in added for a, b in pairs)
         return knows and self.base.translates_untuned
 
     def tune(self, manifest: Manifest, started: float) -> dict[str, Any]:
         """Leave the best weights in the run folder, and return the summary's facts about training."""
-        recipe, run, feeds, hardware = self.recipe, self.run, self.feeds, self.hardware
+        recipe, run, datasets, hardware = self.recipe, self.run, self.datasets, self.hardware
         ranks.by_first(self._set_the_bar)
         model = self.extended.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
         parameters = sum(weight.numel() for weight in model.parameters())
@@ -177,9 +177,9 @@ class _Job:
             _set_dropout(model, recipe.dropout)
         torch.manual_seed(recipe.seed)
         trainable = sum(weight.numel() for weight in adapt(model, recipe.design, self.extended.added_rows).values())
-        kept = needed_tokens(feeds, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
+        kept = needed_tokens(datasets, self.extended.added_rows.get(model.output_table, 0)) if recipe.trim else None
         # A CUDA graph's attention is launched for `max_tokens`, which most corpora stay far below.
-        longest = max(int(side.lengths.max()) for f in feeds for d in f.parts for side in (d.sources, d.targets))
+        longest = max(int(side.lengths.max()) for f in datasets for d in f.parts for side in (d.sources, d.targets))
         learner = Learner(model, hardware, recipe.model_copy(update={"max_tokens": longest}), kept)
         chosen = Chosen(**manifest.chosen)
         log.info(
@@ -190,10 +190,10 @@ class _Job:
         def score_now() -> float:
             with learner.resting():
                 reloaded, tokenizer = as_reloaded(model, hardware.storage_dtype), self.extended.tokenizer()
-                return dev_score(Translators(reloaded, tokenizer, hardware, kept), feeds, recipe.validation_pairs)
+                return dev_score(Translators(reloaded, tokenizer, hardware, kept), datasets, recipe.validation_pairs)
 
         return_freed_memory()
-        batches, closing = plan_batches(feeds, recipe, chosen.batch_tokens)
+        batches, closing = plan_batches(datasets, recipe, chosen.batch_tokens)
         parts = learner, batches, chosen, run, score_now
         loop = ClosingLoop(*parts, real=closing) if closing else Loop(*parts)
         with ExitStack() as logs:
@@ -228,12 +228,14 @@ class _Job:
 
     def test(self) -> list[DirectionSummary]:
         """Score the base model and the run, each loaded just as `translate` loads it."""
-        feeds, beam = self.feeds, self.recipe.beam
-        log.info("Translating %s test pairs, untuned and tuned.", f"{sum(len(feed.data.test) for feed in feeds):,}")
-        untuned = translate_tests(self._untuned(), feeds, beam)
+        datasets, beam = self.datasets, self.recipe.beam
+        log.info(
+            "Translating %s test pairs, untuned and tuned.", f"{sum(len(dataset.data.test) for dataset in datasets):,}"
+        )
+        untuned = translate_tests(self._untuned(), datasets, beam)
         return_freed_memory()
-        tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), feeds, beam)
-        return [compare(*each, self.run.path) for each in zip(feeds, untuned, tuned, strict=True)]
+        tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)
+        return [compare(*each, self.run.path) for each in zip(datasets, untuned, tuned, strict=True)]
 
 
 def _set_dropout(model: Seq2Seq, rate: float) -> None:

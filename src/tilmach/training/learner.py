@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from tilmach import ranks
-from tilmach.errors import TilmachError
-from tilmach.kernels.memory import keep_freed_memory, return_freed_memory
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log
+from tilmach.kernels.cpu.memory import keep_freed_memory, return_freed_memory
 from tilmach.model.hardware import Hardware
 from tilmach.model.kernel_ops import KernelOps
 from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
 from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.progress import log
 from tilmach.training.batches import Indices, Update
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.pass_graphs import PassGraphs

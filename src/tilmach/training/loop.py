@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from tilmach import ranks
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log, progress_bar
 from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
-from tilmach.errors import TilmachError
-from tilmach.progress import log, progress_bar
 from tilmach.training.batches import Update
 from tilmach.training.defaults import Chosen
 from tilmach.training.learner import Learner

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tilmach.training.batches import Batches, Update
-from tilmach.training.feeds import Prepared
+from tilmach.training.datasets import Prepared
 from tilmach.training.loop import Loop
 from tilmach.training.recipe import Recipe
 from tilmach.training.schedule import share_done
@@ -13,11 +13,11 @@ from tilmach.training.schedule import share_done
 _LEAST_REAL_WEIGHT = 2
 
 
-def plan_batches(feeds: Sequence[Prepared], recipe: Recipe, budget: int) -> tuple[Batches, Batches | None]:
+def plan_batches(datasets: Sequence[Prepared], recipe: Recipe, budget: int) -> tuple[Batches, Batches | None]:
     """A run's updates, and those of its closing share if they differ."""
     how = budget, recipe.seed, recipe.sampling_temperature
     corpora, directions, weights = [], [], []
-    for direction, (_, real, synthetic) in enumerate(feeds):
+    for direction, (_, real, synthetic) in enumerate(datasets):
         weighted = [(real, 1.0)]
         if synthetic:
             # Equal shares would repeat a small corpus until it is learned by heart, and equal weights would drown it.
@@ -27,8 +27,8 @@ def plan_batches(feeds: Sequence[Prepared], recipe: Recipe, budget: int) -> tupl
             corpora.append((data.sources, data.targets))
             directions.append(direction)
             weights.append(weight)
-    closes = recipe.real_finish and len(corpora) > len(feeds)
-    closing = Batches([(feed.data.sources, feed.data.targets) for feed in feeds], *how) if closes else None
+    closes = recipe.real_finish and len(corpora) > len(datasets)
+    closing = Batches([(dataset.data.sources, dataset.data.targets) for dataset in datasets], *how) if closes else None
     return Batches(corpora, *how, directions, weights), closing
 
 

@@ -8,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from tilmach.gpu.graphs import Graphs
-from tilmach.kernels.matmul import round_up
+from tilmach.kernels.cpu.matmul import round_up
+from tilmach.kernels.gpu.graphs import Graphs
 from tilmach.model.packed import Batch, Framed
 
 _MOST_WASTE = 1.15

@@ -7,11 +7,11 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from tilmach.adapters.settings import DEFAULT_METHOD, AdapterSettings, Method
-from tilmach.errors import InputError
-from tilmach.extras import import_extra
+from tilmach.base.errors import InputError
+from tilmach.base.extras import import_extra
+from tilmach.base.settings import HardwareSettings, Settings, TextSettings, WordPunctuation, read_toml, stated, validate
 from tilmach.model.spec import SCRATCH
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings, Settings, TextSettings, WordPunctuation, read_toml, stated, validate
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
@@ -215,7 +215,7 @@ def read_recipe(settings: Mapping[str, Any], config: str | Path | None = None) -
 
 
 def note_default_model(recipe: Recipe) -> None:
-    from tilmach.progress import log  # Rich would slow `--help`.
+    from tilmach.base.progress import log  # Rich would slow `--help`.
 
     if "model" not in recipe.model_fields_set:
         log.info("Starting from the default model, %s; `model` names another.", recipe.model)

@@ -4,10 +4,10 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tilmach.checkpoints.extension import RoundTrip
-from tilmach.checkpoints.subwords import Subwords
-from tilmach.checkpoints.tokenizer import Tokenizer
-from tilmach.progress import log
+from tilmach.base.progress import log
+from tilmach.tokenizer.extension import RoundTrip
+from tilmach.tokenizer.subwords import Subwords
+from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.training.samples import Samples
 
 _BATCH = 4096

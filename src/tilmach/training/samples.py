@@ -10,7 +10,7 @@ from tilmach.corpus.corpus import Pair, Part, Skipped
 from tilmach.corpus.normalising import normalise
 from tilmach.text.languages import Language
 from tilmach.training.data_settings import DataSettings
-from tilmach.training.feeds import Feed, one_way
+from tilmach.training.datasets import DirectionData, one_way
 
 Samples = list[tuple[Language, Language, list[tuple[str, str]]]]
 Row = TypeVar("Row", bound=Pair | Skipped)
@@ -19,32 +19,32 @@ _SAMPLE_ROWS = 200_000
 _ROWS_A_CHARACTER = 200
 
 
-def sample_texts(feeds: Sequence[Feed], settings: DataSettings) -> Samples:
+def sample_texts(datasets: Sequence[DirectionData], settings: DataSettings) -> Samples:
     """Each direction's clean, real training pairs, or enough of them to hold all of its characters."""
-    samples = {corpus: _sample(feed, settings) for corpus, feed in one_way(feeds).items()}
-    return [(*feed.languages, _texts(samples[feed.corpus], feed)) for feed in feeds]
+    samples = {corpus: _sample(dataset, settings) for corpus, dataset in one_way(datasets).items()}
+    return [(*dataset.languages, _texts(samples[dataset.corpus], dataset)) for dataset in datasets]
 
 
-def synthetic_samples(feeds: Sequence[Feed], settings: DataSettings) -> Samples:
+def synthetic_samples(datasets: Sequence[DirectionData], settings: DataSettings) -> Samples:
     """The same of the synthetic pairs, which are not filtered for this."""
     samples = []
-    for feed in feeds:
-        if corpus := feed.synthetic:
+    for dataset in datasets:
+        if corpus := dataset.synthetic:
             pairs = normalise(list(_start_and_rare(corpus.pairs())), corpus.source, corpus.target, settings.cleaning)
-            samples.append((*feed.languages, _texts(pairs, feed)))
+            samples.append((*dataset.languages, _texts(pairs, dataset)))
     return samples
 
 
-def _sample(feed: Feed, settings: DataSettings) -> list[Pair]:
+def _sample(dataset: DirectionData, settings: DataSettings) -> list[Pair]:
     from tilmach.training.data_building import Cleaned
 
-    corpus = feed.corpus
+    corpus = dataset.corpus
     start = replace(corpus, parts=(Part((), lambda: _start_and_rare(corpus.rows())),))
     # A subset is drawn from the whole corpus.
-    cleaned = Cleaned(corpus if settings.pairs else start, {"dev": feed.dev, "test": feed.test}, settings)
+    cleaned = Cleaned(corpus if settings.pairs else start, {"dev": dataset.dev, "test": dataset.test}, settings)
     pairs = cleaned.training_pairs(settings.pairs, sys.maxsize)
     if settings.pairs or cleaned.rows_read < _SAMPLE_ROWS:
-        feed.cleaned[feed.cleaning_key(settings)] = cleaned
+        dataset.cleaned[dataset.cleaning_key(settings)] = cleaned
         return list(_start_and_rare(pairs))
     # The whole corpus is split otherwise, so what was held out here may be trained on.
     return pairs + [pair for held_out in cleaned.split.sets.values() for pair in held_out]
@@ -64,5 +64,5 @@ def _start_and_rare(rows: Iterable[Row]) -> Iterator[Row]:
         yield row
 
 
-def _texts(pairs: Iterable[Pair], feed: Feed) -> list[tuple[str, str]]:
-    return [(pair.target, pair.source) if feed.backwards else (pair.source, pair.target) for pair in pairs]
+def _texts(pairs: Iterable[Pair], dataset: DirectionData) -> list[tuple[str, str]]:
+    return [(pair.target, pair.source) if dataset.backwards else (pair.source, pair.target) for pair in pairs]

@@ -5,25 +5,27 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from tilmach.base.errors import InputError
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.checkpoints.scratch import write_scratch_checkpoint
-from tilmach.errors import InputError
-from tilmach.progress import log
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.extension import Extension
 from tilmach.training.alphabets import learn_alphabets, texts_by_language
-from tilmach.training.feeds import Feed
+from tilmach.training.datasets import DirectionData
 from tilmach.training.recipe import Recipe
 from tilmach.training.round_trip import check_round_trip
 from tilmach.training.samples import Samples, sample_texts, synthetic_samples
 
 
-def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare: Path) -> tuple[Checkpoint, Extension]:
+def starting_point(
+    recipe: Recipe, datasets: Sequence[DirectionData], run: RunFolder, spare: Path
+) -> tuple[Checkpoint, Extension]:
     """A run that exists keeps its own revision and additions. A new scratch model is made in `spare`."""
     before = run.read_manifest() if run.exists() else None
-    samples = cache(lambda: sample_texts(feeds, recipe.data))
+    samples = cache(lambda: sample_texts(datasets, recipe.data))
     if recipe.model == SCRATCH:
         base = open_checkpoint(
             run.scratch_base if run.scratch_base.is_dir() else _make_scratch(recipe, samples(), spare)
@@ -42,7 +44,7 @@ def starting_point(recipe: Recipe, feeds: Sequence[Feed], run: RunFolder, spare:
     if extension.round_trip and not extension.round_trip.changed:
         log.info("%s", extension.round_trip.note())
     # The vocabulary is the real pairs' own, so that runs with and without synthetic ones start alike.
-    if synthetic := synthetic_samples(feeds, recipe.data):
+    if synthetic := synthetic_samples(datasets, recipe.data):
         check_round_trip(base.extended(extension).tokenizer(), synthetic, "synthetic")
     return base, extension
 

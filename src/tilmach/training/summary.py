@@ -6,8 +6,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError, computed_field
 
-from tilmach.errors import ModelError
-from tilmach.summary import Summary
+from tilmach.base.errors import ModelError
+from tilmach.base.summary import Summary
 
 
 class Scores(BaseModel):

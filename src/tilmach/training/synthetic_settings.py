@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
+from tilmach.base.settings import HardwareSettings, Settings, TextSettings
 from tilmach.search.settings import Beam, SearchSettings, Temperature, TopK, TopP
-from tilmach.settings import HardwareSettings, Settings, TextSettings
 
 Decoding = Literal["beam", "sample", "noised"]
 

@@ -14,8 +14,8 @@ import xxhash
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from tilmach.files import cache_folder, writing
-from tilmach.progress import log
+from tilmach.base.files import cache_folder, writing
+from tilmach.base.progress import log
 
 MAX_CACHE_BYTES = 16 << 30
 MAX_CACHE_ENTRIES = 200

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tilmach.checkpoints.direction import Direction
-from tilmach.training.feeds import Prepared
+from tilmach.tokenizer.direction import Direction
+from tilmach.training.datasets import Prepared
 from tilmach.training.token_cache import TokenStore
 
 _BLOCK = 1 << 24
@@ -16,10 +16,12 @@ _LETTER_COVERAGE = 0.999
 _FREQUENT_PIECES = 16_000
 
 
-def needed_tokens(feeds: Sequence[Prepared], added: int) -> Tensor:
+def needed_tokens(datasets: Sequence[Prepared], added: int) -> Tensor:
     """Sorted ids for all directions, which end with the `added` new rows."""
-    size = len(feeds[0].direction.target_pieces())
-    kept = {token for feed in feeds for data in feed.parts for token in _needed(feed.direction, data.targets)}
+    size = len(datasets[0].direction.target_pieces())
+    kept = {
+        token for dataset in datasets for data in dataset.parts for token in _needed(dataset.direction, data.targets)
+    }
     return torch.tensor(sorted(kept | set(range(size - added, size))))
 
 

@@ -10,7 +10,7 @@ from tilmach.corpus.corpus import Pair
 from tilmach.corpus.normalising import between_placeholders, lower_case, normalize_punctuation
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 EQUIVALENTS = {
     **dict.fromkeys("“”„‟«»″", '"'),

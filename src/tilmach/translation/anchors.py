@@ -309,8 +309,8 @@ def _sign_anchor(text: str, words: Sequence[Range], sign: KeptSpan, at: int) -> 
 
     left, right = text[before[1] : at], text[at : after[0]]
     if claim(before, left) > claim(after, right):
-        return _Anchor(None, sign, before, before, " " * bool(left))
-    return _Anchor(sign, None, after, after, " " * bool(right))
+        return _Anchor(None, sign, before, before, (" " if left else ""))
+    return _Anchor(sign, None, after, after, (" " if right else ""))
 
 
 def _neighbours(words: Sequence[Range], at: int) -> tuple[Range, Range]:

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from tilmach import ranks
-from tilmach.errors import InputError, TilmachError
-from tilmach.files import only_writer, writing
-from tilmach.progress import log
+from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.files import only_writer, writing
+from tilmach.base.progress import log
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ from tilmach.translation.phrases import Phrase, Range, words_of
 from tilmach.translation.results import Plan, Stage, Translation, translate_layouts
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 _WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
 _CAPITALS = regex.compile(r"\p{Lu}{2}")

@@ -24,7 +24,7 @@ from tilmach.translation.protection import STAND_IN
 from tilmach.translation.results import Candidate, Plan, Translation, translate_layouts
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 _RETRY_BEAM = 4
 # Models are trained on sentences, and fall apart on inputs far longer even if their positions allow it.

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.formats.lines import write_lines
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
 from tilmach.formats.document import Document, is_gzipped, suffix_of
 from tilmach.formats.grid import GridFile
 from tilmach.formats.registry import LINES, format_of, names_of, open_table
 from tilmach.formats.table import ColumnChoice, RecordTable, columns_called, listed
-from tilmach.progress import log
 from tilmach.translation.po_folder import PoFolder
 
 _USUAL_NAMES = ("text", "sentence")

@@ -15,13 +15,13 @@ from typing import IO, Any
 import xxhash
 
 from tilmach import ranks
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import read, take
+from tilmach.base.summary import Summary
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.lines import Lines
-from tilmach.progress import log, progress_bar
 from tilmach.search.settings import SearchSettings
-from tilmach.settings import read, take
-from tilmach.summary import Summary
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches

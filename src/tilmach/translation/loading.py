@@ -9,17 +9,17 @@ import torch
 import xxhash
 from torch import Tensor
 
+from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.progress import log
+from tilmach.base.settings import HardwareSettings, read
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.run_folder import Manifest, RunFolder
-from tilmach.checkpoints.tokenizer import Tokenizer
-from tilmach.errors import LanguageError, ModelError
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.progress import log
 from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
-from tilmach.settings import HardwareSettings, read
 from tilmach.text.languages import Language, parse_language
+from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
 

@@ -8,7 +8,7 @@ from tilmach.translation.alphabet import plain_punctuation, unsafe_characters
 from tilmach.translation.protection import Held, hold, protected_spans, with_stand_ins
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 
 def encode_pairs(

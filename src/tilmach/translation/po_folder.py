@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
 from tilmach.corpus.folders import files_under
-from tilmach.errors import CorpusError, InputError
 from tilmach.formats.document import Document, Unit, suffix_of
 from tilmach.formats.gettext import PoFile, catalogue_language, closest_catalogues, is_template
-from tilmach.progress import log
 from tilmach.text.languages import Language
 
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import regex
 
-from tilmach.checkpoints.direction import Direction
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import normalised, unreadable_characters
 from tilmach.translation.protection import STAND_IN
 

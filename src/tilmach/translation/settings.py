@@ -4,7 +4,7 @@ import re
 
 from pydantic import Field
 
-from tilmach.settings import HardwareSettings, Many, TextSettings
+from tilmach.base.settings import HardwareSettings, Many, TextSettings
 
 
 class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_numbers_to_str=True):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.text.identifiers import find_identifiers
 from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, has_letters

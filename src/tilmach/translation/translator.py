@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.search.settings import Searcher, SearchSettings
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.anchors import has_emptied_pair, keeping_anchors
@@ -22,7 +22,7 @@ from tilmach.translation.results import Candidate, Plan, Stage, Translation, tra
 from tilmach.translation.spans import Patterns, compile_patterns
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 __all__ = ["Candidate", "Plan", "Translation", "Translator"]
 

@@ -9,8 +9,8 @@ import pytest
 from fake_translator import fake_translator
 from typer.testing import CliRunner
 
+from tilmach.base.errors import InputError
 from tilmach.cli import task
-from tilmach.errors import InputError
 from tilmach.tasks.carrying.carry import CarrySettings, carry
 from tilmach.tasks.carrying.projecting import project_task
 from tilmach.tasks.carrying.translating import translate_task

@@ -8,16 +8,16 @@ import pytest
 from task_standins import QUICK, MirrorProjector, mirror_translator, tiny_encoder, toy_examples, toy_task
 from typer.testing import CliRunner
 
+from tilmach.base.errors import InputError, ModelError
 from tilmach.cli.app import app
-from tilmach.errors import InputError, ModelError
 from tilmach.tasks.comparing import job
 from tilmach.tasks.comparing.grid import sentence
 from tilmach.tasks.comparing.job import compare_task
 from tilmach.tasks.comparing.results import difference, interval_of, resample
 from tilmach.tasks.examples import Example, Span
 from tilmach.tasks.learning.learner import TaskLearner
-from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.scores import tally
+from tilmach.tasks.networks.prediction import Prediction
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.examples import Example, Span
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.data.social import clean_social
 from tilmach.text.lines import tidy

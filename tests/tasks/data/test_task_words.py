@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import entities, iob2, running_text, split_words, word_offsets
 

@@ -9,14 +9,14 @@ from task_standins import VOCABULARY, tiny_encoder, toy_examples
 from transformers import XLNetConfig, XLNetForSequenceClassification
 
 from tilmach.hub.encoders import Encoder
-from tilmach.kernels import processor
+from tilmach.kernels.cpu import processor
 from tilmach.model.hardware import Hardware
-from tilmach.tasks.learning.heads import head_for, labels_of
-from tilmach.tasks.learning.inputs import Inputs
 from tilmach.tasks.learning.learner import TaskLearner, TaskSchedule
-from tilmach.tasks.learning.network import Network
-from tilmach.tasks.learning.packed_network import PackedNetwork, hardware_for, network_for
-from tilmach.tasks.learning.windows import Cutter, Window
+from tilmach.tasks.networks.heads import head_for, labels_of
+from tilmach.tasks.networks.inputs import Inputs
+from tilmach.tasks.networks.network import Network
+from tilmach.tasks.networks.packed_network import PackedNetwork, hardware_for, network_for
+from tilmach.tasks.networks.windows import Cutter, Window
 
 CPU = Hardware(torch.device("cpu"), "float32")
 

@@ -9,8 +9,8 @@ from task_standins import toy_examples
 
 from tilmach.tasks.examples import Example, Span
 from tilmach.tasks.learning.baselines import best_baseline
-from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.scores import tally
+from tilmach.tasks.networks.prediction import Prediction
 
 
 def by_scikit_learn(gold, found):

@@ -13,18 +13,18 @@ from safetensors.torch import load_file, save_file
 from task_standins import QUICK, MirrorProjector, mirror, mirror_translator, tiny_encoder, toy_examples, toy_task
 from typer.testing import CliRunner
 
+from tilmach.base.errors import InputError
+from tilmach.base.settings import HardwareSettings
 from tilmach.cli.app import app
-from tilmach.errors import InputError
-from tilmach.settings import HardwareSettings
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning import predicting
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, read_card
 from tilmach.tasks.learning.learner import TaskLearner
 from tilmach.tasks.learning.model import TaskModel
 from tilmach.tasks.learning.predicting import predict_task
 from tilmach.tasks.learning.training import train_task
+from tilmach.tasks.learning.translate_test import TaskTranslator
 
 EXACT = {"precision": "float32", "device": "cpu"}
 
@@ -153,11 +153,11 @@ def test_every_line_keeps_its_place(trained, kind, tmp_path):
 def test_an_interrupted_prediction_resumes(trained, tmp_path, monkeypatch):
     folder, texts, real, seen = trained("sentiment"), ["good day", "bad day", "fine", "awful"], TaskModel.predict, []
 
-    def fragile(self, examples, bridge):
+    def fragile(self, examples, via):
         seen.append(len(examples))
         if len(seen) == 2:
             raise KeyboardInterrupt
-        return real(self, examples, bridge)
+        return real(self, examples, via)
 
     expected = predict_task(folder, texts, source="en", **EXACT).records
     monkeypatch.setattr(predicting, "EXAMPLES_AT_ONCE", 2)
@@ -276,10 +276,10 @@ def test_an_encoder_that_lacks_a_weight_is_refused(encoder, tmp_path):
 
 def test_an_aligners_folder_is_remembered_by_its_whole_path(encoder, monkeypatch):
     monkeypatch.chdir(encoder.parent)
-    bridge = Bridge(
+    via = TaskTranslator(
         "ner", "de", "en", mirror_translator(), encoder.name, 1, HardwareSettings(device="cpu", precision="float32")
     )
-    assert bridge.route.aligner == str(encoder.resolve())
+    assert via.route.aligner == str(encoder.resolve())
 
 
 def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tmp_path):

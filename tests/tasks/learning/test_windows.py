@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from task_standins import FILLERS, VOCABULARY, toy_examples
 from transformers import BertTokenizer, RobertaTokenizer
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.tasks.examples import Example, Span, entities, iob2
-from tilmach.tasks.learning.heads import Answers, Classes, Entities, Tags, class_weights
-from tilmach.tasks.learning.inputs import passes
-from tilmach.tasks.learning.windows import NOTHING, Cutter, Window, slide
+from tilmach.tasks.networks.heads import Answers, Classes, Entities, Tags, class_weights
+from tilmach.tasks.networks.inputs import passes
+from tilmach.tasks.networks.windows import NOTHING, Cutter, Window, slide
 
 BERT = BertTokenizer({word: number for number, word in enumerate(VOCABULARY)})
 _BYTES = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", *"abcdefghijklmnopqrstuvwxyz"]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from task_standins import tiny_encoder
 
-from tilmach.errors import InputError, ModelError
+from tilmach.base.errors import InputError, ModelError
 from tilmach.tasks.examples import Span, split_words
 from tilmach.tasks.projection import projector as module
 from tilmach.tasks.projection import spans as choosing

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from task_standins import tiny_encoder
 from transformers import AutoModel
 
-from tilmach.errors import ModelError
-from tilmach.kernels import processor
+from tilmach.base.errors import ModelError
+from tilmach.kernels.cpu import processor
 from tilmach.tasks.projection.alignment import jump_weights, link_chances
 from tilmach.tasks.projection.encoder import TokenEncoder, window_edges
 from tilmach.tasks.projection.passages import MARGIN, match_passages

@@ -11,8 +11,8 @@ from langcodes.data_dicts import MACROLANGUAGES
 from numba import njit
 from numpy.typing import NDArray
 
+from tilmach.base.files import atomic_path, cache_folder
 from tilmach.corpus.characters import utf8_bytes
-from tilmach.files import atomic_path, cache_folder
 from tilmach.text.languages import Language, find_tag
 
 Scores = NDArray[np.float32]

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from tilmach.base.errors import CorpusError
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.filters.content import is_marker, lookalike_words, unmatched_placeholders
 from tilmach.corpus.filters.lengths import HEADWORD_WORDS, Lengths
@@ -13,7 +14,6 @@ from tilmach.corpus.filters.measures import Flags, indices
 from tilmach.corpus.filters.sides import Column, Fit, Side, label_name, read_column
 from tilmach.corpus.ledger import SWAPPED, Lookalike, Verdict
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import CorpusError
 from tilmach.text.languages import Language
 from tilmach.text.numbers import conflicting_numbers
 

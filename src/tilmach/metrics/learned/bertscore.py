@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from tilmach.errors import InputError, ModelError
+from tilmach.base.errors import InputError, ModelError
 from tilmach.hub.encoders import Encoder, unpadded_batches
 from tilmach.metrics.learned.scorer import Scorer
 

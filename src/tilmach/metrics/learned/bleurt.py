@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from transformers.models.bert.configuration_bert import BertConfig
 from transformers.models.bert.modeling_bert import BertEncoder, BertPooler
 
-from tilmach.checkpoints.store import CONFIG, Store
-from tilmach.errors import ModelError
+from tilmach.base.errors import ModelError
+from tilmach.base.progress import log
 from tilmach.hub.encoders import unpadded_batches
+from tilmach.hub.store import CONFIG, Store
 from tilmach.metrics.learned.scorer import Scorer
-from tilmach.progress import log
 
 DEFAULT_MODEL = "lucadiliello/BLEURT-20"
 _RENAMED = {"bleurt.": "", "embeddings.": "", "encoder.embedding_projection.": "projection."}

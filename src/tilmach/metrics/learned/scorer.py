@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import torch
 
-from tilmach.errors import ModelError
-from tilmach.progress import log, progress_bar
+from tilmach.base.errors import ModelError
+from tilmach.base.progress import log, progress_bar
 
 Pair = tuple[str, str]
 """A translation and its reference."""

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tilmach.errors import InputError, LanguageError
-from tilmach.progress import progress_bar
+from tilmach.base.errors import InputError, LanguageError
+from tilmach.base.progress import progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tilmach.base.errors import CorpusError
 from tilmach.corpus.in_memory import texts_of
-from tilmach.errors import CorpusError
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.tasks.data.conll import ConllFile

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tilmach.errors import InputError
-from tilmach.files import write_json
+from tilmach.base.errors import InputError
+from tilmach.base.files import write_json
+from tilmach.base.progress import log
+from tilmach.base.summary import Summary
 from tilmach.formats.document import is_gzipped, suffix_of
 from tilmach.formats.json_records import JsonFile
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of
-from tilmach.progress import log
-from tilmach.summary import Summary
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
@@ -79,7 +79,7 @@ def write_report(
         (True, "Written without a label that found no place"),
     ):
         names = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own == is_written]
-        notes += [f"{fate} ({len(names):,}): {some_of(names)}."] * bool(names)
+        notes += [f"{fate} ({len(names):,}): {some_of(names)}."] if names else []
     for note in notes:
         log.warning("%s", note)
     summary.notes += notes

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilmach.errors import LanguageError, ModelError
-from tilmach.extras import import_extra
+from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.extras import import_extra
 from tilmach.tasks.carrying.placing import Carried, Pairs
 from tilmach.tasks.carrying.settings import ANSWER_MODEL, SPACY_MODEL, CarrySettings
 from tilmach.tasks.examples import Example, Kind, entities, iob2, running_text, split_words
@@ -63,10 +63,10 @@ def _spacy_tags(pipeline: Any, pairs: Pairs) -> list[Carried]:
 
 def _answerer(name: str, language: Language, device: str) -> Callable[[Pairs], list[Carried]]:
     from tilmach.hub.encoders import Encoder
-    from tilmach.tasks.learning.heads import Answers
-    from tilmach.tasks.learning.inference import predict
-    from tilmach.tasks.learning.packed_network import hardware_for, network_for
-    from tilmach.tasks.learning.windows import Cutter
+    from tilmach.tasks.networks.heads import Answers
+    from tilmach.tasks.networks.inference import predict
+    from tilmach.tasks.networks.packed_network import hardware_for, network_for
+    from tilmach.tasks.networks.windows import Cutter
 
     encoder = Encoder(name)
     if not any("QuestionAnswering" in kind for kind in encoder.config.architectures or ()):

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
-from tilmach.progress import log
-from tilmach.settings import read, take
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
 from tilmach.tasks.carrying.given import read_translations
 from tilmach.tasks.carrying.outcome import (

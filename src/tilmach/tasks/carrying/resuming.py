@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from tilmach.progress import progress_bar
+from tilmach.base.progress import progress_bar
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.examples import Example, Span
 from tilmach.translation.bulk import shared_work

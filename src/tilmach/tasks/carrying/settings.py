@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from tilmach.base.settings import HardwareSettings, WordPunctuation
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings, WordPunctuation
 
 ANSWER_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SPACY_MODEL = "en_core_web_sm"

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
-from tilmach.errors import InputError
-from tilmach.extras import import_extra
+from tilmach.base.errors import InputError
+from tilmach.base.extras import import_extra
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
 from tilmach.formats.memory import sources_of
-from tilmach.progress import log
-from tilmach.settings import read, take
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
 from tilmach.tasks.carrying.outcome import CarrySummary, check_destination, check_same_format, report_path, write_report
 from tilmach.tasks.carrying.projecting import projector_for

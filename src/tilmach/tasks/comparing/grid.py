@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.report import REPORT
 from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot
@@ -73,7 +73,7 @@ def _count_verdicts(comparisons: Sequence[Comparison]) -> str:
         listed = ", ".join(
             f"{verdict} on {counts[verdict]}" for verdict in ("better", "comparable", "worse") if counts[verdict]
         )
-        sets = f"{counts.total()} data set{'s' * (counts.total() > 1)}"
+        sets = f"{counts.total()} data set{'s' if counts.total() > 1 else ''}"
         parts.append(f"Against the {against} arm on {sets}, the {arm} arm is {listed}.")
     return " ".join(parts)
 

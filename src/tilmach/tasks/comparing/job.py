@@ -7,25 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tilmach.base.errors import InputError, LanguageError, ModelError
+from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder
-from tilmach.errors import InputError, LanguageError, ModelError
-from tilmach.files import write_json
+from tilmach.base.progress import log
+from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
-from tilmach.kernels.memory import return_freed_memory
-from tilmach.progress import log
-from tilmach.settings import take
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
 from tilmach.tasks.comparing.results import FORMAT_VERSION, Comparison, TaskArm, difference, interval_of, resample
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Kind
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, TaskSummary, encoder_of, resumed
-from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.preparing import prepare, settings_from
 from tilmach.tasks.learning.scores import Tally, headline, tally
 from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS
 from tilmach.tasks.learning.training import TaskJob
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -85,7 +85,7 @@ def compare_task(
         "translated": NATIVE_ENCODERS.get(pivot.code, MULTILINGUAL_ENCODER),
         "multilingual": MULTILINGUAL_ENCODER,
     }
-    encoders, left_out, bridge = {}, {}, None
+    encoders, left_out, via = {}, {}, None
     for arm, model in given.items():
         if model == NONE:
             left_out[arm] = "It was not asked for."
@@ -94,8 +94,8 @@ def compare_task(
         elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
             encoders[arm] = encoder
     if "translated" in encoders:
-        load = partial(Bridge, kind, source, target, translator, aligner, chosen.beam, chosen)
-        if not (bridge := _unless_missing(load, translator is None, "translated", left_out)):
+        load = partial(TaskTranslator, kind, source, target, translator, aligner, chosen.beam, chosen)
+        if not (via := _unless_missing(load, translator is None, "translated", left_out)):
             del encoders["translated"]
     reasons = [f"The {arm} arm is left out. {why}" for arm, why in left_out.items()]
     if len(encoders) < 2:
@@ -107,7 +107,7 @@ def compare_task(
     tested = {}
     for arm, encoder in encoders.items():
         log.info("The %s arm, with %s.", arm, encoder.name)
-        own, file = bridge if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
+        own, file = via if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
         summary = TaskJob(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
         with file.open(encoding="utf-8") as lines:
             predictions = [Prediction.from_json(json.loads(line)["prediction"]) for line in lines]

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
-from tilmach.summary import Summary
+from tilmach.base.summary import Summary
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
 from tilmach.tasks.learning.card import Baseline

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.formats.table import columns_called, listed, plain
 from tilmach.tasks.data.finding import split_named
 from tilmach.tasks.data.labels import as_text

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import text_files
 from tilmach.tasks.data.columns import asked_column, by_name, header_strength, label_option
 from tilmach.tasks.data.data_file import LABELLED_BY, DataFile
@@ -109,7 +109,7 @@ class ConllFile(DataFile):
         tag = cells[self._tag]
         if self._key:
             values = dict(item.partition("=")[::2] for item in tag.split("|"))
-            return values.get(self._key, "O" * (self._kind == "ner"))
+            return values.get(self._key, ("O" if self._kind == "ner" else ""))
         return "" if tag == "_" else named(tag, self._options.label_names)
 
     def _sentences_of(self, lines: list[str]) -> Iterator[_Sentence]:
@@ -156,7 +156,7 @@ class ConllFile(DataFile):
         return Example(name, (text,), words=words, tags=tags, extra=place, file=str(self.path), line=sentence.line)
 
     def _lines(self, examples: dict[int, Example], labelled_by: str) -> Iterator[str]:
-        mark = f"# {LABELLED_BY} = {labelled_by}\n" * bool(labelled_by)
+        mark = f"# {LABELLED_BY} = {labelled_by}\n" if labelled_by else ""
         yield "" if self.is_conllu else mark
         yield self.separator.join(self._header) + "\n" if self._header else ""
         for place, sentence in enumerate(self._sentences):
@@ -171,7 +171,7 @@ class ConllFile(DataFile):
                     yield f"{line}\n"
             if example:
                 if self.is_conllu:
-                    yield f"# text = {example.texts[0]}\n" * ("text" not in _comments(sentence)) + mark
+                    yield (f"# text = {example.texts[0]}\n" if "text" not in _comments(sentence) else "") + mark
                 yield from self._word_lines(example)
                 yield "\n"
 
@@ -215,7 +215,7 @@ def _surface(rows: list[list[str]]) -> str:
     for cells in rows:
         first, _, last = cells[0].partition("-")
         if len(cells) > 1 and first.isdecimal() and int(first) > covered:
-            parts.append(cells[1] + " " * ("SpaceAfter=No" not in cells[-1]))
+            parts.append(cells[1] + (" " if "SpaceAfter=No" not in cells[-1] else ""))
             covered = int(last if last.isdecimal() else first)
     return "".join(parts)
 

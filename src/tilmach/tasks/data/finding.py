@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilmach.base.errors import CorpusError
 from tilmach.corpus.folders import files_under
-from tilmach.errors import CorpusError
 from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.formats.registry import LINES, Format, format_of
 from tilmach.tasks.data.notes import some_of

@@ -69,7 +69,9 @@ def usual_spellings(kind: Kind, examples: Iterable[Example]) -> tuple[dict[str, 
         classes[_folded(kind, name)].append(name)
     usual = {name: names[0] for names in classes.values() for name in names[1:]}
     variants = some_of(f"{name!r} is {usual[name]!r}" for name in usual)
-    return usual, [f"The labels are {len(classes):,} classes, some spelt in several ways: {variants}."] * bool(usual)
+    return usual, (
+        [f"The labels are {len(classes):,} classes, some spelt in several ways: {variants}."] if usual else []
+    )
 
 
 def respelt(kind: Kind, example: Example, usual: dict[str, str]) -> Example:

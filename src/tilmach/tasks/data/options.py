@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field, field_validator
 
-from tilmach.settings import TextSettings
+from tilmach.base.settings import TextSettings
 
 
 class DataOptions(TextSettings, coerce_numbers_to_str=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import xxhash
 
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import format_of
 from tilmach.tasks.data.conll import ConllFile

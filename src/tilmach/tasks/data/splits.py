@@ -4,7 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.tasks.data.labels import classes_of
 from tilmach.tasks.examples import Example, Kind
 

@@ -8,7 +8,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.grid import GridFile
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.table import SURROGATE, Record

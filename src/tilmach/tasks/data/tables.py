@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
 from tilmach.formats.grid import GridFile
 from tilmach.formats.lines import aligned_batches, write_lines
 from tilmach.formats.memory import MemoryTable

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from tilmach.tasks.examples import Example, Kind, Span, entities, iob2
-from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.scores import Tally, answer_words, tally
+from tilmach.tasks.networks.prediction import Prediction
 from tilmach.text.sentences import sentence_starts
 
 

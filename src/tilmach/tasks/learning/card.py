@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from tilmach.base.errors import InputError, ModelError
+from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record, with_unstated
-from tilmach.errors import InputError, ModelError
-from tilmach.files import write_json
-from tilmach.summary import Summary
+from tilmach.base.summary import Summary
 from tilmach.tasks.examples import Kind
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from tilmach.checkpoints.run_folder import read_tensors, write_tensors
-from tilmach.tasks.learning.heads import Head
-from tilmach.tasks.learning.inference import within_memory
-from tilmach.tasks.learning.inputs import Inputs, passes
-from tilmach.tasks.learning.network import Network
 from tilmach.tasks.learning.settings import TaskSettings
-from tilmach.tasks.learning.windows import Window
+from tilmach.tasks.networks.heads import Head
+from tilmach.tasks.networks.inference import within_memory
+from tilmach.tasks.networks.inputs import Inputs, passes
+from tilmach.tasks.networks.network import Network
+from tilmach.tasks.networks.windows import Window
 from tilmach.training.defaults import Chosen
 from tilmach.training.loop import BaseLoop
 from tilmach.training.optimiser import Optimiser

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tilmach.errors import ModelError
+from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
 from tilmach.tasks.examples import Example
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import read_card
-from tilmach.tasks.learning.heads import Answers, head_for
-from tilmach.tasks.learning.inference import predict
-from tilmach.tasks.learning.packed_network import hardware_for, network_for
-from tilmach.tasks.learning.prediction import Prediction
-from tilmach.tasks.learning.windows import Cutter
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.heads import Answers, head_for
+from tilmach.tasks.networks.inference import predict
+from tilmach.tasks.networks.packed_network import hardware_for, network_for
+from tilmach.tasks.networks.prediction import Prediction
+from tilmach.tasks.networks.windows import Cutter
 
 NO_LANGUAGE = "qaa"
 """Stands in where none was named, so that words are cut by the rules that all languages share."""
@@ -32,13 +32,13 @@ class TaskModel:
         self._network = network_for(model, hardware_for(encoder.config, device, precision))
         self._cutter = Cutter(encoder.tokenizer, card.max_tokens, card.language or NO_LANGUAGE)
 
-    def predict(self, examples: Sequence[Example], bridge: Bridge | None = None) -> list[Prediction]:
-        """With a bridge, the model reads translations, and its spans and tags are put back on the examples."""
-        if bridge is None:
+    def predict(self, examples: Sequence[Example], via: TaskTranslator | None = None) -> list[Prediction]:
+        """With `via`, the model reads translations, and its spans and tags are put back on the examples."""
+        if via is None:
             return predict(self._network, self._head, self._cutter, examples)
-        carried = bridge.unlabelled(examples)
+        carried = via.unlabelled(examples)
         translations = [one.translated for one in carried]
-        predictions = bridge.back(examples, translations, self.predict(translations))
+        predictions = via.back(examples, translations, self.predict(translations))
         return [
             replace(prediction, translation=one.translated.texts, flags=one.flags)
             for prediction, one in zip(predictions, carried, strict=True)

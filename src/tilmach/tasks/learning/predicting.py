@@ -10,27 +10,27 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tilmach.checkpoints.store import file_digest
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import LINES, format_of
-from tilmach.progress import log, progress_bar
+from tilmach.hub.store import file_digest
 from tilmach.search.settings import SearchSettings
-from tilmach.settings import read, take
 from tilmach.tasks.carrying.resuming import job_name
 from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import some_of, summarise
 from tilmach.tasks.data.reading import DataOptions, open_file, read_task
 from tilmach.tasks.data.social import clean_social
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, Span, entities, is_labelled, split_words, word_offsets
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, Card, read_card
-from tilmach.tasks.learning.inference import EXAMPLES_AT_ONCE
 from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
-from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.scores import tally
 from tilmach.tasks.learning.settings import PredictSettings
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.inference import EXAMPLES_AT_ONCE
+from tilmach.tasks.networks.prediction import Prediction, Troubles
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
@@ -89,13 +89,13 @@ def predict_task(
     examples = _read(card.kind, texts, language, options, score, result.notes)
     if score:
         examples = _in_the_models_spelling(card, examples, result.notes)
-    bridge = _bridge(card, language, translator, aligner, chosen)
+    via = _task_translator(card, language, translator, aligner, chosen)
     tuned, troubles, started = TaskModel(model, **chosen.hardware), Troubles(), time.monotonic()
     kept: list[Prediction] = []
 
     def work(batch: list[Example], first: int = 0) -> list[Prediction]:
         cleaned = [_cleaned(card.kind, example, language, card.social or options.social) for example in batch]
-        found = iter(tuned.predict([example for example in cleaned if all(example.texts)], bridge))
+        found = iter(tuned.predict([example for example in cleaned if all(example.texts)], via))
         show((first + len(batch)) / len(examples), f"{first + len(batch):,} examples")
         return [next(found) if all(example.texts) else Prediction() for example in cleaned]
 
@@ -109,7 +109,7 @@ def predict_task(
 
     with progress_bar("Predicting") as show:
         if target and not is_stream(target):
-            facts = file_digest(Path(model, CARD)), bridge and bridge.identity, language.tag, options.social, precision
+            facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, options.social, precision
             _write_resumably(target, job_name(facts, examples), examples, work, records)
         else:
             done = records((batch, work(batch, n * EXAMPLES_AT_ONCE)) for n, batch in enumerate(_batches(examples)))
@@ -157,13 +157,13 @@ def _language_of(card: Card, source: str | None) -> Language:
     return replace(language, word_punctuation=card.word_punctuation) if is_its_own else language
 
 
-def _bridge(
+def _task_translator(
     card: Card,
     language: Language,
     translator: str | Path | Translator | None,
     aligner: str | Projector | None,
     settings: PredictSettings,
-) -> Bridge | None:
+) -> TaskTranslator | None:
     if translator == "none" or (translator is None and card.language is None):
         return None
     if card.language is None:
@@ -182,7 +182,7 @@ def _bridge(
             'or give `translator="none"` if its encoder is multilingual.'
         )
     log.info("Translating from %s into %s, which the model reads.", language.name, own.name)
-    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
+    return TaskTranslator(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
 
 
 def _read(
@@ -252,7 +252,7 @@ def _raw_example(kind: Kind, row: str | Sequence[str], number: int, origin: str,
         texts = ("",) * len(keys)
     if len(texts) != len(keys):
         place = f"{origin}, line {number}," if origin else f"Item {number}"
-        raise CorpusError(f"{place} is not a {' and a '.join(keys)}{', parted by one tab' * (len(keys) > 1)}.")
+        raise CorpusError(f"{place} is not a {' and a '.join(keys)}{', parted by one tab' if len(keys) > 1 else ''}.")
     cuts = split_words(texts[0], language) if kind in WORD_KINDS else []
     return Example(str(number), texts, words=tuple(texts[0][start:end] for start, end in cuts))
 

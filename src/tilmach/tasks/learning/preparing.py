@@ -7,17 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError, InputError
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
+from tilmach.base.settings import read
 from tilmach.formats.memory import sources_of
-from tilmach.progress import log
-from tilmach.settings import read
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
-from tilmach.tasks.learning.heads import labels_of
 from tilmach.tasks.learning.search import open_settings
 from tilmach.tasks.learning.settings import TaskSettings
+from tilmach.tasks.networks.heads import labels_of
 
 MOST_LABELS = 2000
 """Far more than any of the six tasks has. Past it, the column is one of texts or ids."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from tilmach.tasks.examples import Example, Kind, entities
-from tilmach.tasks.learning.prediction import Prediction
+from tilmach.tasks.networks.prediction import Prediction
 from tilmach.text.sentences import UNSPACED_LETTERS
 
 Floats = NDArray[np.float64]

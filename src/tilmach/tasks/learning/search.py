@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tilmach.errors import InputError
-from tilmach.extras import import_extra
+from tilmach.base.errors import InputError
+from tilmach.base.extras import import_extra
 from tilmach.tasks.learning.card import TaskTrial
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from tilmach.base.settings import HardwareSettings
 from tilmach.search.settings import Beam, SearchSettings
-from tilmach.settings import HardwareSettings
 
 ENGLISH_ENCODER = "google-bert/bert-base-cased"
 MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"

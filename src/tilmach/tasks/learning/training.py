@@ -12,31 +12,31 @@ from typing import Any
 
 import torch
 
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import atomic_path, has_lines
 from tilmach.base.owned_folder import OwnedFolder
-from tilmach.errors import CorpusError, InputError
-from tilmach.files import atomic_path, has_lines
+from tilmach.base.progress import log
+from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
-from tilmach.kernels.memory import return_freed_memory
-from tilmach.progress import log
-from tilmach.settings import take
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Example, Kind, punctuation_in_words
 from tilmach.tasks.learning.baselines import best_baseline
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, WORK, Baseline, Card, TaskSummary, TaskTrial, claim, encoder_of, resumed
-from tilmach.tasks.learning.heads import Answers, Classes, Head, class_weights, head_for, labels_of
-from tilmach.tasks.learning.inference import predict
 from tilmach.tasks.learning.learner import tune
 from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
-from tilmach.tasks.learning.packed_network import hardware_for, network_for
-from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.preparing import check_learnable, prepare, settings_from
 from tilmach.tasks.learning.scores import headline, tally
 from tilmach.tasks.learning.search import next_settings, open_settings
 from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS, NOT_IDENTITY, SEARCHED, TaskSettings
-from tilmach.tasks.learning.windows import Cutter, Window
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.heads import Answers, Classes, Head, class_weights, head_for, labels_of
+from tilmach.tasks.networks.inference import predict
+from tilmach.tasks.networks.packed_network import hardware_for, network_for
+from tilmach.tasks.networks.prediction import Prediction, Troubles
+from tilmach.tasks.networks.windows import Cutter, Window
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -77,10 +77,10 @@ def train_task(
     if model is None:
         model = NATIVE_ENCODERS.get(languages[-1].code if languages else "", MULTILINGUAL_ENCODER)
         log.info("Starting from %s; `model` names another encoder.", model)
-    encoder, bridge = Encoder(model), None
+    encoder, via = Encoder(model), None
     if source and target:
-        bridge = Bridge(kind, source, target, translator, aligner, chosen.beam, chosen)
-    return TaskJob(task, source, options.social, encoder, bridge, chosen, folder).run()
+        via = TaskTranslator(kind, source, target, translator, aligner, chosen.beam, chosen)
+    return TaskJob(task, source, options.social, encoder, via, chosen, folder).run()
 
 
 @dataclass
@@ -89,7 +89,7 @@ class TaskJob:
     source: str | None
     social: bool
     encoder: Encoder
-    bridge: Bridge | None
+    via: TaskTranslator | None
     settings: TaskSettings
     folder: Path
     predictions_file: Path | None = None
@@ -128,20 +128,20 @@ class TaskJob:
         card.identity["searched"] = searched
 
     def _card(self) -> Card:
-        language = self.bridge.target if self.bridge else self.source and parse_language(self.source)
+        language = self.via.target if self.via else self.source and parse_language(self.source)
         tag = language.tag if language else None
         identity = {
             "task": self.task.kind,
             "language": [tag],
             "encoder": self.encoder.fingerprint,
-            "translator": self.bridge.identity if self.bridge else [],
+            "translator": self.via.identity if self.via else [],
             **self.settings.model_dump(exclude=NOT_IDENTITY),
             "data set": self.task.fingerprint,  # Last, so that a refusal names the seed and not the split it made.
         }
         return Card(
             kind=self.task.kind,
             language=tag,
-            route=self.bridge.route if self.bridge else None,
+            route=self.via.route if self.via else None,
             social=self.social,
             max_tokens=self.encoder.longest(self.settings.max_tokens),
             identity=identity,
@@ -151,10 +151,10 @@ class TaskJob:
     @contextmanager
     def _learning_splits(self, card: Card) -> Iterator[tuple[list[Example], list[Example]]]:
         train, dev = self.task.splits["train"], self.task.splits["dev"]
-        if not self.bridge:
+        if not self.via:
             yield train, dev
             return
-        with self.bridge.labelled([*train, *dev], self._work / "translations") as (carried, seconds):
+        with self.via.labelled([*train, *dev], self._work / "translations") as (carried, seconds):
             card.translation_seconds = card.translation_seconds or seconds
             card.write(self.folder)
             lost = [one.translated.id for one in carried if not one.usable]
@@ -195,7 +195,7 @@ class TaskJob:
             card.word_punctuation = punctuation_in_words(train, parse_language(card.language or NO_LANGUAGE))
         self._check_readable(windows)
         # A held-out text that is past the limit is refused now, not after the training.
-        deque(head.windows(cutter, dev if self.bridge else [*dev, *self.task.splits["test"]]), 0)
+        deque(head.windows(cutter, dev if self.via else [*dev, *self.task.splits["test"]]), 0)
         log.info(
             "Tuning %s on %s examples (%s windows), on %s in %s.",
             *(
@@ -263,7 +263,7 @@ class TaskJob:
         """Score the model as it was saved, on the original test examples."""
         test, language = self.task.splits["test"], _code(self.source)
         model, started = TaskModel(self.folder, self.settings.device, self.settings.precision), time.monotonic()
-        predictions, troubles = model.predict(test, self.bridge), Troubles()
+        predictions, troubles = model.predict(test, self.via), Troubles()
         seconds = time.monotonic() - started
         for example, prediction in zip(test, predictions, strict=True):
             troubles.add(example.id, prediction)

@@ -9,9 +9,9 @@ import regex
 import torch
 from numpy.typing import NDArray
 
-from tilmach.errors import ModelError
+from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
-from tilmach.tasks.learning.packed_network import hardware_for
+from tilmach.tasks.networks.packed_network import hardware_for
 
 Floats = NDArray[np.float32]
 Ints = NDArray[np.intp]

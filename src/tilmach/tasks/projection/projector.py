@@ -8,11 +8,11 @@ from itertools import groupby
 
 import numpy as np
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.tasks.examples import Span, running_text, word_offsets
+from tilmach.tasks.projection.candidates import SpanCandidates
 from tilmach.tasks.projection.encoder import TokenEncoder, Tokens
-from tilmach.tasks.projection.evidence import SpanEvidence
-from tilmach.tasks.projection.spans import choose_alone, choose_jointly, gather_evidence, weigh
+from tilmach.tasks.projection.spans import choose_alone, choose_jointly, find_candidates, weigh
 from tilmach.tasks.projection.tags import project_tags
 from tilmach.tasks.projection.words import Offsets, Words, cut_pieces
 
@@ -65,9 +65,9 @@ class Projector:
     def spans(self, jobs: Sequence[SpanJob]) -> list[list[Span | None]]:
         """Each span in its job's target, with its label and a confidence, or None where it cannot be placed."""
         placed: list[list[Span | None]] = [[] for _ in jobs]
-        for index, evidence in self.evidence(jobs):
+        for index, candidates in self.candidates(jobs):
             job = jobs[index]
-            options = [weigh(one, job.exclusive) for one in evidence]
+            options = [weigh(one, job.exclusive) for one in candidates]
             choices = choose_jointly(options) if job.exclusive else map(choose_alone, options)
             for span, own, choice in zip(job.spans, options, choices, strict=True):
                 if choice is None:
@@ -87,7 +87,7 @@ class Projector:
             tagged += project_tags(words[::2], [jobs[index].tags for index in chunk], words[1::2])
         return tagged
 
-    def evidence(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[SpanEvidence | None]]]:
+    def candidates(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[SpanCandidates | None]]]:
         """For each job that has spans, its index and the evidence that `spans` weighs."""
         # Jobs with the same texts are encoded and aligned once, wherever they stand.
         sharing: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
@@ -103,7 +103,7 @@ class Projector:
         for chunk in _chunks([len(job.source) + len(job.target) for job in firsts], _SPAN_CHUNK):
             tokens = self._encode([text for at in chunk for text in (firsts[at].source, firsts[at].target)])
             for at in chunk:
-                found = iter(_evidence_for([jobs[index] for index in groups[at]], tokens))
+                found = iter(_candidates_for([jobs[index] for index in groups[at]], tokens))
                 for index in groups[at]:
                     yield index, [next(found) for _ in jobs[index].spans]
 
@@ -125,14 +125,14 @@ class Projector:
         return dict(zip(distinct, self._encoder.encode(distinct), strict=True))
 
 
-def _evidence_for(jobs: Sequence[SpanJob], tokens: dict[str, Tokens]) -> list[SpanEvidence | None]:
+def _candidates_for(jobs: Sequence[SpanJob], tokens: dict[str, Tokens]) -> list[SpanCandidates | None]:
     """For all the spans of jobs that have the same texts and words."""
     first = jobs[0]
     source = Words.of(first.source, cut_pieces(first.source, first.source_words), tokens[first.source])
     target = Words.of(first.target, cut_pieces(first.target, first.target_words), tokens[first.target])
     spans = [span for job in jobs for span in job.spans]
     hints = [hint for job in jobs for hint in job.hints or [None] * len(job.spans)]
-    return gather_evidence(source, target, spans, hints, first.target_words)
+    return find_candidates(source, target, spans, hints, first.target_words)
 
 
 def _chunks(sizes: Sequence[int], largest: int) -> Iterator[list[int]]:

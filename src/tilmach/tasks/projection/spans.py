@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from tilmach.tasks.examples import Span
 from tilmach.tasks.projection.alignment import align
+from tilmach.tasks.projection.candidates import CandidateFinder, SpanCandidates
 from tilmach.tasks.projection.encoder import Ints
-from tilmach.tasks.projection.evidence import SpanEvidence, Witness
 from tilmach.tasks.projection.passages import Passage, match_passages
 from tilmach.tasks.projection.weights import PLACE, PRESENCE
 from tilmach.tasks.projection.words import Offsets, Words, as_ranges, overlapping
@@ -33,9 +33,9 @@ class Options:
     """That each is exactly the span. What they lack of 1 is the chance that the translation leaves it out."""
 
 
-def gather_evidence(
+def find_candidates(
     source: Words, target: Words, spans: Sequence[Span], hints: Sequence[str | None], words: Offsets | None
-) -> list[SpanEvidence | None]:
+) -> list[SpanCandidates | None]:
     """None where a span has no words, or there is nowhere for it. Places start and end with the target's `words`."""
     target, starts, ends = _edges(target, words)
     passages = list(match_passages(source.vectors, target.vectors)) if len(source) else []
@@ -47,25 +47,25 @@ def gather_evidence(
             opening, closing = passages[bisect_right(passage_ends, first)], passages[bisect_left(passage_ends, last)]
             members[opening._replace(source_end=closing.source_end, target_end=closing.target_end)].append(index)
 
-    evidence: list[SpanEvidence | None] = [None] * len(spans)
+    candidates: list[SpanCandidates | None] = [None] * len(spans)
     for passage, indices in members.items():
         here, there = passage.widened()
         opens = starts[starts.searchsorted(there.start) : starts.searchsorted(there.stop)] - there.start
         closes = ends[ends.searchsorted(there.start, "right") : ends.searchsorted(there.stop, "right")] - there.start
         fits = max(here.stop - here.start, there.stop - there.start) <= LONGEST_PASSAGE
         if fits and len(opens) and len(closes) and opens[0] < closes[-1]:
-            witness = Witness(align(source[here], target[there]), opens, closes)
+            finder = CandidateFinder(align(source[here], target[there]), opens, closes)
             for index in indices:
                 first, last = ranges[index]
-                evidence[index] = witness.gather(first - here.start, last - here.start, hints[index])
-    return evidence
+                candidates[index] = finder.gather(first - here.start, last - here.start, hints[index])
+    return candidates
 
 
-def weigh(evidence: SpanEvidence | None, exclusive: bool) -> Options:
+def weigh(candidates: SpanCandidates | None, exclusive: bool) -> Options:
     """Two questions are kept apart: where the span would be, and whether what stands there translates it at all."""
-    if evidence is None:
+    if candidates is None:
         return Options(as_ranges([]), np.zeros(0))
-    features = evidence.features
+    features = candidates.features
     scores = np.array([weights[not exclusive] for weights in PLACE.values()]) @ [features[name] for name in PLACE]
     odds = np.exp(scores - scores.max())
     place = odds / odds.sum()
@@ -73,7 +73,7 @@ def weigh(evidence: SpanEvidence | None, exclusive: bool) -> Options:
     # The same letters are proof enough, however little the encoder knows of the language.
     presence = np.maximum(presence, _SURE_OF_LETTERS * features["recognised"])
     kept = (presence >= _LEAST_PRESENCE) & (place * presence > _LEAST_CHANCE) & (place @ presence >= _LEAST_PRESENCE)
-    return Options(evidence.ranges[kept], (place * presence)[kept])
+    return Options(candidates.ranges[kept], (place * presence)[kept])
 
 
 def choose_alone(options: Options) -> tuple[int, float] | None:

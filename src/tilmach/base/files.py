@@ -1,0 +1,109 @@
+"""Writing that survives a kill, a full disk and a second job: a file with its final name is complete."""
+
+import errno
+import json
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from tilmach.base.errors import InputError, TilmachError
+
+# What a kill leaves behind in the middle of a write: our own scratch names, and safetensors'.
+LEFTOVER = re.compile(r"\.partial-(base|[0-9a-f]{8}-(?P<name>.+))|\.tmp[0-9A-Za-z]{6}")
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+
+class DiskFullError(TilmachError, OSError):
+    pass
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Say where the disk is full, which the system's own error does not."""
+    try:
+        yield
+    except TilmachError:
+        raise
+    except Exception as error:  # Libraries in Rust pass on the system's words, but not its error type.
+        if cause := next((words for words in map(os.strerror, _NO_ROOM) if words in str(error)), None):
+            raise DiskFullError(f"{path} could not be written ({cause}); free some space and rerun.") from error
+        raise
+
+
+def scratch_beside(path: Path) -> Path:
+    # The suffix stays last because writers choose their format by it.
+    return path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a scratch path beside `path`, which replaces `path` only if the block succeeds."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write.")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = scratch_beside(path)
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def lock(file: Path, refusal: str) -> AbstractContextManager[object]:
+    """Take it at once, or refuse. The system frees a dead process's locks."""
+    from filelock import FileLock, Timeout
+
+    with writing(file.parent):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            return FileLock(file).acquire(timeout=0)
+        except Timeout:
+            raise InputError(refusal) from None
+
+
+@contextmanager
+def only_writer(output: Path, others: Collection[Path] = ()) -> Iterator[None]:
+    """Hold `output` against other jobs, and clear away what killed ones left of it and of the job's `others`."""
+    file = output.with_name(f".{output.name}.lock")
+    with lock(file, f"Another job is writing {output}; wait for it, or name another output."), writing(output):
+        try:
+            for folder in {path.parent for path in (output, *others)}:
+                remove_leftovers(folder, {path.name for path in (output, *others) if path.parent == folder})
+            yield
+        finally:
+            # While it is still held, or it might be the next job's by now. Windows refuses, and removes it itself.
+            with suppress(OSError):
+                file.unlink()
+
+
+def remove_leftovers(folder: Path, names: Collection[str] | None = None) -> None:
+    """Of the files `names`, or else of all. Only whoever holds their lock can know that nobody is writing them."""
+    for path in folder.glob(".*"):
+        if (found := LEFTOVER.fullmatch(path.name)) and (names is None or found["name"] in names):
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def has_lines(path: Path, count: int) -> bool:
+    """Whether a file that was written with `count` lines is still there, and has not been cut short."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return sum(line.endswith(b"\n") for line in file) == count
+
+
+def cache_folder() -> Path:
+    """Where derived data that can always be rebuilt is kept."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("TILMACH_CACHE") or user_cache / "tilmach")

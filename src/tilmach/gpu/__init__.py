@@ -1,1 +1,0 @@
-"""Triton kernels for NVIDIA GPUs. Each has a plain twin in `model/ops.py` or `model/output.py`."""

@@ -1,0 +1,129 @@
+"""Writing to the decoder's float16 cache, and attending to it through a table of cells."""
+
+from tilmach.kernels.cpu.attention import softmax, whole_vectors
+from tilmach.kernels.cpu.program import Address, Kernel, share
+from tilmach.kernels.cpu.simd import (
+    LANES,
+    allocate,
+    as_real,
+    get,
+    get_half,
+    get_int,
+    get_real,
+    helper,
+    load,
+    maximum,
+    prefetch,
+    put,
+    put_half,
+    put_int,
+    release,
+    splat,
+    totals,
+)
+
+_LARGEST_HALF = 65504.0
+
+
+@Kernel
+def store_cells(
+    part: int, parts: int, rows: int, x: Address, x_stride: int, cells: Address, width: int, where: Address
+) -> None:
+    floor = splat(-_LARGEST_HALF)
+    for row in range(*share(part, parts, rows)):
+        start = get_int(where, row) * width
+        for i in range(0, width, LANES):
+            put_half(cells, start + i, 0.0 - maximum(floor, 0.0 - maximum(floor, load(x, row * x_stride + i))))
+
+
+@helper
+def _four(addresses: Address, at: int, offset: int) -> tuple[Address, Address, Address, Address]:
+    first, second = get_int(addresses, at), get_int(addresses, at + 1)
+    third, fourth = get_int(addresses, at + 2), get_int(addresses, at + 3)
+    return first + offset, second + offset, third + offset, fourth + offset
+
+
+@helper
+def _score(query: Address, addresses: Address, j: int, heads: int, size: int, lanes: Address) -> None:
+    """For four keys, each head's products with the query, still to be summed across their lanes."""
+    k0, k1, k2, k3 = _four(addresses, j, 0)
+    coming = _four(addresses, j + 4, 0)
+    for head in range(heads):
+        s0 = s1 = s2 = s3 = splat(0.0)
+        for n in range(size // LANES):
+            i = head * size + n * LANES
+            q = get(query, i)
+            s0 += q * get_half(k0, i)
+            s1 += q * get_half(k1, i)
+            s2 += q * get_half(k2, i)
+            s3 += q * get_half(k3, i)
+            # Cells lie anywhere, so the processor cannot guess which come next. This fetches values too.
+            prefetch(coming[0] + 4 * i)
+            prefetch(coming[1] + 4 * i)
+            prefetch(coming[2] + 4 * i)
+            prefetch(coming[3] + 4 * i)
+        at = lanes + 4 * (head * LANES + (j & (LANES - 1))) * LANES
+        put(at, 0, s0)
+        put(at, LANES, s1)
+        put(at, 2 * LANES, s2)
+        put(at, 3 * LANES, s3)
+
+
+@helper
+def _mix(weights: Address, stride: int, addresses: Address, j: int, heads: int, size: int, mixed: Address) -> None:
+    """Add four values, each head's by its own weights."""
+    v0, v1, v2, v3 = _four(addresses, j, 2 * heads * size)
+    for head in range(heads):
+        at = weights + 4 * (head * stride + j)
+        p0, p1, p2, p3 = get_real(at, 0), get_real(at, 1), get_real(at, 2), get_real(at, 3)
+        for n in range(size // LANES):
+            i = head * size + n * LANES
+            near = get(mixed, i) + get_half(v0, i) * p0 + get_half(v1, i) * p1
+            put(mixed, i, near + get_half(v2, i) * p2 + get_half(v3, i) * p3)
+
+
+@Kernel
+def attend_cached(
+    part: int, parts: int, rows: int, queries: Address, q_stride: int, cells: Address, cell_width: int,
+    table: Address, longest: int, lines: Address, lengths: Address, heads: int, scale: int,
+    bias: Address, bias_stride: int, out: Address, out_stride: int,
+) -> None:  # fmt: skip
+    """Each cell is read once, front to back, for all heads. Queries and results are float32."""
+    inner, most = cell_width // 2, LANES
+    start, stop = share(part, parts, rows)
+    for row in range(start, stop):
+        most = max(most, whole_vectors(get_int(lengths, row)))
+    size = inner // heads
+    lanes = allocate(4 * (heads * LANES * LANES + heads * most) + 8 * (most + 4))
+    scores = lanes + 4 * heads * LANES * LANES
+    addresses = scores + 4 * heads * most
+    for row in range(start, stop):
+        length, line = get_int(lengths, row), get_int(lines, row) * longest
+        query, mixed, fours = queries + 4 * row * q_stride, out + 4 * row * out_stride, (length + 3) // 4 * 4
+        for j in range(fours):
+            put_int(addresses, j, cells + 2 * cell_width * get_int(table, line + min(j, length - 1)))
+        following = min(row + 1, stop - 1)
+        for j in range(4):
+            cell = get_int(table, get_int(lines, following) * longest + j)
+            put_int(addresses, fours + j, cells + 2 * cell_width * cell)
+
+        for j in range(0, length, 4):
+            # Nearly every model has heads of 64, and a loop of known length is unrolled.
+            if size == 64:
+                _score(query, addresses, j, heads, 64, lanes)
+            else:
+                _score(query, addresses, j, heads, size, lanes)
+            if j % LANES == LANES - 4 or j + 4 >= length:
+                for head in range(heads):
+                    put(scores, head * most + j - j % LANES, totals(lanes + 4 * head * LANES * LANES))
+        for head in range(heads):
+            row_bias = bias + 4 * (head * bias_stride + bias_stride // 2 - (length - 1)) if bias else 0
+            softmax(scores + 4 * head * most, length, whole_vectors(length), as_real(scale), row_bias)
+        for i in range(0, inner, LANES):
+            put(mixed, i, splat(0.0))
+        for j in range(0, length, 4):
+            if size == 64:
+                _mix(scores, most, addresses, j, heads, 64, mixed)
+            else:
+                _mix(scores, most, addresses, j, heads, size, mixed)
+    release(lanes)

@@ -1,0 +1,221 @@
+"""Products with prepacked 8-bit weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from llvmlite import ir
+from numba.core import cgutils
+from torch import Tensor
+
+from tilmach.kernels.cpu import memory
+from tilmach.kernels.cpu.processor import HAS_AVX512, HAS_VNNI
+from tilmach.kernels.cpu.program import ROWS_WORTH_A_THREAD, Address, Kernel, Program, run, share, threads
+from tilmach.kernels.cpu.quantize import PANEL, PANEL_HEADER, ROW_HEADER, pack_weights, quantize_inputs
+from tilmach.kernels.cpu.simd import (
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    Value,
+    allocate,
+    call,
+    get,
+    helper,
+    integer,
+    load,
+    nothing,
+    prefetch,
+    primitive,
+    read,
+    release,
+    shuffle,
+    store,
+    write,
+)
+
+_REGISTER = 16 if HAS_AVX512 else 8
+_SUMS = ir.VectorType(I32, _REGISTER)
+_TILE_ROWS = 6 if HAS_VNNI else 4
+_SEGMENT = 4096
+"""Longer inputs are cut, so that a panel stays in the cache and each piece gets a scale of its own."""
+_INPUT_BYTES_IN_CACHE = 400_000
+
+
+def _dot(b: ir.IRBuilder, sums: Value, inputs: Value, weights: Value) -> Value:
+    """Add four products of unsigned inputs and signed weights to each sum."""
+    inputs, weights = (b.bitcast(x, ir.VectorType(I8, 4 * _REGISTER)) for x in (inputs, weights))
+    if HAS_VNNI:
+        return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, inputs, weights)
+    shorts = ir.VectorType(I16, 2 * _REGISTER)
+    bytes_name, shorts_name = (
+        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    )
+    pairs = call(b, f"llvm.x86.{bytes_name}", shorts, inputs, weights)
+    return b.add(sums, call(b, f"llvm.x86.{shorts_name}", _SUMS, pairs, shorts(1)))
+
+
+def _broadcast(b: ir.IRBuilder, value: Value) -> Value:
+    single = b.insert_element(ir.VectorType(value.type, _REGISTER)(ir.Undefined), value, I32(0))
+    return shuffle(b, single, single, [0] * _REGISTER)
+
+
+@primitive(nothing(*[integer] * 8))
+def _multiply_tile(
+    b: ir.IRBuilder, rows: Value, x: Value, x_stride: Value, width: Value, panel: Value, tile: Value,
+    ahead: Value, ahead_step: Value,
+) -> None:  # fmt: skip
+    """Multiply a few rows by one panel, with every sum in a register, while fetching from `ahead` on."""
+    columns, floats = range(0, PANEL, _REGISTER), ir.VectorType(F32, _REGISTER)
+    done = b.append_basic_block()
+    counts = b.switch(rows, done)
+    for count in range(1, _TILE_ROWS + 1):
+        counts.add_case(I64(count), block := b.append_basic_block())
+        b.position_at_end(block)
+        starts = [b.add(x, b.mul(x_stride, I64(row))) for row in range(count)]
+        sums = [[cgutils.alloca_once_value(b, read(b, _SUMS, panel, c)) for c in columns] for _ in starts]
+        with cgutils.for_range(b, b.lshr(width, I64(2))) as loop:
+            here = b.add(panel, b.add(b.mul(loop.index, I64(4 * PANEL)), I64(PANEL_HEADER)))
+            weights = [read(b, _SUMS, here, column) for column in columns]
+            prefetch(b, b.add(ahead, b.mul(loop.index, ahead_step)))
+            for start, row_sums in zip(starts, sums, strict=True):
+                inputs = _broadcast(b, read(b, I32, b.add(start, I64(ROW_HEADER)), loop.index))
+                for held, weight in zip(row_sums, weights, strict=True):
+                    b.store(_dot(b, b.load(held), inputs, weight), held)
+        for row, (start, row_sums) in enumerate(zip(starts, sums, strict=True)):
+            row_scale = _broadcast(b, read(b, F32, start))
+            for column, held in zip(columns, row_sums, strict=True):
+                scale = b.fmul(row_scale, read(b, floats, panel, PANEL + column))
+                write(b, b.fmul(b.sitofp(b.load(held), floats), scale), tile, row * PANEL + column)
+        b.branch(done)
+    b.position_at_end(done)
+
+
+@helper
+def multiply_panel(
+    x: Address, x_stride: int, rows: int, width: int, panel: Address, columns: int, bias: Address,
+    out: Address, index: int, out_stride: int, accumulate: int, tile: Address,
+) -> None:  # fmt: skip
+    """Write one panel's columns of the product to `out` from `index` on."""
+    tiles = (rows + _TILE_ROWS - 1) // _TILE_ROWS
+    # The tiles share out the fetching of the next panel, which hides the wait for memory.
+    step = min(64, 4 * PANEL // tiles + 1)
+    ahead = panel + PANEL_HEADER + width * PANEL
+    for number in range(tiles):
+        start, stop = share(number, tiles, rows)
+        _multiply_tile(stop - start, x + start * x_stride, x_stride, width, panel, tile, ahead, step)
+        ahead += step * (width // 4)
+        for row in range(start, stop):
+            for column in range(0, columns, LANES):
+                y, at = get(tile, (row - start) * PANEL + column), index + row * out_stride + column
+                if accumulate:
+                    y += load(out, at)
+                elif bias:
+                    y += get(bias, column)
+                store(out, at, y)
+
+
+@helper
+def allocate_tile() -> Address:
+    return allocate(4 * _TILE_ROWS * PANEL)  # type: ignore[no-any-return]
+
+
+@Kernel
+def _multiply(
+    part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, panels: Address, panel_size: int,
+    outputs: int, bias: Address, out: Address, out_stride: int, accumulate: int,
+) -> None:  # fmt: skip
+    top, bottom, left, right = 0, rows, 0, (outputs + PANEL - 1) // PANEL
+    if rows >= ROWS_WORTH_A_THREAD * parts:
+        top, bottom = share(part, parts, rows)
+    else:
+        left, right = share(part, parts, right)
+    tile, blocks = allocate_tile(), (bottom - top) * width // _INPUT_BYTES_IN_CACHE + 1
+    for block in range(blocks):
+        start, stop = share(block, blocks, bottom - top)
+        for column in range(left * PANEL, right * PANEL, PANEL):
+            multiply_panel(
+                x + (top + start) * x_stride, x_stride, stop - start, width, panels + column // PANEL * panel_size,
+                min(PANEL, outputs - column), bias + 4 * column if bias else 0,
+                out, (top + start) * out_stride + column, out_stride, accumulate, tile,
+            )  # fmt: skip
+    release(tile)
+
+
+Allocator = Callable[[int, int, torch.dtype], Tensor]
+
+
+def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
+    """A matrix as the quantising kernels take it. A transposed view is read in place, and padded to `width`."""
+    if matrix.stride(1) == 1:
+        assert matrix.shape[1] == width
+        return matrix, 0, width
+    assert matrix.stride(1) >= round_up(len(matrix), LANES)
+    return matrix.T, matrix.shape[1], width
+
+
+def quantize(program: Program, x: Tensor, width: int, integers: Tensor) -> Tensor:
+    # A transposed view is split by whole tiles, which other calls' shares of the rows do not line up with.
+    program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1))
+    return integers
+
+
+def room_for_integers(rows: int, width: int, empty: Allocator = memory.empty) -> Tensor:
+    return empty(rows, ROW_HEADER + min(width, _SEGMENT), torch.uint8)
+
+
+@dataclass(frozen=True)
+class PackedMatrix:
+    segments: list[Tensor]
+    """For each run of inputs, (panels, bytes)."""
+    inputs: int
+    outputs: int
+    """Rounded up to whole vectors; the extra columns come out as their bias, or zero."""
+
+    @classmethod
+    def of(cls, weight: Tensor, multiple: int = LANES) -> Self:
+        """Pack (outputs, inputs) weights. A transposed view's inputs are padded with zeros to a `multiple`."""
+        outputs, inputs, segments = len(weight), round_up(weight.shape[1], multiple), []
+        for piece in weight.detach().split(_SEGMENT, 1):
+            width = round_up(piece.shape[1], multiple)
+            size = PANEL_HEADER + round_up(width, 64) * PANEL
+            segments.append(memory.aligned_bytes(-(-outputs // PANEL) * size).view(-1, size))
+            run(pack_weights, outputs, *_operand(piece, width), segments[-1])
+        return cls(segments, inputs, round_up(outputs, LANES))
+
+    def apply(self, x: Tensor, bias: Tensor | None, out: Tensor, *, accumulate: bool = False) -> None:
+        """Set `out` to `x @ weight.T + bias`, or add the product to it."""
+        program = Program()
+        self.record(program, x, bias, out, memory.empty, accumulate)
+        program.run()
+
+    def record(
+        self,
+        program: Program,
+        x: Tensor,
+        bias: Tensor | None,
+        out: Tensor,
+        empty: Allocator,
+        accumulate: bool = False,
+    ) -> None:
+        assert out.shape == (x.shape[0], self.outputs)
+        assert bias is None or (bias.shape == (self.outputs,) and bias.dtype == torch.float32)
+        integers = room_for_integers(x.shape[0], self.inputs, empty)
+        for start, panels in zip(range(0, self.inputs, _SEGMENT), self.segments, strict=True):
+            piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
+            width = min(_SEGMENT, self.inputs - start)
+            arguments = quantize(program, piece, width, integers), width, panels, self.outputs, bias, out
+            program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True)
+
+
+def weight_gradient(dy: Tensor, x: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:
+    """`dy.T @ x`, rotated and rounded along the tokens."""
+    PackedMatrix.of(x.T, 64).apply(dy.T, None, out, accumulate=accumulate)
+    return out
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,59 @@
+"""The tests that a verdict rests on, and the words for them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tilmach.metrics.names import METRICS, TITLES
+from tilmach.metrics.scores import Score
+from tilmach.report.results import Finding
+from tilmach.studies.statistics import LEVEL, difference, holm
+
+ArmScores = Mapping[str, Sequence[Mapping[str, Score]]]
+"""By arm, then seed, then metric. Arms that failed are absent."""
+
+
+@dataclass
+class SignificanceTests:
+    """One family of tests, on one metric and test set. It is fixed before any test score is looked at."""
+
+    scores: ArmScores
+    metric: str
+    findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
+
+    def test(self, comparisons: Iterable[tuple[str, str]]) -> None:
+        """Test each arm against the other in its pair. Call it once, so that all are corrected together."""
+        pairs = [pair for pair in dict.fromkeys(comparisons) if set(pair) <= self.scores.keys()]
+        found = [difference(*([seed[self.metric] for seed in self.scores[arm]] for arm in pair)) for pair in pairs]
+        for (arm, against), (value, interval, _), p in zip(pairs, found, holm([e.p_value for e in found]), strict=True):
+            self.findings[arm, against] = Finding(
+                arm=arm, against=against, metric=self.metric, difference=value, interval=interval, p_value=p
+            )
+
+    def figure(self, value: float, sign: str = "") -> str:
+        return f"{value:{sign}z.{1 if self.metric in METRICS else 3}f}"
+
+    def amount(self, value: float, sign: str = "") -> str:
+        return f"{self.figure(value, sign)} {TITLES[self.metric]}"
+
+    @property
+    def sign(self) -> int:
+        """Turns a difference into a gain."""
+        return -1 if self.metric == "ter" else 1
+
+    def score(self, arm: str) -> float:
+        return sum(seed[self.metric].value for seed in self.scores[arm]) / len(self.scores[arm])
+
+    def is_better(self, arm: str, against: str) -> bool:
+        """Significantly so. The pair may have been tested in either order."""
+        finding = self.findings.get((arm, against)) or self.findings[against, arm]
+        return finding.p_value < LEVEL and self.sign * (self.score(arm) - self.score(against)) > 0
+
+    def describe(self, arm: str, against: str) -> str:
+        """Such as `+1.2 BLEU, p = 0.03`."""
+        finding = self.findings[arm, against]
+        chance = "p < 0.001" if finding.p_value < 0.001 else f"p = {finding.p_value:.3f}"
+        return f"{self.amount(finding.difference, '+')}, {chance}"
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if names[1:] else names[0]

@@ -1,0 +1,140 @@
+"""Examples into the language that a model reads, and its predictions back onto the original text."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tilmach.base.errors import LanguageError
+from tilmach.base.settings import HardwareSettings
+from tilmach.tasks.carrying.carry import Carried, Carrier, CarrySettings, batches_of, check_target
+from tilmach.tasks.carrying.projecting import projector_for
+from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
+from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
+from tilmach.tasks.learning.card import TranslationRoute
+from tilmach.tasks.networks.prediction import Prediction
+from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
+from tilmach.text.languages import parse_language
+from tilmach.translation.loading import load_translator
+from tilmach.translation.translator import Translator
+
+
+class CarriedExamples(NamedTuple):
+    carried: list[Carried]
+    seconds: float
+
+
+def default_translator(source: str, target: str) -> str:
+    return f"Helsinki-NLP/opus-mt-{parse_language(source).code}-{parse_language(target).code}"
+
+
+def _from_anywhere(model: str) -> str:
+    """The name for a model's card, which is read again from other working folders."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
+
+
+class TaskTranslator:
+    def __init__(
+        self,
+        kind: Kind,
+        source: str,
+        target: str,
+        translator: str | Path | Translator | None,
+        aligner: str | Projector | None,
+        beam: int,
+        on: HardwareSettings,
+    ) -> None:
+        self.kind, self.target = kind, parse_language(target)
+        self._aligner = _from_anywhere(aligner) if isinstance(aligner, str) and aligner else aligner
+        self._settings = CarrySettings(beam=beam, **on.hardware)
+        check_target(kind, self.target, self._settings)
+        name = None
+        if not isinstance(translator, Translator):
+            name = str(translator or default_translator(source, target))
+            translator = load_translator(name, source, target, **on.hardware)
+            name = _from_anywhere(name)
+        self._translator, direction = translator, translator.direction
+        if (direction.source.code, direction.target.code) != (parse_language(source).code, self.target.code):
+            raise LanguageError(f"The translator goes from {direction.source.name} to {direction.target.name}.")
+        aligner_name = projector_for(self._aligner, on.device)[1] if kind in PROJECTED_KINDS else None
+        self.route = TranslationRoute(
+            source=parse_language(source).tag, translator=name, beam=beam, aligner=aligner_name
+        )
+
+    @property
+    def identity(self) -> list[Any]:
+        """Without the device and the precision, which may change when a run resumes."""
+        weights = self._translator.identity.partition(" ")[0]
+        return [weights, self.route.source, self.target.tag, self.route.beam, self.route.aligner]
+
+    @cached_property
+    def _projector(self) -> Projector:
+        return projector_for(self._aligner, self._settings.device)[0]
+
+    @cached_property
+    def _carrier(self) -> Carrier:
+        projector = self._projector if self.kind in PROJECTED_KINDS else None
+        return Carrier(self.kind, self._translator, projector, self._settings)
+
+    @contextmanager
+    def labelled(self, examples: Sequence[Example], beside: Path) -> Iterator[CarriedExamples]:
+        """Carry examples with their labels. The work is kept beside a file until the block succeeds."""
+        started, batches = time.monotonic(), list(batches_of(self.kind, examples, self._translator.batch_size))
+
+        def work(batch: list[int]) -> list[Carried]:
+            return self._carrier.carry([examples[index] for index in batch])
+
+        with carried_in_batches(
+            "Translating", beside, job_name(self.identity, examples), examples, batches, work
+        ) as done:
+            assert done is not None
+            carried, resumed = done
+            # What an interrupted run had translated is taken to have gone at the same pace.
+            fresh = len(examples) - resumed
+            yield CarriedExamples(carried, fresh and (time.monotonic() - started) * len(examples) / fresh)
+
+    def unlabelled(self, examples: Sequence[Example]) -> list[Carried]:
+        return self._carrier.carry([replace(example, label=None, spans=(), tags=()) for example in examples])
+
+    def back(
+        self, originals: Sequence[Example], translations: Sequence[Example], predictions: Sequence[Prediction]
+    ) -> list[Prediction]:
+        results, rows = list(predictions), list(zip(originals, translations, predictions, strict=True))
+        if self.kind == "pos":
+            tagged = {n: TagJob(new.words, p.tags, old.words) for n, (old, new, p) in enumerate(rows) if p.tags}
+            for n, found in zip(tagged, self._projector.tags(list(tagged.values())) if tagged else [], strict=True):
+                results[n] = Prediction(tags=tuple(t for t, _ in found), confidences=tuple(c for _, c in found))
+        elif self.kind in PROJECTED_KINDS:
+            jobs = [self._job(*row) for row in rows]
+            wanted = [job for job in jobs if job.spans]
+            placed = iter(self._projector.spans(wanted) if wanted else [])
+            results = [self._on_original(job, next(placed) if job.spans else []) for job in jobs]
+        return results
+
+    def _job(self, original: Example, translation: Example, prediction: Prediction) -> SpanJob:
+        texts = translation.texts[-1], original.texts[-1]
+        if self.kind == "qa":
+            return SpanJob(*texts, prediction.spans, exclusive=False)
+        words, targets = (word_offsets(side.texts[0], side.words) for side in (translation, original))
+        spans = [
+            Span(words[start][0], words[end - 1][1], label, min(prediction.confidences[start:end]))
+            for start, end, label in entities(prediction.tags)
+        ]
+        return SpanJob(*texts, spans, words, targets)
+
+    def _on_original(self, job: SpanJob, placed: Sequence[Span | None]) -> Prediction:
+        pairs = list(zip(job.spans, placed, strict=True))
+        unplaced = tuple(job.source[old.start : old.end] for old, new in pairs if not new)
+        spans = [replace(new, confidence=old.confidence * new.confidence) for old, new in pairs if new]
+        if self.kind == "qa":
+            return Prediction(spans=tuple(spans), unplaced=unplaced)
+        words = job.target_words or ()
+        found, confidences = [], [1.0] * len(words)
+        for span in spans:
+            inside = [n for n, (start, end) in enumerate(words) if start < span.end and span.start < end]
+            found.append((inside[0], inside[-1] + 1, span.label))
+            confidences[inside[0] : inside[-1] + 1] = [span.confidence] * (inside[-1] + 1 - inside[0])
+        return Prediction(tags=iob2(found, len(words)), confidences=tuple(confidences), unplaced=unplaced)

@@ -1,0 +1,1 @@
+"""Encoders with a task's head, and running them over texts."""

@@ -1,0 +1,1 @@
+"""Token layouts, subwords, and the letters and language codes that are added to them."""

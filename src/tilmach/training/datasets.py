@@ -1,0 +1,200 @@
+"""The directions that a run trains, each with its corpus, its dev and test sets and its tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from tilmach.base.errors import InputError
+from tilmach.base.progress import log
+from tilmach.corpus.corpus import Corpus, Pair
+from tilmach.corpus.origin import by_origin, marks_among
+from tilmach.corpus.reading import open_corpus
+from tilmach.formats.memory import Sources
+from tilmach.text.languages import Language, parse_language
+from tilmach.tokenizer.direction import Direction, Frame
+from tilmach.tokenizer.tokenizer import Tokenizer
+from tilmach.training.data import PreparedData, log_account, prepare_data
+from tilmach.training.data_settings import Avoided, DataSettings
+from tilmach.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from tilmach.training.data_building import Cleaned
+
+Corpora = Sources
+
+
+@dataclass(frozen=True)
+class DirectionData:
+    corpus: Corpus
+    dev: Corpus | None
+    test: Corpus | None
+    backwards: bool = False
+    """The corpus is cleaned and split as it stands, so both ways share one split, and then turned round."""
+    synthetic: Corpus | None = None
+    cleaned: dict[tuple[object, ...], "Cleaned"] = field(default_factory=dict, compare=False, repr=False)
+    """What `sample_texts` leaves for `prepare_datasets`, under `cleaning_key`. The opposite direction shares it."""
+
+    def cleaning_key(self, settings: DataSettings) -> tuple[object, ...]:
+        return self.corpus, self.dev, self.test, settings.model_dump_json()
+
+    @property
+    def languages(self) -> tuple[Language, Language]:
+        source, target = self.corpus.source, self.corpus.target
+        return (target, source) if self.backwards else (source, target)
+
+
+class Prepared(NamedTuple):
+    direction: Direction
+    data: PreparedData
+    synthetic: PreparedData | None = None
+
+    @property
+    def parts(self) -> list[PreparedData]:
+        return [self.data, self.synthetic] if self.synthetic else [self.data]
+
+    @property
+    def name(self) -> str:
+        return f"{self.direction.source.tag}-{self.direction.target.tag}"
+
+
+def open_datasets(
+    corpus: Corpora, dev: Corpora | None, test: Corpora | None, recipe: Recipe, backwards: bool = False
+) -> list[DirectionData]:
+    """With `backwards`, the main corpus runs from the target to the source, on the same split."""
+    datasets: list[DirectionData] = []
+    listed = [(extra.corpus, extra.dev, extra.test, extra.source, extra.target) for extra in recipe.corpora]
+    for training, *held_out, source, target in [(corpus, dev, test, recipe.source, recipe.target), *listed]:
+        how = parse_language(source), parse_language(target), recipe.encoding
+        if how[0].tag == how[1].tag:
+            raise InputError(f"The source and the target are both {how[0].name}; name two languages.")
+        given = [open_corpus(specs, *how) if specs else None for specs in held_out]
+        synthetic = open_corpus(recipe.synthetic, *how) if recipe.synthetic and not datasets else None
+        datasets.append(_open_dataset(open_corpus(training, *how), given[0], given[1], synthetic))
+    # Turned round, synthetic pairs would teach the model to write like a machine.
+    turned = [replace(dataset, backwards=True, synthetic=None) for dataset in datasets]
+    if backwards:
+        own = open_corpus(recipe.synthetic, *datasets[0].languages) if recipe.synthetic else None
+        datasets = [replace(turned[0], synthetic=own), *turned[1:]]
+    elif recipe.both_ways:
+        datasets += turned
+    tags = [tuple(language.tag for language in dataset.languages) for dataset in datasets]
+    if repeated := [pair for pair in tags if tags.count(pair) > 1]:
+        raise InputError(
+            "{} to {} is listed twice; give all of a direction's files as one corpus.".format(*repeated[0])
+        )
+    return datasets
+
+
+def check_real(held_out: Corpus) -> None:
+    if marks := marks_among(held_out.files):
+        raise InputError(f"{held_out.name} is synthetic, as {marks[0]} says; dev and test sets need real pairs.")
+
+
+def _open_dataset(real: Corpus, dev: Corpus | None, test: Corpus | None, named: Corpus | None) -> DirectionData:
+    """Files that `backtranslate` wrote count as synthetic wherever they are named."""
+    for corpus in filter(None, (dev, test)):
+        check_real(corpus)
+    unmarked, marked = by_origin(real)
+    if not marked.parts or (dev and test and not unmarked.parts):
+        return DirectionData(real, dev, test, synthetic=named)
+    mark = marks_among(marked.files)[0]
+    if not unmarked.parts:
+        raise InputError(
+            f"{real.name} is synthetic, as {mark} says, and dev and test sets need real pairs; "
+            "name a real corpus too, or give `dev` and `test`."
+        )
+    log.info("Taking %s as synthetic, as %s says.", marked.name, mark)
+    if named:
+        marked = replace(marked, name=f"{marked.name} + {named.name}", parts=marked.parts + named.parts)
+    return DirectionData(unmarked, dev, test, synthetic=marked)
+
+
+def one_way(datasets: Sequence[DirectionData]) -> dict[Corpus, DirectionData]:
+    """The first direction of each corpus."""
+    first: dict[Corpus, DirectionData] = {}
+    for dataset in datasets:
+        first.setdefault(dataset.corpus, dataset)
+    return first
+
+
+def prepare_datasets(datasets: Sequence[DirectionData], tokenizer: Tokenizer, recipe: Recipe) -> list[Prepared]:
+    def prepare(dataset: DirectionData, avoid: Sequence[Avoided] = ()) -> PreparedData:
+        corpora, direction = (dataset.corpus, dataset.dev, dataset.test), tokenizer.direction(*dataset.languages)
+        cleaned = dataset.cleaned.get(dataset.cleaning_key(recipe.data))
+        return prepare_data(*corpora, direction, recipe.data, backwards=dataset.backwards, avoid=avoid, cleaned=cleaned)
+
+    if recipe.synthetic_ratio and not any(dataset.synthetic for dataset in datasets):
+        raise InputError("`synthetic_ratio` needs synthetic pairs; give `mono` or `synthetic`, or leave it out.")
+    first, prepared = one_way(datasets), []
+    # Corpora that share a language often share sentences, and one's test set must not be another's training.
+    splits = {dataset: prepare(dataset) for dataset in first.values()} if len(first) > 1 else {}
+    for dataset in datasets:
+        elsewhere = _held_out_elsewhere(dataset.corpus, splits)
+        each = Prepared(tokenizer.direction(*dataset.languages), prepare(dataset, elsewhere))
+        if dataset is first[dataset.corpus]:
+            log_account(each.data, each.name)
+            _note_shortfall(each.data, recipe.pairs, "training")
+        prepared.append(each._replace(synthetic=_prepare_synthetic(dataset, each, elsewhere, tokenizer, recipe)))
+    for dataset in datasets:
+        dataset.cleaned.clear()
+    if recipe.synthetic_only and not any(each.synthetic for each in prepared):
+        raise InputError("`synthetic_only` leaves nothing to train on; give `synthetic`, and a ratio above 0.")
+    return prepared
+
+
+def _prepare_synthetic(
+    dataset: DirectionData, real: Prepared, elsewhere: list[Avoided], tokenizer: Tokenizer, recipe: Recipe
+) -> PreparedData | None:
+    direction, data, ratio = real.direction, real.data, recipe.synthetic_ratio
+    if dataset.synthetic is None or ratio == 0:
+        return None
+    # A model that never met an untagged source would meet its first in use.
+    if recipe.tag_synthetic and not recipe.synthetic_only:
+        direction = tagged(direction, tokenizer)
+    size = None if ratio is None else max(1, round(min(ratio * len(data.targets), 1 << 62)))
+    sets = {"dev": data.dev, "test": data.test}
+    own = [Avoided(name, _as_read(pairs, dataset), data.close) for name, pairs in sets.items()]
+    settings = recipe.data.model_copy(update={"pairs": size})
+    synthetic = prepare_data(
+        dataset.synthetic,
+        None,
+        None,
+        direction,
+        settings,
+        backwards=dataset.backwards,
+        avoid=own + elsewhere,
+        synthetic=True,
+    )
+    log_account(synthetic, f"{real.name}, synthetic")
+    _note_shortfall(synthetic, size, "synthetic")
+    return synthetic
+
+
+def tagged(direction: Direction, tokenizer: Tokenizer) -> Direction:
+    """Put the padding token before each source's text.
+
+    Nothing is padded here and no text gives a special token, so it is free to mean "synthetic". A new token
+    would change the vocabulary, and so the starting weights and the export.
+    """
+    specials, (head, tail) = tokenizer.source.specials, direction.source_frame
+    tag = specials.get("<pad>", specials.get("<s>", tail[0]))  # MADLAD pads with <s>.
+    return replace(direction, source_frame=Frame((*head, tag), tail))
+
+
+def _note_shortfall(data: PreparedData, wanted: int | None, kind: str) -> None:
+    if wanted and len(data.targets) < wanted and not data.report["unused"]:
+        log.warning("There are only %s %s pairs, not the %s asked for.", f"{len(data.targets):,}", kind, f"{wanted:,}")
+
+
+def _as_read(pairs: list[Pair], dataset: DirectionData) -> list[Pair]:
+    """A direction's pairs, the way round that its corpus has them."""
+    return [pair.turned() for pair in pairs] if dataset.backwards else pairs
+
+
+def _held_out_elsewhere(corpus: Corpus, splits: dict[DirectionData, PreparedData]) -> list[Avoided]:
+    found = []
+    for dataset, data in splits.items():
+        for pair in _as_read([*data.dev, *data.test], dataset) if dataset.corpus is not corpus else []:
+            texts = {dataset.corpus.source.code: pair.source, dataset.corpus.target.code: pair.target}
+            found.append(Pair(texts.get(corpus.source.code, ""), texts.get(corpus.target.code, ""), "", 0))
+    return [Avoided("another corpus's dev or test", found)] if found else []
