@@ -14,6 +14,7 @@ from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path
 from tilmach.text.languages import Language, find_tag, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines, text_blocks
+from tilmach.text.plurals import Count
 
 # For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
 MAX_DOCUMENT_SIZE = 256_000_000
@@ -31,6 +32,8 @@ class Unit(NamedTuple):
     """What the same text goes by in another language's file, in a format that has keys."""
     message_flags: tuple[str, ...] | None = None
     """For a program's message, which may have an accelerator: its flags, such as c-format."""
+    count: Count | None = None  # type: ignore[assignment]  # hides tuple.count
+    """For one of the target's plural forms: the sample number to translate it with. See `source_of_form`."""
 
 
 class Document(ABC):
