@@ -68,6 +68,7 @@ def source_of_form(form: PluralForm, singular: str, plural: str, placeholder: st
     """
     # "One file" cannot stand for 21 files, and a language with one form has no singular.
     alike = sorted(find_placeholders(singular)) == sorted(find_placeholders(plural))
+    alike &= (placeholder in singular) == (placeholder in plural)
     takes_singular = form.samples == ("1",) or (form.samples[0] == "1" and "3" not in form.samples and alike)
     takes_singular |= form.samples[:2] == ("1", "0")
     text = singular if takes_singular else plural
@@ -75,6 +76,13 @@ def source_of_form(form: PluralForm, singular: str, plural: str, placeholder: st
     taken = _NUMBER.findall(re.sub(r"%\d+\$", "", text))
     samples = [sample for sample in form.samples if (sample == "1") == takes_singular and sample not in taken]
     return text, Count(found[0], samples[0], found[1]) if found and samples and found[0] in text else None
+
+
+def sampled_pair(form: PluralForm, singular: str, plural: str, translation: str) -> tuple[str, str]:
+    """A form's source and translation as a model meets them, with the sample number on both sides."""
+    text, count = source_of_form(form, singular, plural)
+    counts = [count] if count else []
+    return with_samples(text, counts), with_samples(translation, counts)
 
 
 def _counting_placeholder(text: str, other: str) -> tuple[str, int] | None:
