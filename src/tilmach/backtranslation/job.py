@@ -18,7 +18,7 @@ from tilmach.backtranslation.models import Model, load_between, own_test_set
 from tilmach.backtranslation.monolingual import REAL_CORPUS, Known, open_text, screen
 from tilmach.backtranslation.noise import add_noise
 from tilmach.base.errors import InputError
-from tilmach.base.files import atomic_path, writing
+from tilmach.base.files import atomic_path, is_stream, writing
 from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import HardwareSettings, read, take
 from tilmach.base.summary import Summary
@@ -38,7 +38,7 @@ from tilmach.training.synthetic_settings import BacktranslateJobSettings, Backtr
 from tilmach.translation.alphabet import normalised
 from tilmach.translation.batching import growing_batches
 from tilmach.translation.bulk import shared_work
-from tilmach.translation.destination import check_output, is_stream
+from tilmach.translation.destination import check_output
 from tilmach.translation.translator import Translator
 
 

@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tilmach.base.errors import InputError, TilmachError
 
@@ -41,19 +42,49 @@ def scratch_beside(path: Path) -> Path:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which replaces `path` only if the block succeeds."""
+    """Yield a scratch path, whose content goes to `path` only if the block succeeds.
+
+    As with a plain write, a file keeps its mode and owner, a link stays a link, and a pipe is written into.
+    """
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write.")
+    if is_stream(path):
+        with writing(path), TemporaryDirectory() as folder:
+            yield (scratch := Path(folder, path.name))
+            with scratch.open("rb") as written, suppress(BrokenPipeError), path.open("ab") as stream:
+                shutil.copyfileobj(written, stream)
+        return
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = scratch_beside(path)
+        real = Path(os.path.realpath(path))
+        real.parent.mkdir(parents=True, exist_ok=True)
+        scratch = scratch_beside(real.with_name(path.name))
         try:
+            if old := real.stat() if real.exists() else None:
+                scratch.touch(0o600)  # What may be private is at no time open to others.
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            scratch.replace(path)
+            if old:
+                _copy_access(old, scratch)
+            scratch.replace(real)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def _copy_access(old: os.stat_result, new: Path) -> None:
+    # Only root can give a file away, and some file systems keep neither owners nor modes.
+    for owner in ((-1, old.st_gid), (old.st_uid, -1)) if hasattr(os, "chown") else ():
+        with suppress(OSError):
+            os.chown(new, *owner)
+    with suppress(OSError):
+        new.chmod(old.st_mode & 0o777)
+
+
+def is_stream(path: Path | None) -> bool:
+    """Whether `path` is standard input or output, a pipe or a device: not to be read twice or replaced."""
+    if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
+        return True
+    return path.absolute().parent in (Path("/dev"), Path("/dev/fd"))  # /dev/stdout may lead to a plain file
 
 
 def write_json(path: Path, value: object) -> None:
@@ -79,8 +110,8 @@ def only_writer(output: Path, others: Collection[Path] = ()) -> Iterator[None]:
     file = output.with_name(f".{output.name}.lock")
     with lock(file, f"Another job is writing {output}; wait for it, or name another output."), writing(output):
         try:
-            for folder in {path.parent for path in (output, *others)}:
-                remove_leftovers(folder, {path.name for path in (output, *others) if path.parent == folder})
+            for path in output, *others:
+                remove_leftovers(Path(os.path.realpath(path)).parent, {path.name})
             yield
         finally:
             # While it is still held, or it might be the next job's by now. Windows refuses, and removes it itself.

@@ -6,12 +6,14 @@ import io
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import AnyStr, NamedTuple, TextIO
 
+import xxhash
+
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.base.files import atomic_path
+from tilmach.base.files import atomic_path, cache_folder, is_stream
 from tilmach.text.languages import Language, find_tag, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines, text_blocks
 
@@ -59,16 +61,37 @@ class Document(ABC):
         """Return the translations in the file that are not marked as needing review."""
         return set()
 
+    def drafts(self) -> set[str]:
+        """Return the other translations, and comments. A reviewer may have worked on them too."""
+        return set()
+
     def check_replaceable(self, output: Path) -> None:
         """Refuse an existing output that writing would not replace, or only by destroying someone's work."""
         if output.is_dir():
             raise InputError(f"{output} is a folder; name a file to write.")
-        earlier = type(self)(output, "utf-8") if self.records_review and output.stat().st_size else self
-        if lost := earlier.finished() - self.finished():
-            raise InputError(
-                f"{output} holds {len(lost):,} finished translations that {self.path} lacks; "
-                "give it as the input, or name another output."
-            )
+        if self.records_review and output.stat().st_size:
+            finished, drafts, receipt = self._added_in(output)
+            if (finished or drafts) and not receipt.exists():
+                lost = f"{finished:,} finished translations" if finished else "drafts or comments, perhaps edited,"
+                raise InputError(
+                    f"{output} holds {lost} that {self.path} lacks; "
+                    "give it as the input, name another output, or delete it."
+                )
+
+    def leave_receipt(self, output: Path) -> None:
+        """Let a later job replace `output` for as long as nobody has edited what this one added."""
+        with suppress(OSError):  # Without a receipt, that job only refuses.
+            if output.is_file() and not self.in_place:
+                receipt = self._added_in(output)[2]
+                receipt.parent.mkdir(parents=True, exist_ok=True)
+                receipt.touch()
+
+    def _added_in(self, output: Path) -> tuple[int, int, Path]:
+        """How many finished translations and drafts only `output` has, and a file named by their hash."""
+        other = type(self)(output, "utf-8")
+        finished, drafts = sorted(other.finished() - self.finished()), sorted(other.drafts() - self.drafts())
+        name = xxhash.xxh3_128_hexdigest(ascii((finished, drafts)).encode())
+        return len(finished), len(drafts), cache_folder() / "receipts" / name
 
     def check_unchanged(self) -> None:
         """Texts are found again by their places, which an edit in the meantime may have moved."""
@@ -113,7 +136,8 @@ def text_files(*paths: Path, encoding: str = "utf-8") -> Iterator[list[TextIO]]:
         yield files
         streams.close()
         for renamed_later in paths[:-1]:  # After a kill between the renames, a side is missing and not misaligned.
-            renamed_later.unlink(missing_ok=True)
+            if not is_stream(renamed_later):
+                renamed_later.resolve().unlink(missing_ok=True)
 
 
 def suffix_of(path: Path) -> str:

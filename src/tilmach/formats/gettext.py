@@ -2,7 +2,6 @@
 
 import codecs
 import re
-import shutil
 import struct
 from bisect import bisect_left
 from collections import defaultdict
@@ -15,9 +14,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import polib
+from rapidfuzz import fuzz
 
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.base.files import atomic_path
 from tilmach.formats.document import (
     Document,
     Unit,
@@ -41,6 +40,8 @@ _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
 _KEYWORD = re.compile(r'\s*(#[~,|]?|msgctxt|msgid_plural|msgid|msgstr|"|)')
 _C_ESCAPES = re.compile(r"""(?:\\(?:[0-7]{1,3}|x[0-9A-Fa-f]{2}|[abfnrtv"'\\]))+""")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_COMMENT_MARK = re.compile(r"\A#(~\||[~,:.|]?)\s*")
+_TAG_IN_PATH = re.compile(r"(?<![a-zA-Z])[a-z]{2,3}(?:[-_][A-Z][a-zA-Z]{1,3})*(?:@[a-z]+)?(?![a-zA-Z])")
 _WIDTH = 76
 
 
@@ -95,6 +96,7 @@ class PoFile(Document):
             editor = _Editor(list(self.raw_lines()))
             for entry in escaped:
                 entry.msgid, entry.msgid_plural = editor.sources(entry.linenum - 1)
+        self._english = _english_beside(path, catalogue, encoding, only_keys=True) if self._open_entries else {}
         self._old_header: dict[str, str] = dict(catalogue.metadata)
         self._header = self._old_header
         self._rule = _ENGLISH_PLURALS
@@ -117,17 +119,25 @@ class PoFile(Document):
         self._rule = own or plural_rule_of(target)
         self._header["Plural-Forms"] = self._rule.header
         if not fits:
-            self._header["Language"] = target.tag.replace("-", "_")
+            self._header["Language"] = target.locale
         if "charset=utf-8" not in self._header.get("Content-Type", "").lower():
             self._header["Content-Type"] = "text/plain; charset=UTF-8"
 
     def finished(self) -> set[str]:
         return {form for entry in self._entries if not entry.fuzzy for form in _forms(entry) if form}
 
+    def drafts(self) -> set[str]:
+        forms = {f"{entry.msgid}\0{form}" for entry in self._entries if entry.fuzzy for form in _forms(entry) if form}
+        return forms | {f"{entry.msgid}\0# {entry.tcomment}" for entry in self._entries if entry.tcomment}
+
     def units(self) -> Iterator[Unit]:
         for entry in self._open_entries:
-            for text in _sources(entry):
-                yield Unit(text, entry.linenum, key=(entry.msgctxt, text), message_flags=tuple(entry.flags))
+            for msgid, text in zip(_sources(entry), self._texts(entry), strict=True):
+                yield Unit(text, entry.linenum, key=(entry.msgctxt, msgid), message_flags=tuple(entry.flags))
+
+    def _texts(self, entry: Any) -> list[str]:
+        """What to translate: the msgids, unless they are keys to an English catalogue."""
+        return [self._english.get((entry.msgctxt, msgid), msgid) for msgid in _sources(entry)]
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         if self.in_place and not self._open_entries:
@@ -135,7 +145,7 @@ class PoFile(Document):
         self.check_unchanged()
         editor = _Editor(list(self.raw_lines()))
         for entry in self._open_entries:
-            sources = _sources(entry)
+            sources = self._texts(entry)
             texts = [next(translations) for _ in sources]
             if entry.msgid_plural:
                 forms = [
@@ -151,12 +161,8 @@ class PoFile(Document):
         if self._header != self._old_header:
             header = [f'"{polib.escape(f"{name}: {value}")}\\n"' for name, value in self._header.items()]
             editor.set_header(['msgstr ""', *header], self._entry_lines)
-        if not self.in_place:
-            self.write_text(editor.lines, output, allow_bom=False)  # msgfmt refuses a BOM
-            return
-        with atomic_path(self.path.resolve()) as scratch:  # a link stays a link
-            self.write_text(editor.lines, scratch, allow_bom=False)
-            shutil.copymode(self.path, scratch)
+        self.write_text(editor.lines, self.path if self.in_place else output, allow_bom=False)  # msgfmt refuses a BOM
+        self.leave_receipt(output)
 
 
 def read_catalogue(path: Path, request: PairRequest) -> Iterator[Row]:
@@ -170,7 +176,10 @@ def read_catalogue(path: Path, request: PairRequest) -> Iterator[Row]:
     if backwards is None:
         found = f"{original or 'msgids'} to {tag or 'another language'}"
         raise NotThisCorpus(f"{path} holds {found}, not {request}; check `source` and `target`.")
-    for _, source, target, line, skip in _messages(catalogue):
+    wants_english = (request.target if backwards else request.source).code == "en"
+    english = _english_beside(path, catalogue, request.encoding) if wants_english else {}
+    for context, source, target, line, skip in _messages(catalogue):
+        source = english.get((context, source), "") if english else source
         yield make_row(*((target, source) if backwards else (source, target)), str(path), line, skip)
 
 
@@ -178,11 +187,39 @@ def read_catalogue_pair(source: Path, target: Path, request: PairRequest) -> Ite
     """Pair two translations of the same messages."""
 
     def units(path: Path, language: Language) -> Iterator[Unit]:
-        for context, original, text, line, skip in _messages(_load(path, request.encoding)):
-            # English catalogues are usually left empty, since the msgid says it already.
-            yield Unit(text or (original if language.code == "en" else ""), line, fault=skip, key=(context, original))
+        catalogue = _load(path, request.encoding)
+        # English catalogues are usually left empty, since the msgid says it already.
+        in_msgids = language.code == "en" and not _reworded(catalogue, catalogue)
+        for context, original, text, line, skip in _messages(catalogue):
+            yield Unit(text or (original if in_msgids else ""), line, fault=skip, key=(context, original))
 
     return pair_by_key(source, units(source, request.source), target, units(target, request.target))
+
+
+def _english_beside(
+    path: Path, catalogue: Catalogue, encoding: str, *, only_keys: bool = False
+) -> dict[tuple[str | None, str], str]:
+    """The English for each msgid, where a sibling such as `en.po` shows that the msgids themselves are not."""
+    name = str(path.absolute())
+    found = _TAG_IN_PATH.finditer(name, len(str(path.absolute().parent.parent.parent)))
+    tags = [tag for tag in found if recognise_language(tag[0])][::-1]
+    siblings = [Path(name[: tag.start()] + en + name[tag.end() :]) for tag in tags for en in ("en", "en_US", "en-US")]
+    for sibling in *siblings, path.with_name("en.po"):
+        if sibling.is_file() and not sibling.samefile(path):
+            with suppress(CorpusError):  # It was not asked for, so its damage must not stop the job.
+                return _reworded(catalogue, _load(sibling, encoding), only_keys=only_keys)
+    return {}
+
+
+def _reworded(
+    catalogue: Catalogue, english: Catalogue, *, only_keys: bool = False
+) -> dict[tuple[str | None, str], str]:
+    """The texts of `english`, if most differ from the catalogue's msgids by more than spelling."""
+    texts = {(context, msgid): text for context, msgid, text, _, skip in _messages(english) if text and not skip}
+    keys = {(context, msgid) for context, msgid, *_ in _messages(catalogue)}
+    unlike = [key[1] for key in keys & texts.keys() if fuzz.ratio(key[1], texts[key]) < 80]
+    count = sum(not only_keys or (msgid.isascii() and " " not in msgid) for msgid in unlike)
+    return texts if 2 * count > len(keys) else {}
 
 
 def closest_catalogues(language: Language, tags: dict[Path, str | None]) -> dict[str, Path]:
@@ -227,7 +264,10 @@ def _load_po(path: Path, encoding: str = "utf-8") -> Catalogue:
     lines, msgid_lines, untranslated = [], [], 0
     for number, line in enumerate(within_limit(path, read_lines(path, encoding)), 1):
         line = line.strip()
-        if line and not line.startswith("#"):
+        if line.startswith("#"):
+            # polib wants a space after the mark. Earlier msgids are of no use here, and it is strict about them.
+            line = "" if line == "#~" or line.startswith("#|") else _COMMENT_MARK.sub(r"#\1 ", line)
+        elif line:
             # polib would take a string with no closing quotation mark, and cut its last letter off.
             statement = _STATEMENT.fullmatch(line)
             if not statement:

@@ -8,6 +8,7 @@ from pathlib import Path
 from lxml import etree
 
 from tilmach.base.errors import CorpusError
+from tilmach.base.progress import log
 from tilmach.formats.document import Unit, is_other_language, wrong_language
 from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
 from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements
@@ -19,6 +20,7 @@ _GAP = "\0"
 _MACHINE_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_STATE_2 = {"state": "translated", "subState": "tilmach:machine"}
 _WRAPPERS = {"g", "pc", "mrk"}
+_SENTENCE_MARKS = ".//{*}mrk[@mtype='seg']"
 _TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
 
 
@@ -30,40 +32,64 @@ class Xliff(XmlDocument):
         if local_name(self.root) != "xliff":
             raise CorpusError(f"{path} is XML but not XLIFF; export it as XLIFF 1.2 or 2.0.")
         self._is_2 = self.root.get("version", "").startswith("2")
-        self._open: list[tuple[Element, _Inline]] = []
+        segments: list[tuple[Element, _Inline]] = []
         for unit in self.root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
             markers = {"": _inherited(unit, "translate") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
                     inline = _Inline(source, markers)
-                    if (
-                        inline.has_text
-                        and local_name(segment) != "ignorable"
-                        and not _is_filled(segment.find("{*}target"))
-                    ):
-                        self._open.append((segment, inline))
+                    if inline.has_text and local_name(segment) != "ignorable":
+                        segments.append((segment, inline))
+        self._copies = sum(_is_bare_copy(segment) for segment, _ in segments)
+        # Some exporters copy every source and set no state. Among translations, a copy may be meant.
+        self._only_copies = 0 < self._copies == len(segments)
+        self._open = [gap for segment, inline in segments for gap in self._gaps(segment, inline)]
+        self._finished, self._drafts = set[str](), set[str]()
+        for target in filter(self._is_translated, self.root.iter("{*}target")):
+            is_draft = target.get("state") == _MACHINE_STATE["state"]
+            is_draft = is_draft or _MACHINE_STATE_2.items() <= set(target.getparent().items())
+            (self._drafts if is_draft else self._finished).add("".join(target.itertext()))
+        self._drafts |= {"".join(note.itertext()) for note in self.root.iter("{*}note")}
+
+    def _is_translated(self, target: Element) -> bool:
+        return _is_filled(target) and not (self._only_copies and _is_bare_copy(target.getparent()))
+
+    def _gaps(self, segment: Element, inline: "_Inline") -> Iterator[tuple[Element, "_Inline"]]:
+        """What is left to translate: the whole segment, or those of its marked sentences that are empty."""
+        target = segment.find("{*}target")
+        if not self._is_translated(target):
+            yield segment, inline
+        elif targets := _marks(target):
+            for mid, mark in _marks(segment.find("{*}seg-source")).items():
+                if mid in targets and not "".join(targets[mid].itertext()).strip():
+                    sentence = _Inline(mark, {"": True}, into=targets[mid])
+                    yield from [(segment, sentence)] if sentence.has_text else []
 
     def aim_at(self, target: Language) -> None:
         attribute = "trgLang" if self._is_2 else "target-language"
         for holder in [self.root] if self._is_2 else self.root.iter("{*}file"):
             stated = holder.get(attribute)
-            if is_other_language(stated, target) and any(map(_is_filled, holder.iter("{*}target"))):
+            if is_other_language(stated, target) and any(map(self._is_translated, holder.iter("{*}target"))):
                 raise wrong_language(self.path, stated, target)
             if not (stated and find_tag(target, [stated])):
                 self.set_attributes(holder, {attribute: target.tag})
+        if self._copies and not self._only_copies:
+            log.warning(
+                '%s has targets that only copy their source (%s); to have one translated, empty it or set state="%s".',
+                *(self.path, f"{self._copies:,}", "initial" if self._is_2 else "new"),
+            )
+            self._copies = 0
 
     def finished(self) -> set[str]:
-        return {
-            "".join(target.itertext())
-            for target in self.root.iter("{*}target")
-            if _is_filled(target)
-            and target.get("state") != _MACHINE_STATE["state"]
-            and not _MACHINE_STATE_2.items() <= set(target.getparent().items())
-        }
+        return self._finished
+
+    def drafts(self) -> set[str]:
+        return self._drafts
 
     def units(self) -> Iterator[Unit]:
         for segment, inline in self._open:
             key = tuple(node.get("id") or node.get("original") for node in (segment, *segment.iterancestors()))
+            key = key if inline.into is None else (inline.into.get("mid"), *key)
             yield Unit(inline.text, _source(segment).sourceline, key=key)
 
     def write(self, translations: Iterator[str], output: Path) -> None:
@@ -73,21 +99,23 @@ class Xliff(XmlDocument):
                 target = segment.makeelement(source.tag.removesuffix(local_name(source)) + "target")
                 segment.insert(segment.index(source) + 1, target)
                 target.attrib.update({key: value for key, value in source.items() if key.endswith("}space")})
-            inline.fill(target, text)
+            inline.fill(target if inline.into is None else inline.into, text)
             if self._is_2:
                 self.set_attributes(segment, _MACHINE_STATE_2)
             else:
                 target.attrib.update(_MACHINE_STATE)
             self.write_anew(target)
         self.save(output)
+        self.leave_receipt(output)
 
 
 class _Inline:
     """A source's content as text, with a placeholder for each inline element."""
 
-    def __init__(self, source: Element, markers: dict[str, bool]) -> None:
+    def __init__(self, source: Element, markers: dict[str, bool], into: Element = None) -> None:
         """`markers` says whether to translate, for the unit and each `sm` open in it. They span segments."""
         self._markers = markers
+        self.into = into  # for one sentence of a segment, its mark in the target
         self._codes: list[Element | str] = []  # elements, and text that is not to be translated
         self.has_text = False
         self.text = self._flatten(source, None)
@@ -162,6 +190,14 @@ def _is_filled(target: Element) -> bool:
     return bool(text.strip()) and not (waiting and source is not None and text == "".join(source.itertext()))
 
 
+def _is_bare_copy(segment: Element) -> bool:
+    """Whether the target repeats the source, and no state says whether that is meant."""
+    source, target = segment.find("{*}source"), segment.find("{*}target")
+    if source is None or target is None or target.get("state") or segment.get("state"):
+        return False
+    return segment.get("approved") != "yes" and "".join(target.itertext()) == "".join(source.itertext())
+
+
 def _append_text(parent: Element, text: str) -> None:
     if len(parent):
         parent[-1].tail = (parent[-1].tail or "") + text
@@ -205,11 +241,14 @@ def _reason_to_skip(segment: Element, target: Element) -> str:
     return "fuzzy" if state.startswith(_UNFINISHED) and segment.get("approved") != "yes" else ""
 
 
+def _marks(side: Element) -> dict[str, Element]:
+    return {} if side is None else {mark.get("mid"): mark for mark in side.iterfind(_SENTENCE_MARKS)}
+
+
 def _sentences(segment: Element, source: Element, target: Element) -> list[tuple[Element, Element]]:
     """XLIFF 1.2 may mark matching sentences inside a unit."""
-    marks = ".//{*}mrk[@mtype='seg']"
-    sources = segment.findall("{*}seg-source/" + marks)
-    targets = {mark.get("mid"): mark for mark in target.iterfind(marks)} if sources and target is not None else {}
+    sources = segment.findall("{*}seg-source/" + _SENTENCE_MARKS)
+    targets = _marks(target) if sources else {}
     if targets and list(targets) == [mark.get("mid") for mark in sources]:
         return [(mark, targets[mark.get("mid")]) for mark in sources]
     return [(source, target)]

@@ -61,6 +61,19 @@ class Language:
         return "-".join(filter(None, [self.code, script, self.territory, variant]))
 
     @property
+    def locale(self) -> str:
+        """As gettext spells it: `pt_BR`, `zh_TW`, `sr@latin`."""
+        by_script = self.code == "zh" and self.script_stated and {"Hans": "CN", "Hant": "TW"}.get(self.script)
+        territory = self.territory or by_script or ""
+        modifier = self.variant
+        if self.script_stated and _likely_script(self.code, territory) not in (self.script, UNKNOWN_SCRIPT):
+            names = [name for name, script in _GETTEXT_SCRIPTS.items() if script == self.script]
+            if modifier or not names:
+                return self.tag.replace("-x-", "@").replace("-", "_")
+            modifier = next((name for name in names if self.given.endswith(f"@{name}")), names[0])
+        return self.code + (territory and f"_{territory}") + (modifier and f"@{modifier}")
+
+    @property
     def label(self) -> str:
         """What to call it in files that we write: the code as the user gave it, or the tag for a name."""
         return self.given if _from_tag(self.given) else self.tag

@@ -10,14 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import IO
 
 from tilmach.base.errors import InputError
+from tilmach.base.files import is_stream
 from tilmach.formats.lines import write_lines
-
-
-def is_stream(path: Path | None) -> bool:
-    """Whether `path` is standard input or output, a pipe or a device: not to be read twice or replaced."""
-    if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
-        return True
-    return path.absolute().parent in (Path("/dev"), Path("/dev/fd"))  # /dev/stdout may lead to a plain file
 
 
 def check_output(output: Path, inputs: Iterable[Path | None]) -> None:

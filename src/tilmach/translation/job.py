@@ -16,6 +16,7 @@ import xxhash
 
 from tilmach import ranks
 from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
@@ -26,7 +27,7 @@ from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
-from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
+from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
 from tilmach.translation.messages import finish_message, without_accelerator

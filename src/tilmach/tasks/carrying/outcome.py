@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilmach.base.errors import InputError
-from tilmach.base.files import write_json
+from tilmach.base.files import is_stream, write_json
 from tilmach.base.progress import log
 from tilmach.base.summary import Summary
 from tilmach.formats.document import is_gzipped, suffix_of
@@ -17,7 +17,7 @@ from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
 from tilmach.tasks.data.notes import Problem, some_of, summarise
 from tilmach.tasks.data.table_file import TableFile
-from tilmach.translation.destination import check_output, is_stream
+from tilmach.translation.destination import check_output
 from tilmach.translation.faults import Flag
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
@@ -35,7 +36,7 @@ from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
 from tilmach.translation.bulk import shared_work
-from tilmach.translation.destination import check_output, is_stream, send_lines
+from tilmach.translation.destination import check_output, send_lines
 from tilmach.translation.translator import Translator
 
 Texts = Iterable[Any]
