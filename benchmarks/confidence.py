@@ -7,11 +7,15 @@ import json
 import random
 import time
 
+import numpy as np
 from harness import DATA, T5_SMALL, WORK
 
-from tilmach import load_translator
+from tilmach import Flag, Translation, load_translator, score_texts
+from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.corpus.reading import open_corpus
 from tilmach.text.languages import parse_language
+from tilmach.translation.confidence import GENERAL, confidence_of, features_of, fit_weights, rank_correlation
+from tilmach.translation.results import Candidate
 
 FIT = {
     "news, de": ("parallel/wmt-newstest/de-en/newstest2014", "de", 120),
@@ -45,5 +49,31 @@ def translated(name, corpus, target, count):
     return json.loads(file.read_text())
 
 
-for name, what in (FIT | HELD_OUT).items():
-    print(name, translated(name, *what)[1], flush=True)
+def measured(name, corpus, target, count):
+    rows, seconds = translated(name, corpus, target, count)
+    sources, references, texts, scores, _ = zip(*rows, strict=True)
+    found = [Translation([Candidate(text, score)], frozenset(map(Flag, flags))) for _, _, text, score, flags in rows]
+    direction = open_checkpoint(T5_SMALL).tokenizer().direction(parse_language("en"), parse_language(target))
+    features_of(direction, sources[:1], found[:1])
+    start = time.process_time()
+    features = features_of(direction, sources, found)
+    confidence = [confidence_of(row, GENERAL) for row in features]
+    share = (time.process_time() - start) / seconds
+    return features, score_texts(texts, [references], target, ["chrf"])["chrf"].by_sentence, scores, confidence, share
+
+
+features, chrf = ([row for name, what in FIT.items() for row in measured(name, *what)[side]] for side in (0, 1))
+# Few translations are flagged, so those two weights start from a guess.
+print("GENERAL =", fit_weights(features, chrf, dict.fromkeys(GENERAL, 0) | {"flagged": -10, "wrecked": -20}))
+for name, what in HELD_OUT.items():
+    _, chrf, scores, confidence, share = measured(name, *what)
+    samples = np.random.default_rng(0).integers(len(chrf), size=(300, len(chrf)))
+    gains = [
+        rank_correlation(c, y) - rank_correlation(s, y)
+        for c, s, y in np.array([confidence, scores, chrf])[:, samples].swapaxes(0, 1)
+    ]
+    print(
+        f"{name} ({len(chrf)}): log-probability {rank_correlation(scores, chrf)}, "
+        f"confidence {rank_correlation(confidence, chrf)}, gain {np.percentile(gains, [2.5, 97.5]).round(3)}; "
+        f"mean {np.mean(confidence):.0f} for chrF++ {np.mean(chrf):.0f}; {share:.2%} of the time"
+    )

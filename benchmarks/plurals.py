@@ -6,7 +6,6 @@ LOCALE is a folder such as /usr/share/locale, whose short plural messages are tr
 """
 
 import sys
-from gettext import c2py
 from pathlib import Path
 
 import polib
@@ -27,19 +26,15 @@ def plurals_of(catalogues, name, wanted):
             if entry.msgid_plural and all(entry.msgstr_plural.values()) and wanted(entry):
                 entries.setdefault(entry.msgid, entry)
     for entry in entries.values():
-        merged.append(polib.POEntry(msgid=entry.msgid, msgid_plural=entry.msgid_plural, msgstr_plural=entry.msgstr_plural))
+        merged.append(
+            polib.POEntry(msgid=entry.msgid, msgid_plural=entry.msgid_plural, msgstr_plural=entry.msgstr_plural)
+        )
     merged.save(folder / name)
     return merged
 
 
-short = plurals_of(
+plurals_of(
     map(polib.mofile, sorted(locale.glob(f"{language}/*/*.mo"))), "train.po", lambda e: len(e.msgid.split()) <= 6
 )
-from tilmach.text.plurals import forms_of_rule, sampled_pair
-from tilmach.formats.gettext import _PLURAL_FORMS
-forms = forms_of_rule(c2py(_PLURAL_FORMS.search(short.metadata["Plural-Forms"])[2]))
-rows=[]
-for e in short:
-    rows += [(e.msgid, e.msgstr_plural[0]), (e.msgid_plural, e.msgstr_plural[1])]
-    rows += [sampled_pair(f, e.msgid, e.msgid_plural, e.msgstr_plural[int(f.name)]) for f in forms if int(f.name) in e.msgstr_plural]
-print(len(rows), rows[:10], flush=True)
+run, schedule = folder / "run", {"steps": 200, "batch_tokens": 400, "validation_pairs": 30, "validate_every": 100}
+tilmach.train(folder / "train.po", source="en", target=language, model=T5_SMALL, output=run, beam=1, **schedule)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import typer
+
 import tilmach
 from tilmach.base.errors import InputError
 from tilmach.cli.command import Call, command, print_json, print_table
@@ -24,6 +26,7 @@ from tilmach.cli.options import (
     source=RUNS_SOURCE,
     target=RUNS_TARGET,
     output=Option("Default: standard output.", Path),
+    strict=Option("Write the output, then exit with 3 if any segment is flagged.", bool),
     devices=DEVICES,
 )
 def translate(call: Call) -> None:
@@ -31,12 +34,18 @@ def translate(call: Call) -> None:
     written = call.given.get("file" if "in_place" in call.given else "output", "-")
     if call.as_json and str(written) == "-":
         raise InputError("--json prints a summary on standard output, so name a file for the results with -o.")
-    summary = call.run(tilmach.translate)
-    if str(written) != "-":
+    strict = call.given.pop("strict", False)
+    summary = tilmach.translate(**call.given)
+    if call.as_json:
+        print_json(summary.to_json())
+    elif str(written) != "-":
         call.note(
             f"Wrote {summary.segments:,} segments to {written} in {summary.seconds:.1f} s "
-            f"(after {summary.load_seconds:.1f} s of loading); {summary.flagged:,} flagged."
+            f"(after {summary.load_seconds:.1f} s of loading); {summary.flagged:,} flagged"
+            + (f", {summary.from_memory:,} from memory." if summary.from_memory else ".")
         )
+    if strict and summary.flagged:
+        raise typer.Exit(3)
 
 
 @command("server.settings:ServerSettings", models=Argument(ANY_MODEL, list[str], "MODEL", required=True))

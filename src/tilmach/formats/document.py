@@ -14,6 +14,7 @@ import xxhash
 
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path, cache_folder, is_stream
+from tilmach.formats.drafts import Approved
 from tilmach.text.languages import Language, find_tag, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines, text_blocks
 from tilmach.text.plurals import Count
@@ -36,6 +37,8 @@ class Unit(NamedTuple):
     """For a program's message, which may have an accelerator: its flags, such as c-format."""
     count: Count | None = None  # type: ignore[assignment]  # hides tuple.count
     """For one of the target's plural forms: the sample number to translate it with. See `source_of_form`."""
+    context: str = ""
+    """What tells this use of the text from others in a memory, such as a msgctxt."""
 
 
 class Document(ABC):
@@ -44,6 +47,8 @@ class Document(ABC):
     allows_in_place = False
     """Whether filling the file itself loses nothing."""
     in_place = False
+    redo = False
+    """Whether to translate outdated entries and Tilmach's own unedited drafts again. Set before `aim_at`."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self.encoding = path, encoding
@@ -59,6 +64,10 @@ class Document(ABC):
 
     def aim_at(self, target: Language) -> None:  # noqa: B027  most formats record no language
         """Learn the target language, and refuse it if the file is for another."""
+
+    def approved(self) -> Iterator[Approved]:
+        """Yield the finished translations, with sources as `units` would give them, to serve as a memory."""
+        return iter(())
 
     def finished(self) -> set[str]:
         """Return the translations in the file that are not marked as needing review."""

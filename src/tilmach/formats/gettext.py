@@ -28,10 +28,11 @@ from tilmach.formats.document import (
     within_limit,
     wrong_language,
 )
+from tilmach.formats.drafts import NOTE_MARK, Approved, is_unedited, needs_no_review, note_line, note_lines
 from tilmach.formats.pairs import NotThisCorpus, PairRequest, Row, make_row, pair_by_key
 from tilmach.text.languages import Language, best_tags, find_tag, parse_language, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines
-from tilmach.text.placeholders import find_placeholders
+from tilmach.text.plurals import PluralForm, forms_of_rule, sampled_pair, source_of_form
 
 Catalogue = Any  # polib ships no types
 
@@ -47,28 +48,23 @@ _WIDTH = 76
 
 class PluralRule(NamedTuple):
     header: str
-    forms: int
+    forms: list[PluralForm]
     form_for_one: int
     form_for_three: int
-    serves_more: bool
-    """Whether the form for one also serves larger numbers, as in Russian (21) and Chinese (all)."""
-
-    def takes_singular(self, form: int, singular: str, plural: str) -> bool:
-        if form != self.form_for_one or self.forms == 1:
-            return False
-        # "One file" cannot stand for 21 files.
-        return not self.serves_more or sorted(find_placeholders(singular)) == sorted(find_placeholders(plural))
-
-
-_ENGLISH_PLURALS = PluralRule("nplurals=2; plural=(n != 1);", 2, 0, 1, serves_more=False)
 
 
 def parse_plural_rule(header: str) -> PluralRule | None:
     with suppress(ValueError, ArithmeticError):
         if found := _PLURAL_FORMS.search(header):
-            form = c2py(found[2])
-            return PluralRule(header, int(found[1]), form(1), form(3), any(form(n) == form(1) for n in range(2, 202)))
+            index_of = c2py(found[2])
+            reached = {form.name: form for form in forms_of_rule(index_of)}
+            # Transifex adds a form for fractions, which gettext never chooses.
+            forms = [reached.get(str(index), reached[str(index_of(5))]) for index in range(int(found[1]))]
+            return PluralRule(header, forms, index_of(1), index_of(3))
     return None
+
+
+_ENGLISH_PLURALS = PluralRule("nplurals=2; plural=(n != 1);", forms_of_rule(lambda n: int(n != 1)), 0, 1)
 
 
 def plural_rule_of(language: Language) -> PluralRule:
@@ -91,12 +87,14 @@ class PoFile(Document):
         catalogue = _load_po(path, encoding)
         self._entries = [entry for entry in catalogue if not entry.obsolete and entry.msgid]
         self._entry_lines = {entry.linenum for entry in catalogue if not entry.obsolete}
-        self._open_entries = [entry for entry in self._entries if not all(_forms(entry))]
-        if escaped := [entry for entry in self._open_entries if "\\" in entry.msgid + entry.msgid_plural]:
+        self._obsolete = [entry for entry in catalogue if entry.obsolete and entry.msgid]
+        if escaped := [entry for entry in self._entries if "\\" in entry.msgid + entry.msgid_plural]:
             editor = _Editor(list(self.raw_lines()))
             for entry in escaped:
                 entry.msgid, entry.msgid_plural = editor.sources(entry.linenum - 1)
-        self._english = _english_beside(path, catalogue, encoding, only_keys=True) if self._open_entries else {}
+        self._outdated: set[int] = set()
+        """The lines of the fuzzy entries whose source changed, if they are to be redone."""
+        self._english = _english_beside(path, catalogue, encoding, only_keys=True)
         self._old_header: dict[str, str] = dict(catalogue.metadata)
         self._header = self._old_header
         self._rule = _ENGLISH_PLURALS
@@ -122,6 +120,16 @@ class PoFile(Document):
             self._header["Language"] = target.locale
         if "charset=utf-8" not in self._header.get("Content-Type", "").lower():
             self._header["Content-Type"] = "text/plain; charset=UTF-8"
+        if self.redo:
+            editor = _Editor(list(self.raw_lines()))
+            self._outdated = {e.linenum for e in self._entries if e.fuzzy and editor.has_earlier_source(e.linenum - 1)}
+
+    def approved(self) -> Iterator[Approved]:
+        for entry in [*self._entries, *self._obsolete]:
+            for index, form in enumerate([] if entry.fuzzy else self._written(entry)):
+                texts = self._texts(entry)
+                pair = sampled_pair(self._rule.forms[index], *texts, form) if entry.msgid_plural else (texts[0], form)
+                yield from [Approved(*pair, _context(entry, index))] if form else []
 
     def finished(self) -> set[str]:
         return {form for entry in self._entries if not entry.fuzzy for form in _forms(entry) if form}
@@ -131,33 +139,55 @@ class PoFile(Document):
         return forms | {f"{entry.msgid}\0# {entry.tcomment}" for entry in self._entries if entry.tcomment}
 
     def units(self) -> Iterator[Unit]:
-        for entry in self._open_entries:
-            for msgid, text in zip(_sources(entry), self._texts(entry), strict=True):
-                yield Unit(text, entry.linenum, key=(entry.msgctxt, msgid), message_flags=tuple(entry.flags))
+        for entry, indices in self._gaps():
+            texts, flags = self._texts(entry), tuple(entry.flags)
+            for index in indices:
+                text, count = source_of_form(self._rule.forms[index], *texts) if entry.msgid_plural else (*texts, None)
+                key, context = (entry.msgctxt, entry.msgid, index), _context(entry, index)
+                yield Unit(text, entry.linenum, key=key, message_flags=flags, count=count, context=context)
+
+    def _written(self, entry: Any) -> list[str]:
+        """An entry's translation for each of the language's forms."""
+        if entry.msgid_plural:
+            return [entry.msgstr_plural.get(index, "") for index in range(len(self._rule.forms))]
+        return [entry.msgstr]
+
+    def _gaps(self) -> list[tuple[Any, list[int]]]:
+        """The entries to translate, each with the indices of its forms that need it."""
+
+        def is_open(entry: Any, index: int, form: str) -> bool:
+            is_own_draft = self.redo and entry.fuzzy and is_unedited(entry.tcomment, form, index)
+            return not form or is_own_draft or entry.linenum in self._outdated
+
+        entries = (entry for entry in self._entries if not all(_forms(entry)) or (self.redo and entry.fuzzy))
+        gaps = [(e, [index for index, form in enumerate(self._written(e)) if is_open(e, index, form)]) for e in entries]
+        return [gap for gap in gaps if gap[1]]
 
     def _texts(self, entry: Any) -> list[str]:
         """What to translate: the msgids, unless they are keys to an English catalogue."""
         return [self._english.get((entry.msgctxt, msgid), msgid) for msgid in _sources(entry)]
 
     def write(self, translations: Iterator[str], output: Path) -> None:
-        if self.in_place and not self._open_entries:
+        gaps = self._gaps()
+        if self.in_place and not gaps:
             return
         self.check_unchanged()
         editor = _Editor(list(self.raw_lines()))
-        for entry in self._open_entries:
-            sources = self._texts(entry)
-            texts = [next(translations) for _ in sources]
+        for entry, indices in gaps:
+            old, new = self._written(entry), {index: next(translations) for index in indices}
+            forms = [new.get(index, form) for index, form in enumerate(old)]
             if entry.msgid_plural:
-                forms = [
-                    entry.msgstr_plural.get(index) or texts[0 if self._rule.takes_singular(index, *sources) else 1]
-                    for index in range(self._rule.forms)
-                ]
                 lines = [line for index, form in enumerate(forms) for line in _field(f"msgstr[{index}]", form)]
             else:
-                lines = _field("msgstr", texts[0])
+                lines = _field("msgstr", forms[0])
             editor.set_translation(entry.linenum - 1, lines)
-            if not entry.fuzzy:
-                editor.mark_fuzzy(entry.linenum - 1)
+            notes = note_lines(new.values(), new)
+            # An outdated translation was a person's work, and is often the best start for the new one.
+            notes += [line for line in entry.tcomment.splitlines() if line.startswith(note_line("was:"))]
+            if is_outdated := entry.linenum in self._outdated:
+                notes += [note_line(f"was: {form}") for form in dict.fromkeys(old) if form]
+            mark_fuzzy = not entry.fuzzy and not needs_no_review(new.values())
+            editor.annotate(entry.linenum - 1, notes, mark_fuzzy=mark_fuzzy, drop_earlier_source=is_outdated)
         if self._header != self._old_header:
             header = [f'"{polib.escape(f"{name}: {value}")}\\n"' for name, value in self._header.items()]
             editor.set_header(['msgstr ""', *header], self._entry_lines)
@@ -178,7 +208,7 @@ def read_catalogue(path: Path, request: PairRequest) -> Iterator[Row]:
         raise NotThisCorpus(f"{path} holds {found}, not {request}; check `source` and `target`.")
     wants_english = (request.target if backwards else request.source).code == "en"
     english = _english_beside(path, catalogue, request.encoding) if wants_english else {}
-    for context, source, target, line, skip in _messages(catalogue):
+    for context, source, target, line, skip in _messages(catalogue, with_samples=not english):
         source = english.get((context, source), "") if english else source
         yield make_row(*((target, source) if backwards else (source, target)), str(path), line, skip)
 
@@ -342,7 +372,7 @@ def _load(path: Path, encoding: str) -> Catalogue:
     return _load_mo(path, encoding) if suffix_of(path) == ".mo" else _load_po(path, encoding)
 
 
-def _messages(catalogue: Catalogue) -> Iterator[tuple[str | None, str, str, int, str]]:
+def _messages(catalogue: Catalogue, *, with_samples: bool = False) -> Iterator[tuple[str | None, str, str, int, str]]:
     """The context, original, translation and line of each, and any reason to skip it."""
     # The msgid goes with the form for one thing, and the msgid_plural with that for three.
     rule = parse_plural_rule(catalogue.metadata.get("Plural-Forms", "")) or _ENGLISH_PLURALS
@@ -357,6 +387,12 @@ def _messages(catalogue: Catalogue) -> Iterator[tuple[str | None, str, str, int,
         yield entry.msgctxt, entry.msgid, entry.msgstr_plural.get(singular, ""), entry.linenum, skip
         yield entry.msgctxt, entry.msgid_plural, entry.msgstr_plural.get(plural, ""), entry.linenum, skip
         for index, form in entry.msgstr_plural.items():
+            # Only a number in the source tells further forms apart.
+            if with_samples and len(rule.forms) > max(2, index) and rule.forms[index].name == str(index):
+                pair = sampled_pair(rule.forms[index], entry.msgid, entry.msgid_plural, form)
+                if pair[0] not in (entry.msgid, entry.msgid_plural):
+                    yield entry.msgctxt, *pair, entry.linenum, skip
+                    continue
             if index not in (singular, plural):
                 yield entry.msgctxt, entry.msgid_plural, form, entry.linenum, skip or "further plural form"
 
@@ -392,17 +428,29 @@ class _Editor:
             last, index = index if self._keywords[index] else last, index + 1
         self.lines[first : last + 1] = [self._joined(lines), *[""] * (last - first)]
 
-    def mark_fuzzy(self, msgid: int) -> None:
+    def has_earlier_source(self, msgid: int) -> bool:
+        return any(self._keywords[index] == "#|" for index in self._head(msgid))
+
+    def annotate(self, msgid: int, notes: list[str], *, mark_fuzzy: bool, drop_earlier_source: bool) -> None:
+        """Put `notes` in place of Tilmach's earlier ones, as translator's comments, which msgmerge keeps."""
+        head, keywords = self._head(msgid), self._keywords
+        for index in head:
+            if self.lines[index].startswith(f"# {NOTE_MARK}") or (drop_earlier_source and keywords[index] == "#|"):
+                self.lines[index] = ""
+        if mark_fuzzy and (flags := [index for index in head if keywords[index] == "#,"]):
+            self.lines[flags[-1]] = self.lines[flags[-1]].replace("#,", "#, fuzzy,", 1)
+        elif mark_fuzzy:
+            start = next(index for index in head if keywords[index] not in ("#", ""))
+            self.lines[start] = self._joined(["#, fuzzy"]) + self.lines[start]
+        first = next(index for index in head if keywords[index])
+        self.lines[first] = self._joined([f"# {note}" for note in notes]) + self.lines[first]
+
+    def _head(self, msgid: int) -> range:
+        """An entry's lines up to its msgid."""
         start = msgid
-        while start and self._keywords[start - 1] in ("msgctxt", "#|"):
+        while start and self._keywords[start - 1] in ("msgctxt", "#|", "#,", "#", ""):
             start -= 1
-        for index in range(start - 1, -1, -1):
-            if self._keywords[index] == "#,":
-                self.lines[index] = self.lines[index].replace("#,", "#, fuzzy,", 1)
-                return
-            if self._keywords[index] not in ("#", ""):
-                break
-        self.lines[start] = self._joined(["#, fuzzy"]) + self.lines[start]
+        return range(start, msgid + 1)
 
     def set_header(self, lines: list[str], entry_lines: set[int]) -> None:
         for index, keyword in enumerate(self._keywords):
@@ -417,6 +465,10 @@ class _Editor:
 
 def _sources(entry: Any) -> list[str]:
     return [entry.msgid, entry.msgid_plural] if entry.msgid_plural else [entry.msgid]
+
+
+def _context(entry: Any, index: int) -> str:
+    return f"{entry.msgctxt or ''}[{index}]" if entry.msgid_plural else entry.msgctxt or ""
 
 
 def _unescape(escapes: re.Match[str]) -> str:

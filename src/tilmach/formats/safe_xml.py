@@ -67,6 +67,13 @@ class XmlDocument(Document):
             start, text = end, (before if before.isspace() else "") + text
         self._edits[start, end] = text
 
+    def add_beside(self, element: Element, markup: str, *, before: bool = False) -> None:
+        """Put markup next to an element, indented as it is. The tree does not learn of it."""
+        start, _, end = self._spans.get(element) or self._spans[element.getprevious()]
+        space = self._text[self._text.rfind(">", 0, start) + 1 : start]
+        space, at = space if space.isspace() else "", start if before else end
+        self._edits[at, at] = self._edits.get((at, at), "") + (markup + space if before else space + markup)
+
     def save(self, output: Path) -> None:
         parts, done = [], 0
         for (start, end), text in sorted(self._edits.items()):

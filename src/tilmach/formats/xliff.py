@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
+from itertools import groupby
 from pathlib import Path
+from xml.sax.saxutils import escape
 
 from lxml import etree
 
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
 from tilmach.formats.document import Unit, is_other_language, wrong_language
+from tilmach.formats.drafts import Approved, is_from_memory, is_unedited, needs_no_review, note_lines
 from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
 from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements
 from tilmach.text.languages import Language, find_tag
@@ -19,6 +22,10 @@ _UNFINISHED = ("new", "needs-", "initial")
 _GAP = "\0"
 _MACHINE_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_STATE_2 = {"state": "translated", "subState": "tilmach:machine"}
+_MEMORY_STATE = {"state": "needs-review-translation", "state-qualifier": "leveraged-tm"}
+_APPROVED_STATE = {"state": "translated", "state-qualifier": "exact-match"}
+_APPROVED_STATE_2 = {"state": "translated", "subState": "tilmach:memory"}
+_FULL_MATCH = re.compile(r"10\d(?:\.0*)?\s*%?")  # Tools give a match in context more than 100.
 _WRAPPERS = {"g", "pc", "mrk"}
 _SENTENCE_MARKS = ".//{*}mrk[@mtype='seg']"
 _TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
@@ -43,12 +50,12 @@ class Xliff(XmlDocument):
         self._copies = sum(_is_bare_copy(segment) for segment, _ in segments)
         # Some exporters copy every source and set no state. Among translations, a copy may be meant.
         self._only_copies = 0 < self._copies == len(segments)
+        self._segments = segments
+        self._language: Language | None = None
         self._open = [gap for segment, inline in segments for gap in self._gaps(segment, inline)]
         self._finished, self._drafts = set[str](), set[str]()
         for target in filter(self._is_translated, self.root.iter("{*}target")):
-            is_draft = target.get("state") == _MACHINE_STATE["state"]
-            is_draft = is_draft or _MACHINE_STATE_2.items() <= set(target.getparent().items())
-            (self._drafts if is_draft else self._finished).add("".join(target.itertext()))
+            (self._drafts if _is_draft(target) else self._finished).add("".join(target.itertext()))
         self._drafts |= {"".join(note.itertext()) for note in self.root.iter("{*}note")}
 
     def _is_translated(self, target: Element) -> bool:
@@ -57,7 +64,7 @@ class Xliff(XmlDocument):
     def _gaps(self, segment: Element, inline: "_Inline") -> Iterator[tuple[Element, "_Inline"]]:
         """What is left to translate: the whole segment, or those of its marked sentences that are empty."""
         target = segment.find("{*}target")
-        if not self._is_translated(target):
+        if not self._is_translated(target) or (self.redo and self._is_own_draft(segment, inline, target)):
             yield segment, inline
         elif targets := _marks(target):
             for mid, mark in _marks(segment.find("{*}seg-source")).items():
@@ -65,7 +72,56 @@ class Xliff(XmlDocument):
                     sentence = _Inline(mark, {"": True}, into=targets[mid])
                     yield from [(segment, sentence)] if sentence.has_text else []
 
+    def _is_own_draft(self, segment: Element, inline: "_Inline", target: Element) -> bool:
+        note = self._own_note(segment)
+        is_unapproved = _is_draft(target) and segment.get("approved") != "yes"
+        return is_unapproved and note is not None and is_unedited(note.text or "", inline.text_of(target) or "")
+
+    def _own_note(self, segment: Element) -> Element:
+        holder, path = (segment.getparent(), "{*}notes/{*}note") if self._is_2 else (segment, "{*}note")
+        return holder.find(f"{path}[@{self._note_attribute(segment)}]")
+
+    def _note_attribute(self, segment: Element) -> str:
+        """In XLIFF 2, notes belong to the unit, so ours are numbered by segment."""
+        if not self._is_2:
+            return 'from="tilmach"'
+        return f'category="tilmach:{1 + sum(1 for _ in segment.itersiblings("{*}segment", preceding=True))}"'
+
+    def approved(self) -> Iterator[Approved]:
+        for segment, inline in self._segments:
+            target = segment.find("{*}target")
+            is_final = self._is_translated(target) and not _reason_to_skip(segment, target)
+            is_final = is_final and (segment.get("approved") == "yes" or not _is_draft(target))
+            is_final = (
+                is_final and not _is_bare_copy(segment) and all(m.text or len(m) for m in _marks(target).values())
+            )
+            for each in [target] if is_final else self._full_matches(segment):
+                if text := inline.text_of(each):
+                    yield Approved(inline.text, text, _context(segment))
+
+    def _full_matches(self, segment: Element) -> Iterator[Element]:
+        """The targets that a translation memory offered for this very source."""
+        source = "".join(_source(segment).itertext())
+        for match in (
+            segment.getparent().iterfind("{*}matches/{*}match") if self._is_2 else segment.iterfind("{*}alt-trans")
+        ):
+            own, target = match.find("{*}source"), match.find("{*}target")
+            if target is None or (own is not None and "".join(own.itertext()) != source):
+                continue
+            kinds = " ".join([*map(str, map(match.get, ("type", "origin", "alttranstype"))), *target.attrib.values()])
+            is_unfit = re.search(r"(?i)\b(?:mt|machine|rejected|previous-version|reference)\b", kinds)
+            is_foreign = self._language and is_other_language(
+                target.get(XML_LANG) or match.get(XML_LANG), self._language
+            )
+            if _FULL_MATCH.fullmatch(match.get("similarity") or match.get("match-quality", "")) and not (
+                is_unfit or is_foreign
+            ):
+                yield target
+
     def aim_at(self, target: Language) -> None:
+        self._language = target
+        if self.redo:
+            self._open = [gap for segment, inline in self._segments for gap in self._gaps(segment, inline)]
         attribute = "trgLang" if self._is_2 else "target-language"
         for holder in [self.root] if self._is_2 else self.root.iter("{*}file"):
             stated = holder.get(attribute)
@@ -90,23 +146,44 @@ class Xliff(XmlDocument):
         for segment, inline in self._open:
             key = tuple(node.get("id") or node.get("original") for node in (segment, *segment.iterancestors()))
             key = key if inline.into is None else (inline.into.get("mid"), *key)
-            yield Unit(inline.text, _source(segment).sourceline, key=key)
+            yield Unit(inline.text, _source(segment).sourceline, key=key, context=_context(segment))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
-        for (segment, inline), text in zip(self._open, translations, strict=True):
+        new_notes: dict[Element, list[str]] = {}
+        for segment, group in groupby(zip(self._open, translations, strict=True), lambda each: each[0][0]):
+            gaps = {inline: text for (_, inline), text in group}
             source, target = _source(segment), segment.find("{*}target")
             if target is None:
                 target = segment.makeelement(source.tag.removesuffix(local_name(source)) + "target")
                 segment.insert(segment.index(source) + 1, target)
                 target.attrib.update({key: value for key, value in source.items() if key.endswith("}space")})
-            inline.fill(target if inline.into is None else inline.into, text)
+            for inline, text in gaps.items():
+                inline.fill(target if inline.into is None else inline.into, text)
+            is_approved = needs_no_review(texts := gaps.values())
             if self._is_2:
-                self.set_attributes(segment, _MACHINE_STATE_2)
+                self.set_attributes(segment, _APPROVED_STATE_2 if is_approved else _MACHINE_STATE_2)
             else:
-                target.attrib.update(_MACHINE_STATE)
+                draft = _MEMORY_STATE if is_from_memory(texts) else _MACHINE_STATE
+                target.attrib.update(_APPROVED_STATE if is_approved else draft)
             self.write_anew(target)
+            if lines := note_lines(texts, {0: inline.text_of(target) or ""}):
+                self._annotate(segment, target, "\n".join(lines), new_notes)
+        for unit, notes in new_notes.items():
+            first = next(unit.iterchildren("{*}originalData", "{*}segment", "{*}ignorable"))
+            self.add_beside(first, _markup(unit, "notes", "".join(notes)), before=True)
         self.save(output)
         self.leave_receipt(output)
+
+    def _annotate(self, segment: Element, target: Element, text: str, new_notes: dict[Element, list[str]]) -> None:
+        """`new_notes` collects those of the XLIFF 2 units that have no `notes` yet."""
+        markup = _markup(segment, "note", escape(text), self._note_attribute(segment))
+        if (note := self._own_note(segment)) is not None:
+            note.text = text
+            self.write_anew(note)
+        elif others := segment.getparent().findall("{*}notes/{*}note") if self._is_2 else [target]:
+            self.add_beside(others[-1], markup)
+        else:
+            new_notes.setdefault(segment.getparent(), []).append(markup)
 
 
 class _Inline:
@@ -137,6 +214,17 @@ class _Inline:
             else:
                 parents.append(etree.SubElement(parents[-1], code.tag, code.attrib))
             _append_text(parents[-1], text)
+
+    def text_of(self, target: Element) -> str | None:
+        """A target as `fill` would take it, or None if it has an inline element that the source lacks."""
+        other, free = _Inline(target, {"": True}), dict(enumerate(map(_identity, self._codes)))
+        numbers = []
+        for code in map(_identity, other._codes):
+            if (number := next((number for number, own in free.items() if own == code), None)) is None:
+                return None
+            numbers.append(number)
+            del free[number]
+        return _TOKEN.sub(lambda token: token[0].replace(token[2], str(numbers[int(token[2])])), other.text)
 
     def _flatten(self, element: Element, translate: bool | None) -> str:
         parts = [self._words(element.text, translate)]
@@ -173,6 +261,25 @@ class _Inline:
     def _verbatim(self, text: str) -> str:
         self._codes.append(text)
         return f"{{tilmach:{len(self._codes) - 1}}}"
+
+
+def _identity(code: Element | str) -> object:
+    return code if isinstance(code, str) else (code.tag, code.get("id"), code.get("mid"), code.get("startRef"))
+
+
+def _markup(relative: Element, name: str, content: str, attribute: str = "") -> str:
+    name = f"{relative.prefix}:{name}" if relative.prefix else name
+    return f"<{name}{attribute and f' {attribute}'}>{content}</{name}>"
+
+
+def _context(segment: Element) -> str:
+    unit = segment.getparent() if local_name(segment) == "segment" else segment
+    return str(unit.get("resname") or unit.get("name") or unit.get("id", ""))
+
+
+def _is_draft(target: Element) -> bool:
+    is_marked = _MACHINE_STATE_2.items() <= set(target.getparent().items())
+    return is_marked or target.get("state") == _MACHINE_STATE["state"]
 
 
 def _source(segment: Element) -> Element:

@@ -9,7 +9,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime, time
@@ -118,20 +118,30 @@ class Workbook(GridFile):
 
 @contextmanager
 def create_xlsx(path: Path, source: Language, target: Language) -> Iterator[WritePair]:
+    with new_sheet(path, "Corpus", "Pair") as write:
+        write(source.label, target.label)
+        yield write
+
+
+@contextmanager
+def new_sheet(path: Path, title: str, row_name: str) -> Iterator[Callable[..., None]]:
+    """Yield a function that takes a row's cells. The first row is the header."""
     openpyxl = import_extra("openpyxl", "xlsx")
     workbook, numbers = openpyxl.Workbook(write_only=True), count(1)
-    sheet = workbook.create_sheet("Corpus")
+    sheet = workbook.create_sheet(title)
 
-    def write(*texts: str) -> None:
+    def write(*values: str | int) -> None:
         number = next(numbers)
-        cells = [openpyxl.cell.WriteOnlyCell(sheet, _escaped(text, number, f"Pair {number - 1:,}")) for text in texts]
+        safe = (
+            _escaped(each, number, f"{row_name} {number - 1:,}") if isinstance(each, str) else each for each in values
+        )
+        cells = [openpyxl.cell.WriteOnlyCell(sheet, value) for value in safe]
         for cell in cells:
-            cell.data_type = "s"  # never a formula or an error value
+            cell.data_type = "s" if isinstance(cell.value, str) else "n"  # never a formula or an error value
         sheet.append(cells)
 
     with atomic_path(path) as scratch:
         try:
-            write(source.label, target.label)
             yield write
         finally:
             workbook.save(scratch)  # also on failure: nothing else closes and removes the sheet's spool file

@@ -56,6 +56,10 @@ class Score:
         ordered, tail = np.sort(self.resampled), RESAMPLES // 40
         return float(ordered[tail]), float(ordered[-1 - tail])
 
+    @property
+    def by_sentence(self) -> list[float]:
+        return list(map(self.formula, self.statistics.tolist()))
+
     def part(self, sentences: Sequence[int]) -> "Score":
         """The score of these sentences alone, numbered from 0."""
         statistics = self.statistics[list(sentences)]

@@ -63,6 +63,7 @@ def write_run_report(folder: Path) -> Path:
             Section("Scores", [*scores, figures.metrics_explained(METRICS) + " The luck of the seed is not counted."]),
             Section("Back-translation", rounds(outcome, folder, directions[0].languages) if outcome else []),
             *for_each("Examples", [(each, c.typical() + c.examples() * is_tuned) for each, c in contrasts]),
+            *for_each("Confidence", [(each, _confidence(each.summary)) for each in directions]),
             *for_each("Sentence length", [(each, c.by_length()) for each, c in contrasts if is_tuned]),
             Section("Training", [*figures.curves({"": summary}), _training(summary)]),
             *for_each("Cleaning", [(each, each.cleaning()) for each in cleaned]),
@@ -72,6 +73,16 @@ def write_run_report(folder: Path) -> Path:
         ],
     )  # fmt: skip
     return page.write(folder / REPORT)
+
+
+def _confidence(direction: DirectionSummary) -> list[Block]:
+    fit = direction.confidence
+    if not fit or None in (fit.correlation, fit.log_probability_correlation) or direction.test_pairs < _FEWEST_TO_JUDGE:
+        return []
+    return [
+        f"Confidence, fitted on the dev set, has a rank correlation of {fit.correlation:.2f} with the test sentences' "
+        f"chrF++, where 0 is chance and 1 is the same order. Log-probability has {fit.log_probability_correlation:.2f}."
+    ]
 
 
 def verdict(direction: DirectionSummary) -> str:

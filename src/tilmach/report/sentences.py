@@ -32,7 +32,7 @@ class System(NamedTuple):
     @property
     def sentence_chrf(self) -> np.ndarray:
         score = self.scores["chrf"]
-        return np.array([score.formula(row) for row in score.statistics.tolist()])
+        return np.array(score.by_sentence)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from tilmach.search.settings import SearchSettings
 from tilmach.server.catalogue import Catalogue, Route
 from tilmach.server.detection import Detector
 from tilmach.server.markup import Fragment
-from tilmach.server.messages import Answer, Detection, Question
+from tilmach.server.messages import Answer, Assessment, Detection, Question
 from tilmach.server.scheduler import Scheduler
 from tilmach.translation.translator import Candidate, Translation
 
@@ -38,6 +38,7 @@ class Answerer:
             "translated_text": list(map(Fragment.filled, fragments, texts)) if is_html else [run[0] for run in texts],
             "detected_language": detected,
             "warnings": warnings if any(warnings) else None,
+            "review": list(map(_assessment, translated)) if question.review else None,
         }
         if question.alternatives > 0:
             lists["alternatives"] = [[] if is_html else _others(run[0]) for run in translated]
@@ -63,6 +64,15 @@ class Answerer:
             else:
                 done[route] = (Translation([Candidate(text, 0.0)]) for text in by_route[None])
         return [[next(done[route]) for _ in run] for run, route in zip(runs, routes, strict=True)]
+
+
+def _assessment(run: list[Translation]) -> Assessment:
+    return Assessment(
+        origin="memory" if {each.origin for each in run} == {"memory"} else "model",
+        confidence=min((each.confidence for each in run), default=100),
+        flags=sorted({flag for each in run for flag in each.flags}),
+        suggestions=[str(each.suggestion) for each in run if each.suggestion],
+    )
 
 
 def _others(translation: Translation) -> list[str]:

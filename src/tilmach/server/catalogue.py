@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.errors import InputError, LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
+from tilmach.translation.memory import Memory
 from tilmach.translation.translator import Translator
 
 Between = Callable[[Language, Language], Translator]
@@ -47,13 +48,21 @@ class Catalogue:
             for source, targets in model.directions.items():
                 self.targets[source] |= dict.fromkeys(targets)
         self.targets = {target: {} for targets in self.targets.values() for target in targets} | self.targets
+        self._memory: Memory | None = None
         # A multilingual model has tens of thousands of directions, and each that is in use holds a few MB.
         self.translator = lru_cache(maxsize=64)(self._translator)
         self.route = lru_cache(maxsize=4096)(self._route)
         self.sources_into = lru_cache(maxsize=1024)(self._sources_into)
 
+    def remember(self, corpus: Sequence[str]) -> None:
+        pairs = [(source, target) for source, targets in self.targets.items() for target in targets]
+        if len(pairs) > 1:  # Many corpora do not say which languages they hold.
+            raise InputError("A `memory` serves one direction; choose it with `sources` and `targets`.")
+        self._memory = Memory(parse_language(pairs[0][0]), parse_language(pairs[0][1])).with_corpus(corpus)
+
     def _translator(self, route: Route) -> Translator:
-        return route.model.between(parse_language(route.source), parse_language(route.target))
+        translator = route.model.between(parse_language(route.source), parse_language(route.target))
+        return translator.with_memory(self._memory) if self._memory else translator
 
     def _route(self, source: str, target: str, name: str | None = None, untuned: bool = False) -> Route | None:
         """The first model that fits, or None if the two languages are one and the text needs no translating."""

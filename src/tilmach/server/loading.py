@@ -35,6 +35,8 @@ def load_catalogue(models: Sequence[str | Path], settings: ServerSettings) -> Ca
         for language in languages:
             if not find_tag(language, tags):
                 raise LanguageError(f"No model translates {way} {language.name}; leave it out, or add one that does.")
+    if settings.memory:
+        catalogue.remember(settings.memory)
     return catalogue
 
 

@@ -30,6 +30,7 @@ class Question(Text):
         default=None, max_length=300, description="A name from /models. By default, the first with this direction."
     )
     untuned: bool = Field(default=False, description="Ask the run's base model in its place.")
+    review: bool = Field(default=False, description="Add each translation's origin, confidence and flags.")
 
 
 class _Reply(BaseModel):
@@ -41,6 +42,13 @@ class Detection(_Reply):
     confidence: float = Field(description="From 0 to 100.")
 
 
+class Assessment(_Reply):
+    origin: Literal["model", "memory"]
+    confidence: int = Field(description="The expected chrF++, from 0 to 100. For HTML, that of the worst part.")
+    flags: list[str]
+    suggestions: list[str] = Field(description="Near matches in the memory.")
+
+
 class Answer(_Reply):
     """Each field is a list, with an entry for each text, if `q` was one."""
 
@@ -48,6 +56,7 @@ class Answer(_Reply):
     detected_language: Detection | list[Detection] | None = Field(default=None, description="If `source` was `auto`.")
     alternatives: list[str] | list[list[str]] | None = Field(default=None, description="If any were asked for.")
     warnings: list[str] | list[list[str]] | None = Field(default=None, description="Only if a guard found a fault.")
+    review: Assessment | list[Assessment] | None = Field(default=None, description="If it was asked for.")
 
 
 class Named(_Reply):

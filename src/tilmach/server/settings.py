@@ -28,6 +28,7 @@ class ServerSettings(HardwareSettings, title="Options"):
     max_characters: int = Field(default=100_000, ge=1, description="A longer request gets 413.")
     max_queue: int = Field(default=256, ge=1, description="With this many requests in hand, more get 429.")
     untuned: bool = Field(default=True, description="Load each run's base model too, to compare with.")
+    memory: Many[str] = Field(default=(), description="A corpus of approved translations, for a single direction.")
     beam: Beam = SearchSettings.beam
 
     @field_validator("allow_origins")

@@ -13,8 +13,10 @@ from tilmach.metrics.scores import Score, p_value, score_texts
 from tilmach.search.settings import SearchSettings
 from tilmach.text.lines import read_lines, tidy
 from tilmach.training.datasets import Prepared
-from tilmach.training.summary import DirectionSummary, TrainSummary
+from tilmach.training.summary import ConfidenceFit, DirectionSummary, TrainSummary
+from tilmach.translation.confidence import confidence_of, features_of, fit_weights, rank_correlation
 from tilmach.translation.loading import Translators
+from tilmach.translation.results import Candidate
 
 
 def _score(outputs: list[str], pairs: Sequence[Pair], dataset: Prepared, metrics: Sequence[str]) -> dict[str, Score]:
@@ -26,18 +28,42 @@ def _translate(model: Translators, dataset: Prepared, pairs: Sequence[Pair], bea
     return translator.translate([pair.source for pair in pairs], SearchSettings(beam=beam))
 
 
+def _dev_pairs(dataset: Prepared, most: int) -> list[Pair]:
+    dev, count = dataset.data.dev, min(most, len(dataset.data.dev))
+    return [dev[n * len(dev) // count] for n in range(count)]
+
+
 def dev_score(model: Translators, datasets: Sequence[Prepared], most_pairs: int) -> float:
     """Greedy chrF++ on evenly spaced dev pairs, averaged over the directions."""
     scores = []
     for dataset in datasets:
-        dev, count = dataset.data.dev, min(-(-most_pairs // len(datasets)), len(dataset.data.dev))
-        pairs = [dev[n * len(dev) // count] for n in range(count)]
+        pairs = _dev_pairs(dataset, -(-most_pairs // len(datasets)))
         scores.append(_score(_translate(model, dataset, pairs, 1), pairs, dataset, ["chrf"])["chrf"].value)
     return fmean(scores)
 
 
 def translate_tests(model: Translators, datasets: Sequence[Prepared], beam: int) -> list[list[str]]:
     return [_translate(model, dataset, dataset.data.test, beam) for dataset in datasets]
+
+
+def translate_and_fit(
+    model: Translators, dataset: Prepared, beam: int, most_pairs: int
+) -> tuple[list[str], ConfidenceFit]:
+    """Translate the test set, and see how well a confidence that is fitted on the dev set ranks it."""
+    translator = model.between(dataset.direction.source, dataset.direction.target)
+
+    def measured(pairs: Sequence[Pair]) -> tuple[list[Candidate], list[dict[str, float]], list[float]]:
+        found = translator.translate_detailed(sources := [pair.source for pair in pairs], beam=beam)
+        chrf = _score([each.text for each in found], pairs, dataset, ["chrf"])["chrf"].by_sentence
+        return [each.candidates[0] for each in found], features_of(translator.direction, sources, found), chrf
+
+    weights = fit_weights(*measured(_dev_pairs(dataset, most_pairs))[1:])
+    best, features, chrf = measured(dataset.data.test)
+    return [text for text, _ in best], ConfidenceFit(
+        weights=weights,
+        correlation=rank_correlation([confidence_of(row, weights) for row in features], chrf),
+        log_probability_correlation=rank_correlation([score for _, score in best], chrf),
+    )
 
 
 def tuned_test_scores(run: RunFolder) -> dict[str, Score]:
@@ -56,7 +82,9 @@ def read_test_text(file: Path, count: int, made_last: Path) -> list[str]:
     return list(read_lines(file))
 
 
-def compare(dataset: Prepared, untuned: list[str], tuned: list[str], folder: Path) -> DirectionSummary:
+def compare(
+    dataset: Prepared, untuned: list[str], tuned: list[str], fit: ConfidenceFit, folder: Path
+) -> DirectionSummary:
     """Score both, and keep the four texts in `folder` for reading side by side."""
     test, outputs = dataset.data.test, {"untuned": untuned, "tuned": tuned}
     texts = {"source": [pair.source for pair in test], "reference": [pair.target for pair in test], **outputs}
@@ -73,5 +101,6 @@ def compare(dataset: Prepared, untuned: list[str], tuned: list[str], folder: Pat
             "test_pairs": len(test),
             "data": dataset.data.report,
             "synthetic": dataset.synthetic and dataset.synthetic.report,
+            "confidence": fit,
         }
     )

@@ -26,7 +26,7 @@ from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
 from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_datasets
 from tilmach.training.defaults import Chosen, choose_settings
-from tilmach.training.evaluation import compare, dev_score, translate_tests
+from tilmach.training.evaluation import compare, dev_score, translate_and_fit, translate_tests
 from tilmach.training.events import event_log
 from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.loop import Loop
@@ -234,8 +234,11 @@ class _Job:
         )
         untuned = translate_tests(self._untuned(), datasets, beam)
         return_freed_memory()
-        tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)
-        return [compare(*each, self.run.path) for each in zip(datasets, untuned, tuned, strict=True)]
+        model = Translators.of_run(self.run, self.base, self.hardware)
+        tuned = (translate_and_fit(model, dataset, beam, self.recipe.validation_pairs) for dataset in datasets)
+        return [
+            compare(each, old, *new, self.run.path) for each, old, new in zip(datasets, untuned, tuned, strict=True)
+        ]
 
 
 def _set_dropout(model: Seq2Seq, rate: float) -> None:

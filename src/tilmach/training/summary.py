@@ -21,6 +21,15 @@ class ScoreComparison(BaseModel):
     tuned: Scores
 
 
+class ConfidenceFit(BaseModel):
+    weights: dict[str, float]
+    """Fitted on the dev set."""
+    correlation: float | None
+    """Spearman's, between confidence and sentence chrF++ on the test set. None if either never varies."""
+    log_probability_correlation: float | None
+    """The same for the mean log-probability alone."""
+
+
 class DirectionSummary(BaseModel):
     name: str
     scores: ScoreComparison
@@ -33,6 +42,7 @@ class DirectionSummary(BaseModel):
     """What was read, dropped and held out."""
     synthetic: dict[str, Any] | None = None
     """The same for the synthetic pairs, of which `kept` were trained on."""
+    confidence: ConfidenceFit | None = None
 
 
 class Round(BaseModel):

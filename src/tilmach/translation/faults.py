@@ -21,6 +21,8 @@ class Flag(StrEnum):
     UNTRANSLATED = "untranslated"
     UNREADABLE = "unreadable"
     RAGGED = "ragged"
+    CONFLICT = "conflict"
+    PLURAL = "plural"
 
     @property
     def meaning(self) -> str:
@@ -37,6 +39,8 @@ class Flag(StrEnum):
             Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
             Flag.RAGGED: "the row has another number of cells than most, so it was left as it is",
+            Flag.CONFLICT: "the memory has several translations of this source",
+            Flag.PLURAL: "the model lost the sample number, so a plural form may not agree with its count",
         }[self]
 
 

@@ -3,9 +3,9 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import chain, count, starmap
@@ -21,25 +21,27 @@ from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
 from tilmach.formats.document import Document, Unit
+from tilmach.formats.drafts import Draft, Suggestion
 from tilmach.formats.lines import Lines
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
-from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
+from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
-from tilmach.translation.messages import finish_message, without_accelerator
+from tilmach.translation.memory import Memory
 from tilmach.translation.po_folder import PoFolder
+from tilmach.translation.review import check_review, review_list
 from tilmach.translation.settings import TranslateSettings
 from tilmach.translation.spans import compile_patterns
 from tilmach.translation.translator import Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
 
-_Result = tuple[str, Sequence[str]]
-"""A translation and its flags."""
+_Result = tuple[str, str, int, list[str], Suggestion | None]
+"""A `Draft`, in a form that JSON can hold."""
 
 
 @dataclass
@@ -59,6 +61,7 @@ class TranslateSummary(Summary):
     load_seconds: float = 0.0
     resumed: int = 0
     """Segments that an earlier, interrupted run had finished."""
+    from_memory: int = 0
     flagged: int = 0
     flags: list[FlaggedSegment] = field(default_factory=list)
     """The first `MAX_LISTED_FLAGS` flagged segments. Every one is logged."""
@@ -82,10 +85,10 @@ def translate(
     settings, chosen = take(SearchSettings, keywords), read(TranslateSettings, keywords)
     in_place, columns, encoding, score = chosen.in_place, chosen.columns, chosen.encoding, chosen.score
     patterns = compile_patterns(chosen.protect)
-    path, destination, given = (
-        None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
+    path, destination, given, review = (
+        None if name is None or str(name) == "-" else Path(name) for name in (file, output, score, chosen.review)
     )
-    _, language = (parse_language(name) if name else None for name in (source, target))
+    origin, language = (parse_language(name) if name else None for name in (source, target))
 
     document = open_document(path, encoding, columns) if path and not is_stream(path) else None
     check_in_place(document, destination, in_place)
@@ -101,36 +104,71 @@ def translate(
         raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
+    if chosen.redo and not (document and (document.records_review or isinstance(document, PoFolder))):
+        raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
+    if chosen.review:
+        _check_review(
+            Path(chosen.review), [path, *map(Path, chosen.memory)], destination, bool(score) or settings.n_best > 1
+        )
+    if document:
+        document.redo = chosen.redo
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
     total = _read_through(document, language, destination) if document else None
     if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
 
     start = time.perf_counter()
-    if not isinstance(model, Translator):
-        from tilmach.translation.loading import load_translator
+    if isinstance(model, Translator):
+        memory = model.memory
+    elif origin and language and not Path(model).is_dir():  # A run may know them more exactly.
+        memory = Memory(origin, language)
+    else:
+        from tilmach.translation.loading import languages_of
 
-        model = load_translator(model, source, target, **chosen.hardware)
-    model = model.protecting(patterns)
-    job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
-    if document and not _narrows(language, model.direction.target):
-        document.aim_at(model.direction.target)
-        if isinstance(document, PoFolder):  # only now is it known which of its files count
-            job.total = _read_through(document, None, destination)
-    start = time.perf_counter()
-    # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
-    with nullcontext(None) if is_stream(destination) else progress_bar("Translating") as job.update:
+        memory = Memory(*languages_of(model, source, target))
+    if _narrows(language, memory.target):
+        memory = replace(memory, target=language or memory.target)
+    elif document:
+        document.aim_at(memory.target)
+        total = _read_through(document, None, destination)  # Only now are its plural forms and a folder's files known.
+    if chosen.memory:
+        memory = memory.with_corpus(chosen.memory, encoding)
+    if document and total:
+        memory = memory.with_entries(document.approved())
+
+    job = _Job(memory, settings, chosen.seed, total, TranslateSummary())
+    if isinstance(model, Translator) or given or document is None or not all(map(memory.recall, document.units())):
+        if not isinstance(model, Translator):
+            from tilmach.translation.loading import load_translator
+
+            model = load_translator(model, source, target, **chosen.hardware)
+        job.translator = model.protecting(patterns).with_memory(memory)
+    job.summary.load_seconds, start = time.perf_counter() - start, time.perf_counter()
+    with ExitStack() as stack:
+        if review and ranks.rank() == 0:
+            job.add_to_review = stack.enter_context(review_list(review))
+        # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
+        job.update = None if is_stream(destination) else stack.enter_context(progress_bar("Translating"))
         if document is None:
             send_lines(job.translated(_pipe_batches(path, encoding)), destination)
         elif given:
             job.write_scores(document, Lines(given, encoding), destination)
         elif isinstance(document, Lines) and is_stream(destination):
-            send_lines(job.translated(_file_batches(document, FIRST_BATCH, model.batch_size)), destination)
+            send_lines(job.translated(_file_batches(document, FIRST_BATCH, job.batch_size)), destination)
         else:
             with as_file(destination) as written:
                 job.write_document(document, written)
     job.summary.seconds = time.perf_counter() - start
     return ranks.gather(job.summary)[0]
+
+
+def _check_review(review: Path, inputs: list[Path | None], output: Path | None, is_other_job: bool) -> None:
+    check_review(review)
+    if is_other_job:
+        raise InputError("`review` lists one translation for each segment; leave out `score` and `n_best`.")
+    if any(other and other.resolve() == review.resolve() for other in [*inputs, output]):
+        raise InputError(f"{review} is an input or the output; name another file with `review`.")
+    check_output(review, [])
 
 
 def _read_through(document: Document, language: Language | None, output: Path | None) -> int:
@@ -155,12 +193,19 @@ def _resume_name(output: Path, in_place: bool) -> Path:
 
 @dataclass
 class _Job:
-    translator: Translator
+    memory: Memory
     settings: SearchSettings
     seed: int
     total: int | None
     summary: TranslateSummary
     update: Callable[[float | None, str], None] | None = None
+    add_to_review: Callable[[Unit, Draft], object] | None = None
+    translator: Translator | None = None
+    """None if the memory has every segment."""
+
+    @property
+    def batch_size(self) -> int:
+        return self.translator.batch_size if self.translator else LARGEST_BATCH
 
     def translated(self, batches: Iterable[list[Unit]]) -> Iterator[list[str]]:
         for units in batches:
@@ -181,7 +226,7 @@ class _Job:
 
     def write_document(self, document: Document, output: Path) -> None:
         # The batches are the same on every run, so a resumed or shared job even rounds as a whole one does.
-        batches = partial(_file_batches, document, self.translator.batch_size, self.translator.batch_size)
+        batches = partial(_file_batches, document, self.batch_size, self.batch_size)
         name = _resume_name(output, document.in_place)
         with shared_work(name, self._fingerprint(document), batches, self._translate) as finished:
             if finished:
@@ -189,50 +234,59 @@ class _Job:
                 document.write(chain.from_iterable(starmap(self._record, finished)), output)
 
     def _fingerprint(self, *documents: Document) -> str | None:
-        if not self.translator.identity:
+        if not (self.translator and self.translator.identity):
             return None
         direction = self.translator.direction
         names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
+        memory = [index.identity for index in self.memory.indices], dict(self.translator.confidence_weights)
         patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
-        digest = xxhash.xxh3_128(repr((version("tilmach"), names, patterns, self.settings, self.seed)).encode())
+        digest = xxhash.xxh3_128(repr((version("tilmach"), names, memory, patterns, self.settings, self.seed)).encode())
         for document in documents:
             for unit in document.units():
-                digest.update(repr((unit.text, unit.message_flags)).encode())
+                digest.update(repr((unit.text, unit.message_flags, unit.count, unit.context)).encode())
             digest.update(b"\n")
         return digest.hexdigest()
 
     def _score(self, pairs: list[tuple[Unit, Unit]], first: int) -> list[str]:
+        assert self.translator
         left, right = ([pair[side].text for pair in pairs] for side in (0, 1))
         scores = self.translator.score(left, right, first_index=first)
         self._show_progress(first + len(pairs))
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
 
     def _translate(self, units: list[Unit], first: int) -> list[_Result]:
-        texts = [unit.text if unit.message_flags is None else without_accelerator(unit.text) for unit in units]
-        translations = self.translator.translate_detailed(texts, self.settings, seed=self.seed, first_index=first)
+        if self.translator:
+            found = self.translator.translate_detailed(units, self.settings, seed=self.seed, first_index=first)
+        else:
+            found = list(filter(None, map(self.memory.recall, units)))
         self._show_progress(first + len(units))
         return [
-            (self._render(unit, translation), [Flag.RAGGED] if unit.fault else sorted(translation.flags))
-            for unit, translation in zip(units, translations, strict=True)
+            (self._render(each), each.origin, 0, [Flag.RAGGED], None)
+            if unit.fault
+            else (self._render(each), each.origin, each.confidence, sorted(each.flags), each.suggestion)
+            for unit, each in zip(units, found, strict=True)
         ]
 
-    def _render(self, unit: Unit, translation: Translation) -> str:
-        if unit.message_flags is not None:
-            return finish_message(translation.text, unit.text, list(unit.message_flags))
+    def _render(self, translation: Translation) -> str:
         if self.settings.n_best == 1:
             return translation.text
         listed = [{"text": text, "score": round(score, 4)} for text, score in translation.candidates if text]
         return json.dumps(listed, ensure_ascii=False)
 
     def _record(self, units: list[Unit], results: list[_Result]) -> list[str]:
-        for (_, line, part, *_), (_, flags) in zip(units, results, strict=True):
+        drafts = list(starmap(Draft, results))
+        for unit, draft in zip(units, drafts, strict=True):
+            (_, line, part, *_), flags = unit, draft.flags
+            self.summary.from_memory += draft.origin == "memory"
+            if self.add_to_review:
+                self.add_to_review(unit, draft)
             if flags:
                 meanings = "; ".join(Flag(flag).meaning for flag in flags)
                 log.warning("Check line %d%s: %s.", line, part and f" ({part})", meanings)
                 self.summary.flagged += 1
                 if len(self.summary.flags) < MAX_LISTED_FLAGS:
                     self.summary.flags.append(FlaggedSegment(line, part, list(map(str, flags))))
-        return self._count([text for text, _ in results])
+        return self._count([*drafts])
 
     def _count(self, lines: list[str]) -> list[str]:
         self.summary.segments += len(lines)

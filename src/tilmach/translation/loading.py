@@ -1,6 +1,8 @@
 """From a model's name to a `Translator`."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +22,7 @@ from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
 from tilmach.text.languages import Language, parse_language
 from tilmach.tokenizer.tokenizer import Tokenizer
+from tilmach.translation.confidence import GENERAL, Weights
 from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
 
@@ -59,6 +62,14 @@ class SavedRun(RunFolder):
     def is_tuned(self) -> bool:
         return bool(self._weights[1]["step"])
 
+    @property
+    def confidence_weights(self) -> dict[str, Weights]:
+        """By direction. An unfinished run has none, nor has an older one."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            directions = json.loads(self.summary_file.read_bytes())["directions"]
+            return {each["name"]: each["confidence"]["weights"] for each in directions}
+        return {}
+
     def warn_of_state(self) -> None:
         if not self.summary_file.exists():
             log.warning("%s is not finished, so these are its best weights so far.", self.path)
@@ -80,6 +91,7 @@ class Translators:
         """`weights` identifies saved weights. A model loaded from them is given up to the decoder."""
         self.runtime = Runtime(model.to(hardware.device), hardware, kept, owns_model=weights is not None)
         self._tokenizer, self._identity = tokenizer, f"{weights} {hardware.device.type} {hardware.precision}"
+        self._confidence_weights: dict[str, Weights] = {}
 
     @classmethod
     def of_base(cls, base: Checkpoint, hardware: Hardware) -> Self:
@@ -90,12 +102,16 @@ class Translators:
     def of_run(cls, run: RunFolder, base: Checkpoint, hardware: Hardware) -> Self:
         saved = run if isinstance(run, SavedRun) else SavedRun(run.path)
         model, tokenizer, kept = saved.load_model(base, hardware.storage_dtype)
-        return cls(model, tokenizer, hardware, kept, base.fingerprint + saved.digest)
+        self = cls(model, tokenizer, hardware, kept, base.fingerprint + saved.digest)
+        self._confidence_weights = saved.confidence_weights
+        return self
 
     def between(self, source: Language, target: Language) -> Translator:
         direction = RespellingDirection.of(self._tokenizer.direction(source, target))
         batch_size = 1024 if self.runtime.model.device.type == "cpu" else 8192
-        return Translator(Engine(self.runtime, direction), direction, self._identity, batch_size)
+        translator = Translator(Engine(self.runtime, direction), direction, self._identity, batch_size)
+        translator.confidence_weights = self._confidence_weights.get(f"{source.tag}-{target.tag}", GENERAL)
+        return translator
 
 
 def load_translator(
@@ -122,6 +138,12 @@ def load_translator(
         )
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
     return Translators.of_base(base, choose_hardware(base.spec, **hardware)).between(start, end)
+
+
+def languages_of(model: str | Path, source: str | None, target: str | None) -> _Pair:
+    """The direction that `load_translator` would choose. No weights are read."""
+    asked, run = [None if name is None else parse_language(name) for name in (source, target)], SavedRun(model)
+    return _run_direction(run, asked) if run.exists() else _base_direction(open_translating(model), asked)
 
 
 def open_translating(model: str | Path) -> Checkpoint:

@@ -2,6 +2,7 @@
 
 import re
 
+from tilmach.formats.document import Unit
 from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.escapes import escaped
@@ -10,6 +11,10 @@ from tilmach.translation.spans import spans_to_keep
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.
 _ACCELERATOR = re.compile(r"(?:(?<![\w&~])|\b[A-Z][a-z]*(?=.[a-z])|(?<=[a-z])(?=&))([_&~])(?=[^\W\d_])")
 _MOST_WORDS_IN_A_LABEL = 12
+
+
+def text_for_model(unit: Unit) -> str:
+    return unit.text if unit.message_flags is None else without_accelerator(unit.text)
 
 
 def without_accelerator(source: str) -> str:

@@ -7,6 +7,7 @@ from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.progress import log
 from tilmach.corpus.folders import files_under
 from tilmach.formats.document import Document, Unit, suffix_of
+from tilmach.formats.drafts import Approved
 from tilmach.formats.gettext import PoFile, catalogue_language, closest_catalogues, is_template
 from tilmach.text.languages import Language
 
@@ -44,7 +45,7 @@ class PoFolder(Document):
             log.info("Leaving out %d catalogues that are for other languages.", len(others))
         self._chosen = {_as_catalogue(po.path.relative_to(self.path)): po for po in catalogues}
         for catalogue in catalogues:
-            catalogue.in_place = self.in_place
+            catalogue.in_place, catalogue.redo = self.in_place, self.redo
             catalogue.aim_at(target)
 
     def _fillable(self, catalogues: list[PoFile], own: set[Path], target: Language) -> list[PoFile]:
@@ -81,6 +82,10 @@ class PoFolder(Document):
         for name, catalogue in self._chosen.items():
             if (output / name).exists():
                 catalogue.check_replaceable(output / name)
+
+    def approved(self) -> Iterator[Approved]:
+        for catalogue in self._chosen.values():
+            yield from catalogue.approved()
 
     def units(self) -> Iterator[Unit]:
         for name, catalogue in self._chosen.items():

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Generator, Sequence
 from statistics import fmean
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
+from tilmach.formats.drafts import Suggestion
 from tilmach.search.settings import Hypothesis, Request, SearchSettings
 from tilmach.translation.faults import Flag
 from tilmach.translation.layout import Layout, Sentence, join
@@ -23,6 +24,10 @@ class Translation(NamedTuple):
     candidates: list[Candidate]
     """Best first. At most `n_best`: hypotheses that fail a guard are left out."""
     flags: frozenset[Flag] = frozenset()
+    origin: Literal["model", "memory"] = "model"
+    confidence: int = 100
+    """The chrF++ that it can expect against a person's translation, from 0 to 100."""
+    suggestion: Suggestion | None = None
 
     @property
     def text(self) -> str:

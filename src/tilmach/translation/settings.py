@@ -11,5 +11,10 @@ class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_
     in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
     columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
     protect: Many[str | re.Pattern[str]] = Field(default=(), description="Keep whatever this matches as it is.")
+    memory: Many[str] = Field(default=(), description="A corpus of approved translations, used where they match.")
+    review: str | None = Field(default=None, description="List origins, confidence and flags: JSONL, XLSX, CSV or TSV.")
+    redo: bool = Field(
+        default=False, description="Also redo fuzzy entries whose source changed, and Tilmach's own unedited drafts."
+    )
     score: str | None = Field(default=None, description="Score this file's lines as translations of the input's.")
     seed: int = Field(default=0, description="The same seed gives the same samples.")

@@ -8,16 +8,22 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from tilmach.base.errors import InputError
+from tilmach.formats.document import Unit
+from tilmach.formats.memory import Sources
 from tilmach.search.settings import Searcher, SearchSettings
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.anchors import has_emptied_pair, keeping_anchors
 from tilmach.translation.batching import LARGEST_BATCH, growing_batches
 from tilmach.translation.capitals import Capitals
 from tilmach.translation.checked_search import CheckedSearch
+from tilmach.translation.confidence import GENERAL, Weights, confidence_of, features_of
 from tilmach.translation.escapes import escaped, unescaped
 from tilmach.translation.faults import Flag
-from tilmach.translation.layout import derive_seed, is_foreign, lay_out
+from tilmach.translation.layout import Layout, Sentence, derive_seed, is_foreign, lay_out
+from tilmach.translation.memory import OUT_OF_CONTEXT, Memory
+from tilmach.translation.messages import finish_message, text_for_model
 from tilmach.translation.pairs import encode_pairs
+from tilmach.translation.plurals import counted, with_sample_numbers
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
 from tilmach.translation.spans import Patterns, compile_patterns
 
@@ -42,6 +48,8 @@ class Translator:
         self.identity = identity
         self.patterns: Patterns = ()
         """The user's own, for what must stay as it is."""
+        self.memory = Memory(direction.source, direction.target)
+        self.confidence_weights: Weights = GENERAL
         self._capitals = Capitals(direction)
         self._search = CheckedSearch(direction, self._capitals)
 
@@ -49,6 +57,12 @@ class Translator:
         """Return a translator that shares this one's model, and also keeps whatever these expressions match."""
         other = copy.copy(self)
         other.patterns = (*self.patterns, *compile_patterns(patterns))
+        return other
+
+    def with_memory(self, memory: Sources | Memory, encoding: str = "utf-8") -> Self:
+        """Return a translator that shares this one's model, and uses a corpus's translations wherever they match."""
+        other = copy.copy(self)
+        other.memory = memory if isinstance(memory, Memory) else self.memory.with_corpus(memory, encoding)
         return other
 
     def translate(
@@ -62,14 +76,14 @@ class Translator:
 
     def translate_detailed(
         self,
-        texts: Sequence[str],
+        texts: Sequence[str | Unit],
         settings: SearchSettings = _DEFAULTS,
         *,
         seed: int = 0,
         first_index: int = 0,
         **keywords: Any,
     ) -> list[Translation]:
-        """Translate with flags, scores and n-best lists.
+        """Translate with flags, origins, confidence, scores and n-best lists.
 
         A sample depends on `seed` and on the text's place, counted from `first_index`, so a job gives the
         same samples however it is cut into calls.
@@ -84,15 +98,42 @@ class Translator:
             return translations
 
     def plan(
-        self, texts: Sequence[str], settings: SearchSettings, *, seed: int = 0, first_index: int = 0
+        self, texts: Sequence[str | Unit], settings: SearchSettings, *, seed: int = 0, first_index: int = 0
     ) -> Plan[list[Translation]]:
         """`translate_detailed`, with the searching left to the caller."""
         if isinstance(texts, str):
             raise InputError("Give a list of texts, such as translate([text]), not a single string.")
-        texts = [unicodedata.normalize("NFC", text) for text in texts]
+        units = [Unit(text, 0) if isinstance(text, str) else text for text in texts]
+        recalled = list(map(self.memory.recall, units))
+        rest = {index: units[index] for index, found in enumerate(recalled) if not found}
+        wanted = {index: counted(unit, text_for_model(unit), self.direction.target) for index, unit in rest.items()}
+        # A plural's sentences are not looked up, since the memory would not know which form is meant.
+        plain = {index for index, (_, counts) in wanted.items() if not counts and self.memory.indices}
+        made = yield from with_sample_numbers(partial(self._guarded, settings, seed, first_index, plain), wanted)
+        by_model = {
+            index: each for index, each in made.items() if each.candidates[0].score or each.flags - {Flag.CONFLICT}
+        }
+        sources, penalty = [wanted[index][0] for index in by_model], settings.length_penalty
+        for index, row in zip(
+            by_model, features_of(self.direction, sources, [*by_model.values()], penalty), strict=True
+        ):
+            confidence, suggestion = confidence_of(row, self.confidence_weights), self.memory.suggest(units[index])
+            made[index] = made[index]._replace(origin="model", confidence=confidence, suggestion=suggestion)
+        for index, unit in rest.items():
+            if unit.message_flags is not None:
+                made[index] = made[index].changed(
+                    partial(finish_message, source=unit.text, flags=[*unit.message_flags])
+                )
+        return [found or made[index] for index, found in enumerate(recalled)]
+
+    def _guarded(
+        self, settings: SearchSettings, seed: int, first_index: int, recallable: set[int], given: dict[int, str]
+    ) -> Plan[dict[int, Translation]]:
+        """The model's translations of texts, which are known by their places in the call."""
+        texts = [unicodedata.normalize("NFC", text) for text in given.values()]
         plain = list(map(unescaped, texts))
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
-        seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
+        seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in given]
         language, script = self.direction.source, self.direction.target.script
         layouts = [
             lay_out(text, language, lacking, self.patterns, own_seed)
@@ -101,14 +142,31 @@ class Translator:
         stage: Stage = partial(self._search.translate, settings)
         stage = partial(keeping_anchors, stage, script)
         stage = partial(self._capitals.in_ordinary_case, stage)
+        recalled = [
+            self._recall_sentences(layouts[at]) if index in recallable else [] for at, index in enumerate(given)
+        ]
         translations = yield from translate_layouts(layouts, stage, script)
         for index, translation in enumerate(translations):
             if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], self.patterns):
                 translation = translation.flagged(Flag.UNREADABLE)
             if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
                 translation = translation.flagged(Flag.TAGS)
+            if recalled[index]:
+                flags = translation.flags.union(*(each.flags for each in recalled[index]))
+                confidence = min(OUT_OF_CONTEXT, *(each.confidence for each in recalled[index]))
+                translation = translation._replace(flags=flags, origin="memory", confidence=confidence)
             translations[index] = translation.changed(partial(escaped, source=texts[index]))
-        return translations
+        return dict(zip(given, translations, strict=True))
+
+    def _recall_sentences(self, layout: Layout) -> list[Translation]:
+        """Put the approved translations of a paragraph's sentences in their places in `layout`, and return them."""
+        sentences = {place: part for place, part in enumerate(layout) if isinstance(part, Sentence)}
+        recalled = []
+        for place, sentence in sentences.items() if len(layout) > 1 else ():
+            if found := self.memory.recall(Unit(sentence.source, 0)):
+                layout[place] = found.text
+                recalled.append(found)
+        return recalled
 
     def stream(
         self, texts: Iterable[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0, **keywords: Any

@@ -1,0 +1,58 @@
+"""A translation's expected chrF++, as a linear fit to what the search and the guards found."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from tilmach.translation.faults import Flag, length_of
+from tilmach.translation.results import Translation
+
+if TYPE_CHECKING:
+    from tilmach.tokenizer.direction import Direction
+
+Weights = Mapping[str, float]
+"""Runs store these by name, so a feature that changes its meaning needs a new name."""
+
+GENERAL: Weights = {"constant": 0, "doubt": 0, "doubt_per_word": 0, "tokens_per_letter": 0, "flagged": 0, "wrecked": 0}
+"""For a model with no fit of its own. From benchmarks/confidence.py."""
+_WRECKED = {Flag.LOOP, Flag.LIMIT, Flag.EMPTY, Flag.SHORT, Flag.LANGUAGE, Flag.UNREADABLE}
+_PRIOR_STRENGTH = 2.0
+
+
+def features_of(
+    direction: "Direction", sources: Sequence[str], translations: Sequence[Translation], length_penalty: float = 1.0
+) -> list[dict[str, float]]:
+    rows, encoded = [], direction.encode_targets([translation.text for translation in translations])
+    for source, translation, tokens in zip(sources, translations, encoded, strict=True):
+        (text, score), length = translation.candidates[0], max(len(tokens) - len(direction.prefix), 1)
+        # A score of 0 means that the model gave nothing.
+        doubt = math.sqrt(abs(score) * length ** (length_penalty - 1)) or 1.0
+        row = {"constant": 1.0, "doubt": doubt, "doubt_per_word": doubt / (1 + length_of(source) / 6)}
+        # Rare words take more tokens, each of which is then easy to predict.
+        row["tokens_per_letter"] = math.log(length / (length_of(text) + 4))
+        rows.append(row | {"flagged": bool(translation.flags), "wrecked": bool(translation.flags & _WRECKED)})
+    return rows
+
+
+def confidence_of(features: Mapping[str, float], weights: Weights) -> int:
+    """From 0 to 99. Only what needs no review gets 100."""
+    return round(min(max(sum(weights.get(name, 0) * value for name, value in features.items()), 0), 99))
+
+
+def fit_weights(
+    rows: Sequence[Mapping[str, float]], chrf: Sequence[float], prior: Weights = GENERAL
+) -> dict[str, float]:
+    """Ridge regression towards `prior`, which so decides what a small dev set cannot, such as a rare flag's cost."""
+    import numpy as np
+
+    features, start = np.array([[row[name] for name in prior] for row in rows]), np.array(list(prior.values()))
+    ridge = np.diag([1e-6 if name == "constant" else _PRIOR_STRENGTH for name in prior])
+    change = np.linalg.solve(features.T @ features + ridge, features.T @ (np.array(chrf) - features @ start))
+    return dict(zip(prior, (start + change).round(2).tolist(), strict=True))
+
+
+def rank_correlation(values: Sequence[float], chrf: Sequence[float]) -> float | None:
+    """Spearman's, or None if either never varies."""
+    from scipy.stats import spearmanr
+
+    return round(float(spearmanr(values, chrf)[0]), 3) if min(len(set(values)), len(set(chrf))) > 1 else None
