@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Weights = Mapping[str, float]
 """Runs store these by name, so a feature that changes its meaning needs a new name."""
 
-GENERAL: Weights = {"constant": 0, "doubt": 0, "doubt_per_word": 0, "tokens_per_letter": 0, "flagged": 0, "wrecked": 0}
+GENERAL: Weights = {'constant': 68.31, 'doubt': -59.47, 'doubt_per_word': -32.91, 'tokens_per_letter': -17.07, 'flagged': -22.12, 'wrecked': -20.0}
 """For a model with no fit of its own. From benchmarks/confidence.py."""
 _WRECKED = {Flag.LOOP, Flag.LIMIT, Flag.EMPTY, Flag.SHORT, Flag.LANGUAGE, Flag.UNREADABLE}
 _PRIOR_STRENGTH = 2.0
