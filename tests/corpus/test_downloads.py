@@ -12,6 +12,9 @@ import pytest
 from corpora import corpus, files, pairs
 
 from tilmach.base.errors import CorpusError
+from tilmach.corpus.downloads import _config_for
+from tilmach.formats.pairs import PairRequest
+from tilmach.text.languages import parse_language
 
 CARD = """---
 configs:
@@ -83,3 +86,25 @@ def test_a_failed_opus_download_says_so_and_keeps_nothing(opus):
         with pytest.raises(CorpusError, match=message):
             pairs(spec)
     assert not list((opus / "cache").iterdir())
+
+
+def test_a_hub_configuration_is_for_the_wanted_country():
+    def chosen(target, *configs):
+        return _config_for(list(configs), "hf:a", PairRequest(parse_language("en"), parse_language(target)))
+
+    assert chosen("pt-PT", "en-pt_BR", "en-pt", "pt_PT-en") == "pt_PT-en"
+    assert chosen("pt-PT", "en-pt_BR", "en-pt") == chosen("pt", "en-pt_BR", "en-pt") == "en-pt"
+    with pytest.raises(CorpusError, match="it has en-pt_BR"):
+        chosen("pt-PT", "en-pt_BR", "de-en")
+
+
+def test_opus_may_spell_a_country_in_lower_case(opus, monkeypatch):
+    local = opustools.OpusGet
+
+    def index(source, target, _, *more, **options):
+        return local(source, target, "Books" if target == "pt_br" else "None", *more, **options)
+
+    monkeypatch.setattr(opustools, "OpusGet", index)
+    with zipfile.ZipFile(opus / "en-tr.txt.zip", "a") as archive:
+        archive.writestr("Books.en-pt_br.pt_br", "chá\n")
+    assert pairs("opus:Books", "en", "pt-BR") == [("tea", "chá")]

@@ -1,16 +1,28 @@
 """Files as other programs and people really leave them, each with its right result."""
 
+import csv
+import io
+import json
+import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import polib
 import pytest
 from fake_translator import fake_translator
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from lxml import etree
 
-from tilmach import InputError, translate
+from tilmach import InputError, clean, score, translate
+from tilmach.base.files import atomic_path
 from tilmach.corpus.reading import open_corpus
+from tilmach.formats.pairs import make_row
+from tilmach.formats.table import RecordTable
+from tilmach.tasks.data.reading import DataOptions, open_file
 from tilmach.text.languages import parse_language
+from tilmach.translation.documents import open_document
 
 FAULTS = Path(__file__).parents[1] / "faults"
 
@@ -115,3 +127,163 @@ def test_copied_targets_are_translated_or_explained(tmp_path, caplog):
     mixed = (FAULTS / "copied-target.xlf").read_text().replace("<target><![CDATA[Our", "<target><![CDATA[Unsere")
     assert translated(saved(tmp_path / "a.xliff", mixed), tmp_path) == mixed
     assert caplog.text.count("only copy their source (1)") == 1
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes, owners and named pipes")
+def test_a_replaced_file_keeps_its_mode_owner_and_link_and_a_pipe_stays(tmp_path):
+    real, link, pipe = saved(tmp_path / "store/real", "old"), tmp_path / "link.tsv", tmp_path / "pipe.tsv"
+    real.chmod(0o640)
+    owner = (1, 1) if os.getuid() == 0 else (os.getuid(), os.getgid())
+    os.chown(real, *owner)
+    link.symlink_to(real)
+    with atomic_path(link) as scratch:
+        assert not scratch.stat().st_mode & 0o077
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        for output in link, pipe:
+            clean(saved(tmp_path / "a.csv", "tea,Tee"), source="en", target="de", output=output, filters=False)
+        assert reader.read() == real.read_text() == "en\tde\ntea\tTee\n"
+    assert link.is_symlink() and pipe.is_fifo()
+    assert (real.stat().st_mode & 0o777, real.stat().st_uid, real.stat().st_gid) == (0o640, *owner)
+
+
+def test_a_tsv_may_quote_only_some_cells(tmp_path):
+    assert rows(FAULTS / "quoted-tsv.tsv") == [
+        ('Click "Save" to go on.', 'Klicken Sie auf "Speichern", um fortzufahren.'),
+        ("The house is small.", "Das Haus ist klein."),
+        ("First line second line", "Erste Zeile zweite Zeile"),
+    ]
+    assert translated(FAULTS / "quoted-cells.tsv", tmp_path).endswith('"2"\t"SHE SAID ""NO"" TWICE."\n')
+    late = saved(tmp_path / "late.tsv", "tea\tTee\n" * 2000 + '"a ""b"""\tc\n')
+    assert rows(late)[-1] == ('a "b"', "c")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ['"Yes."\t"Ja."\nNo\tNein', '"Wait.\tWarte.\nNo\tNein\nGo."\tGeh.', '5" nail\tNagel\n"a ""b"""\tc', '""\tleer'],
+)
+def test_other_quotation_marks_in_a_tsv_are_text(tmp_path, text):
+    assert rows(saved(tmp_path / "a.tsv", text)) == [tuple(line.split("\t")) for line in text.split("\n")]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.lists(st.tuples(*[st.text('ab "\n', max_size=5).map("x{}y".format)] * 2), min_size=1, max_size=5))
+def test_a_tsv_from_pythons_writer_reads_back(tmp_path_factory, pairs):
+    csv.writer(text := io.StringIO(), "excel-tab").writerows([("en", "de"), *pairs])
+    file = saved(tmp_path_factory.getbasetemp() / "written.tsv", text.getvalue())
+    assert rows(file) == [make_row(*pair, "", 0)[:2] for pair in pairs]
+
+
+def test_a_stray_quotation_mark_costs_one_row(tmp_path):
+    found = rows(FAULTS / "stray-quote.csv")
+    assert len(found) == 9 and found[4:6] == ["stray quotation mark", ("My mother is cooking.", "Meine Mutter kocht.")]
+    lines = ["text,de", '"Hi" she said,x', '"5" nail","y"', '"size","5""', '"two\nlines","z"', "last,w", ""]
+    file = saved(tmp_path / "a.csv", "\n".join(lines[:4] + ['"a","b"'] + lines[4:]))
+    expected = [*["stray quotation mark"] * 3, ("a", "b"), ("two lines", "z"), ("last", "w")]
+    assert rows(file, columns=("text", "de")) == expected
+    assert translated(file, tmp_path) == "\n".join([*lines[:4], '"A","b"', '"TWO\nLINES","z"', "LAST,w", ""])
+
+
+def test_a_grids_fast_writing_agrees_with_any_tables(tmp_path):
+    file = saved(tmp_path / "a.csv", 'Title\nid,text,note\n1,a,b\n\n2,c\n3,"d" e,f\nid,text,note\n4,"g\nh",\n5,,i\n')
+    table = open_document(file, columns=["text", "note"])
+    for write, name in (table.write, "fast"), (lambda *given: RecordTable.write(table, *given), "plain"):
+        write((unit.text.upper() for unit in table.units()), tmp_path / name)
+    assert (tmp_path / "fast").read_text() == (tmp_path / "plain").read_text() != file.read_text()
+
+
+def test_a_column_of_labels_is_not_taken_for_a_side(tmp_path):
+    file = FAULTS / "origin-column.tsv"
+    with pytest.raises(InputError, match=r"column 1 holds labels such as 'school_book'.*2,3"):
+        rows(file)
+    summary = clean(file, source="en", target="de", output=tmp_path / "out.tsv", columns="2,3", filters=False)
+    assert summary.kept == 8 and rows(tmp_path / "out.tsv")[0] == ("The house is small.", "Das Haus ist klein.")
+    with pytest.raises(InputError, match="column 1 holds labels"):
+        rows(saved(tmp_path / "ids.tsv", "".join(f"MAT_1_{n}\tVerse {n}\tVers {n}\n" for n in range(9))))
+    several = saved(tmp_path / "several.tsv", "".join(f"Go.\tGeh {n}.\tby user {n}\n" for n in range(9)))
+    assert rows(several)[0] == ("Go.", "Geh 0.")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns"),
+    [
+        ("a.csv", "Title\nmine,en,de,theirs\nTee,x,y,tea", ("Theirs", "mine")),
+        ("a.csv", "en,old,de\ntea,Tee,y", ("1", "2")),
+        ("a.csv", "de,en\nTee,tea", ("left", "right")),
+        ("a.jsonl", '{"row": {"q": "Tee", "a": "tea"}}', ("a", "q")),
+        ("a.json", '[[7, "Tee", "tea"]]', ("3", "2")),
+    ],
+)
+def test_columns_can_be_chosen(tmp_path, name, text, columns):
+    assert rows(saved(tmp_path / name, text), columns=columns) == [("tea", "Tee")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "iso-8859-1"])
+@pytest.mark.parametrize("control", ["&#x1E;", "&#11;", "\x0b"])
+def test_a_control_character_costs_one_unit(tmp_path, monkeypatch, encoding, control):
+    monkeypatch.setattr("tilmach.text.lines._BLOCK_BYTES", 101)
+    text = (FAULTS / "tmx-control.tmx").read_text().replace("utf-8", encoding).replace("&#x1E;", control)
+    found = rows(saved(tmp_path / "a.tmx", text.encode(encoding)))
+    assert found[0] == ("The house is small.", "Das Haus ist klein.")
+    assert found[2:] == ["control character", ("The garden is large.", "Der Garten ist groß.")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_byte_order_mark_names_the_encoding(tmp_path, encoding):
+    file = saved(tmp_path / "a.csv", "\ufefftext,en,de\r\nçay,tea,Tee\r\n".encode(encoding))
+    assert rows(file) == [("tea", "Tee")]
+    assert translated(file, tmp_path) == "\ufefftext,en,de\nÇAY,tea,Tee\n"
+    assert rows(saved(tmp_path / "a.po", ("\ufeff" + catalogue("de", {"tea": "Tee"})).encode(encoding))) == rows(file)
+
+
+def test_tar_is_a_language_too():
+    assert rows(FAULTS / "field", target="tar")[0] == ("The house is small.", "Kalí ta kuuchi ju.")
+
+
+def test_blank_last_lines_are_not_scored(tmp_path):
+    plain, padded = saved(tmp_path / "a", "a b c d\n\ne f\n"), saved(tmp_path / "b", "a b c d\n\ne f\n\n \n")
+    for hypotheses, reference in (plain, padded), (padded, plain):
+        assert score(hypotheses, ref=reference, to="en", metrics=["chrf"]).segments == 3
+
+
+def test_an_entity_type_may_have_a_space():
+    [example] = open_file("ner", FAULTS / "spaced-type.conll", DataOptions()).examples
+    assert example.tags[4:8] == ("O", "B-Company Name", "I-Company Name", "O")
+
+
+def label_studio(text, spans):
+    values = [{"start": a, "end": b, "text": text[a:b], "labels": [label]} for a, b, label in spans]
+    return {"data": {"text": text}, "annotations": [{"result": [{"type": "labels", "value": v} for v in values]}]}
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda text, spans: {"text": text, "label": spans},
+        lambda text, spans: {
+            "text": text,
+            "entities": [{"id": label, "label": label, "start_offset": a, "end_offset": b} for a, b, label in spans],
+        },
+        lambda text, spans: {"text": text, "label": [{"start": a, "end": b, "labels": [x]} for a, b, x in spans]},
+        label_studio,
+    ],
+)
+def test_entities_given_as_offsets_are_read_and_written(tmp_path, layout):
+    records = [layout("None here", []), layout(" Anna Meier's in Paris.", [[1, 12, "PER"], [17, 22, "LOC"]])]
+    file = open_file("ner", saved(tmp_path / "a.json", json.dumps(records)), DataOptions())
+    none, example = file.examples
+    assert none.tags == ("O", "O") and example.texts == ("Anna Meier's in Paris.",)
+    assert example.words == ("Anna", "Meier'", "s", "in", "Paris", ".")
+    assert example.tags == ("B-PER", "I-PER", "O", "O", "B-LOC", "O")
+    new = replace(example, texts=("Paris: Anna",), words=("Paris", ":", "Anna"), tags=("B-LOC", "O", "B-PER"))
+    file.write([none, new], tmp_path / "b.json")
+    expected = [records[0], layout("Paris: Anna", [[0, 5, "LOC"], [7, 11, "PER"]])]
+    assert json.loads((tmp_path / "b.json").read_text()) == expected
+
+
+def test_wrong_and_overlapping_offsets_are_reported(tmp_path):
+    first = open_file("ner", FAULTS / "span-labels.jsonl", DataOptions()).examples[0]
+    assert first.tags == ("B-PER", "I-PER", "O", "O", "B-LOC", "O")
+    records = [{"text": "Bank of Rome", "label": spans} for spans in ([[8, 12, "LOC"], [0, 12, "ORG"]], [[8, 40, "X"]])]
+    file = open_file("ner", saved(tmp_path / "a.json", json.dumps(records)), DataOptions())
+    assert [example.tags for example in file.examples] == [("B-ORG", "I-ORG", "I-ORG")] and len(file.problems) == 2

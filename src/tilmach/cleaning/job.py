@@ -56,11 +56,11 @@ def clean(
     Keywords override `settings`, and both override the `[cleaning]` table of the TOML file `config`.
     """
     job, settings = take(CleanJobSettings, keywords), read(CleaningSettings, keywords, settings, config, "cleaning")
-    filters, encoding, output = job.filters, job.encoding, Path(output)
+    filters, layout, output = job.filters, (job.encoding, job.columns), Path(output)
     languages = parse_language(source), parse_language(target)
-    train = open_corpus(corpus, *languages, encoding)
+    train = open_corpus(corpus, *languages, *layout)
     held_out = {"dev": sources_of(dev), "test": sources_of(test)}
-    given = {name: open_corpus(specs, *languages, encoding) for name, specs in held_out.items() if specs}
+    given = {name: open_corpus(specs, *languages, *layout) for name, specs in held_out.items() if specs}
     outputs, dropped_file = written_files(output, *languages), dropped_file_of(output)
     inputs = {path.resolve() for opened in (train, *given.values()) for path in opened.files}
     for path in outputs:

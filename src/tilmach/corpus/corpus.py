@@ -30,6 +30,7 @@ class Corpus:
     target: Language
     parts: tuple[Part, ...]
     encoding: str = "utf-8"
+    columns: tuple[str, ...] = ()
 
     def rows(self) -> Iterator[Row]:
         """Stream every pair and every skipped row. Damage raises CorpusError when it is reached."""
@@ -56,8 +57,9 @@ class Corpus:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the content, the languages and the encoding. Moving the files does not change it."""
+        """A hash of the content, the languages and how it is read. Moving the files does not change it."""
         digest = xxhash.xxh3_128(f"{self.source.tag} {self.target.tag} {self.encoding}".encode())
+        digest.update("\0".join(self.columns).encode())
         for path in self.files:
             with path.open("rb") as file:
                 while block := file.read(1 << 20):

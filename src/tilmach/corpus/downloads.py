@@ -20,6 +20,7 @@ from tilmach.corpus.tables import read_records
 from tilmach.formats.lines import read_aligned
 from tilmach.formats.pairs import PairRequest
 from tilmach.formats.table import Record
+from tilmach.text.languages import best_tags, parse_language
 from tilmach.text.lines import check_unpacked_size
 
 
@@ -45,10 +46,19 @@ def _from_hub(spec: str, request: PairRequest) -> Part:
 def _config_for(configs: list[str], spec: str, request: PairRequest) -> str:
     if len(configs) == 1:
         return configs[0]
+    fitting = {}
     for config in configs:
         sides = config.split("-") if "-" in config else config.split("_")
-        if len(sides) == 2 and all(sides) and request.is_reversed(*sides) is not None:
-            return config
+        if len(sides) == 2 and all(sides) and (backwards := request.is_reversed(*sides)) is not None:
+            fitting[config] = sides[::-1] if backwards else sides
+    for side, language in enumerate([request.source, request.target]):
+        tags = {pair[side] for pair in fitting.values()}
+        if language.territory:  # Another country's variety is taken only if it is named.
+            tags = {tag for tag in tags if parse_language(tag).territory in ("", language.territory)}
+        best = best_tags(language, tags)
+        fitting = {config: pair for config, pair in fitting.items() if pair[side] in best}
+    if fitting:
+        return next(iter(fitting))
     raise CorpusError(
         f"{spec} has no configuration named for {request} (it has {', '.join(configs[:12])}); "
         "choose one as hf:NAME:CONFIG."
@@ -60,7 +70,6 @@ def _from_opus(spec: str, request: PairRequest) -> Part:
     if not parts:
         raise CorpusError(f"{spec} is not a corpus name; write opus:Tatoeba, or opus:Tatoeba:v2023-04-12.")
     name, release = parts[1], parts[2] or "latest"
-    # OPUS writes pt_BR and zh_TW.
     codes = ["_".join(filter(None, [side.code, side.territory])) for side in (request.source, request.target)]
     folder = cache_folder() / "opus" / name / release / "-".join(sorted(codes))
     source, target = (folder / f"{name}.{code}" for code in codes)
@@ -76,9 +85,12 @@ def _fetch_moses(name: str, release: str, files: dict[str, Path]) -> None:
     opustools = import_extra("opustools", "opus")
     cache_folder().mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=cache_folder()) as scratch:
-        index = opustools.OpusGet(*sorted(files), name, release, "moses", download_dir=scratch)
-        listed = [entry for entry in index.get_corpora_data()[0] if entry["url"].endswith(".txt.zip")]
-        if not listed:
+        # Some corpora write pt_BR and zh_CN, and others pt_br and zh_cn.
+        for codes in dict.fromkeys([tuple(sorted(files)), tuple(sorted(map(str.lower, files)))]):
+            index = opustools.OpusGet(*codes, name, release, "moses", download_dir=scratch)
+            if listed := [entry for entry in index.get_corpora_data()[0] if entry["url"].endswith(".txt.zip")]:
+                break
+        else:
             raise CorpusError(f"OPUS has no {name} ({release}) for {' and '.join(files)}; check the name.")
         log.info("Downloading %s from OPUS.", listed[0]["url"])
         # The library's own download reports a failure only by printing it, and keeps the partial file.
@@ -86,10 +98,11 @@ def _fetch_moses(name: str, release: str, files: dict[str, Path]) -> None:
         with urlopen(listed[0]["url"], timeout=60) as response, packed.open("wb") as copy:
             shutil.copyfileobj(response, copy)
         with zipfile.ZipFile(packed) as archive:
-            members = {member.filename.rpartition(".")[2]: member for member in archive.infolist()}
+            members = {member.filename.rpartition(".")[2].lower(): member for member in archive.infolist()}
             for code, path in files.items():
-                check_unpacked_size(packed, members[code].file_size, members[code].compress_size)
-                with archive.open(members[code]) as text, atomic_path(path) as new, new.open("wb") as copy:
+                member = members[code.lower()]
+                check_unpacked_size(packed, member.file_size, member.compress_size)
+                with archive.open(member) as text, atomic_path(path) as new, new.open("wb") as copy:
                     shutil.copyfileobj(text, copy)
 
 

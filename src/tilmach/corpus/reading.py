@@ -20,16 +20,18 @@ from tilmach.formats.registry import LINES, format_of, names_of
 from tilmach.text.languages import Language
 
 
-def open_corpus(specs: Sources, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
+def open_corpus(
+    specs: Sources, source: Language, target: Language, encoding: str = "utf-8", columns: tuple[str, ...] = ()
+) -> Corpus:
     """Open files, folders, prefixes, `A,B`, `hf:NAME`, `opus:CORPUS` or tables in memory as one corpus."""
     names = sources_of(specs)
     if not names or not all(names):
         raise CorpusError("No corpus was named; give a file, a folder or the prefix of two aligned files.")
-    request = PairRequest(source, target, encoding)
+    request = PairRequest(source, target, encoding, columns)
     parts = tuple(part for name in names for part in _parts(name, request))
     with suppress(LookupError):  # reading reports an unknown encoding
         encoding = codecs.lookup(encoding).name
-    return Corpus(" + ".join(map(str, names)), source, target, parts, encoding)
+    return Corpus(" + ".join(map(str, names)), source, target, parts, encoding, columns)
 
 
 def _parts(spec: str | MemoryTable, request: PairRequest) -> list[Part]:
@@ -80,8 +82,10 @@ def _file(path: Path, request: PairRequest) -> Part:
 
 
 def _as_written(request: PairRequest, *files: Path) -> PairRequest:
-    """Synthetic pairs are UTF-8, whatever the encoding of the corpus that they join."""
-    return request._replace(encoding="utf-8") if marks_among(files) or is_saved_table(files[0]) else request
+    """Synthetic pairs are UTF-8 and have a header, whatever holds for the corpus that they join."""
+    if marks_among(files):
+        return request._replace(encoding="utf-8", columns=())
+    return request._replace(encoding="utf-8") if is_saved_table(files[0]) else request
 
 
 def _in_order(first: Path, second: Path, request: PairRequest) -> tuple[Path, Path]:

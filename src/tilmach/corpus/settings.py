@@ -1,6 +1,6 @@
 """What cleaning drops and changes. Each filter measures a pair, and a threshold here judges it."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from tilmach.base.settings import Settings, TextSettings
 
@@ -46,7 +46,22 @@ class CleaningSettings(Settings, title="Cleaning"):
     lowercase: bool = Field(default=False, description="Lower-case both sides by each language's own rules.")
 
 
-class CleanJobSettings(TextSettings, title="Cleaning"):
+class CorpusSettings(TextSettings, title="Data"):
+    columns: tuple[str, ...] = Field(
+        default=(), description="A table's source column and then its target column, by name or number."
+    )
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _both_sides(cls, given: object) -> list[str]:
+        names = list(map(str, given)) if isinstance(given, list | tuple) else [str(given)]
+        names = names[0].split(",") if len(names) == 1 else names
+        if names and not len(names) == len(set(names)) == 2:
+            raise ValueError("name two columns, the source's and then the target's")
+        return names
+
+
+class CleanJobSettings(CorpusSettings, title="Cleaning"):
     """What `clean` takes besides the `[cleaning]` table."""
 
     filters: bool = Field(default=True, description="With `filters=False`, only convert and drop overlap.")

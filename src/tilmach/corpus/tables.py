@@ -1,8 +1,8 @@
 """Pairs from a table of any format, whose columns or keys name the two languages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +24,22 @@ from tilmach.formats.pairs import (
     make_rows,
 )
 from tilmach.formats.registry import open_table
-from tilmach.formats.table import SURROGATE, ColumnChoice, Record, listed, text_of
+from tilmach.formats.table import SURROGATE, ColumnChoice, Record, columns_called, listed, text_of
 from tilmach.text.lines import line_batches
 
 _MAX_NESTING = 8
+_MOST_LABELS = 50
 _NESTED = dict, list
 _MISSING_SIDE = "missing side"
 _SIDES, _SIDES_AND_TAGS = SideColumns(0, 1), SideColumns(0, 1, (2, 3))
 
 
 def read_table(path: Path, request: PairRequest) -> Iterator[Row]:
-    choice = ColumnChoice(lambda names, _: bool(find_columns(names, request.source, request.target)), reads_once=True)
-    table = open_table(path, request.encoding, choice)
+    def is_header(names: Sequence[str], _: object) -> bool:
+        by_name = not all(map(str.isdecimal, request.columns)) and _chosen(names, request)
+        return bool(by_name or find_columns(names, request.source, request.target))
+
+    table = open_table(path, request.encoding, ColumnChoice(is_header, reads_once=True))
     if not isinstance(table, GridFile):
         return read_records(table.records(), str(path), request)
     if not any(grid.sample for grid in table.grids):
@@ -55,20 +59,30 @@ def read_records(records: Iterable[Record], file: str, request: PairRequest) -> 
     recognised, keys = False, "it is empty"
     for line, record, _, _ in records:
         if isinstance(record, list) and len(record) > 1 and not any(isinstance(x, _NESTED) for x in record):
-            record = {"source": record[0], "target": record[1]}
+            names = map(str, count(1)) if request.columns else ["source", "target"]
+            record = dict(zip(names, record, strict=False))
         rows = list(_rows_in(record, request, file, line, 0))
         if not recognised:
             recognised = any(isinstance(row, Pair) or row.reason != OTHER_LANGUAGES for row in rows)
             keys = f"line {line} has {_describe(record)}"
         yield from rows or [Skipped(file, line, _MISSING_SIDE)]
     if not recognised:
-        raise NotThisCorpus(f"{file} has no records with {request} ({keys}); check `source` and `target`.")
+        settings = "`columns`" if request.columns else "`source` and `target`"
+        raise NotThisCorpus(f"{file} has no records with {request} ({keys}); check {settings}.")
 
 
 def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideColumns:
     """The columns of the two languages, or why the table holds no pairs."""
     file, body = grid.file, grid.body
-    if grid.header and (columns := find_columns(grid.header.cells, request.source, request.target)):
+    if columns := _chosen(grid.names, request):
+        return columns
+    columns = find_columns(grid.header.cells, request.source, request.target) if grid.header else None
+    if request.columns:
+        lack = f"{file} lacks the columns {listed(request.columns)} (it has {listed(grid.names)})"
+        if not columns:
+            raise NotThisCorpus(f"{lack}; check `columns`.")
+        log.warning("%s, so its header is followed.", lack)
+    if columns:
         needed = 1 + max(columns.source, columns.target, *columns.languages or ())
         fitting = [row.cells for row in body if len(row.cells) >= needed and not any(row.cells[len(grid.names) :])]
         if body and not fitting:
@@ -85,7 +99,7 @@ def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideC
             f"{file} is not a table with columns for {request}; give it two columns and a header that "
             "names them, or give two aligned files as A,B or by their common prefix."
         )
-    fix = f"put a header above the text that names {request}, or check `source` and `target`."
+    fix = f"put a header above the text that names {request}, check `source` and `target`, or give `columns`."
     wide = [row for row in body if len(row.cells) > 1]
     first = next((row for row in wide if row.filled > 1), wide[0])
     places = columns_of(request.source, first.cells), columns_of(request.target, first.cells)
@@ -95,7 +109,29 @@ def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideC
     texts = ("".join(row.cells[side] for row in wide[1:] or wide) for side in (0, 1))
     if grid.width > 2 and not all(any(map(str.isalpha, text)) for text in texts):
         raise NotThisCorpus(f"{file} has no header, and one of its first two columns holds no words; {fix}")
+    texts_by_column = [[row.cells[n].strip() for row in wide if len(row.cells) > n] for n in range(grid.width)]
+    sides = [n + 1 for n, texts in enumerate(texts_by_column) if _are_texts(texts)]
+    if len(sides) > 1 and sides[:2] != [1, 2]:
+        label = 2 if 1 in sides else 1
+        raise NotThisCorpus(
+            f"{file} has no header, and column {label} holds labels such as {first.cells[label - 1][:30]!r}; "
+            f'name the two sides, as in `columns="{sides[0]},{sides[1]}"`.'
+        )
     return _SIDES
+
+
+def _are_texts(cells: list[str]) -> bool:
+    """As opposed to numbers, ids, and labels such as a book's name. A sentence may repeat too, but less often."""
+    distinct = set(filter(None, cells))
+    if len(cells) > 3 and all(text.isascii() and " " not in text and any(map(str.isdigit, text)) for text in distinct):
+        return False
+    repeats = len(distinct) <= min(len(cells) // 4, _MOST_LABELS)
+    return any(map(str.isalpha, "".join(distinct))) and not (repeats and not all(t[-1] in ".!?。" for t in distinct))
+
+
+def _chosen(names: Sequence[str], request: PairRequest) -> SideColumns | None:
+    found = [columns_called(asked, names) for asked in request.columns]
+    return SideColumns(names.index(found[0][0]), names.index(found[1][0])) if found and all(found) else None
 
 
 def _grid_rows(rows: Iterable[Cells], grid: Grid, columns: SideColumns, request: PairRequest) -> Iterator[Row]:
@@ -175,7 +211,7 @@ def _rows_in(value: Any, request: PairRequest, file: str, line: int, depth: int)
 @lru_cache(maxsize=256)
 def _columns(keys: tuple[str, ...], request: PairRequest) -> SideColumns | None:
     # In a record that lacks one language, a key called "source" is likelier to say where the text is from.
-    return find_columns(keys, request.source, request.target, mixed=False)
+    return _chosen(keys, request) or find_columns(keys, request.source, request.target, mixed=False)
 
 
 def _describe(record: Any) -> str:

@@ -3,20 +3,30 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from tilmach.base.progress import log
 from tilmach.formats.document import split_end, suffix_of, text_files
-from tilmach.formats.grid import MAX_TITLE_ROWS, SAMPLE_ROWS, Cells, Grid, GridFile, unclosed_quote
+from tilmach.formats.grid import (
+    MAX_TITLE_ROWS,
+    SAMPLE_ROWS,
+    CellChanges,
+    Cells,
+    Grid,
+    GridFile,
+    Misquoted,
+    unclosed_quote,
+)
 from tilmach.formats.lines import one_line
 from tilmach.formats.pairs import WritePair
-from tilmach.formats.table import Change, ColumnChoice, IsHeader
+from tilmach.formats.table import ColumnChoice, IsHeader
 from tilmach.text.languages import Language
-from tilmach.text.lines import MAX_LINE_CHARACTERS, read_lines
+from tilmach.text.lines import MAX_LINE_CHARACTERS, byte_blocks, line_batches, read_lines
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_HINT = re.compile(r"sep=([,;\t|])[\s,;|]*", re.IGNORECASE)  # Excel's first line
@@ -24,7 +34,7 @@ _SEPARATOR_HINT = re.compile(r"sep=([,;\t|])[\s,;|]*", re.IGNORECASE)  # Excel's
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # The csv module ends a row at a lone CR. Decoded text never holds a surrogate, so one can stand in.
 _LONE_CR = "\udc0d"
-_BREAK = re.compile(r"[\t\r\n]")
+_TSV_CELL = re.compile(r'(?:^|(?<=\t))(?:"((?:[^"]|"")*+)"|[^"\t\n]*+)(?:\t|\Z)')
 # Excel may split at semicolons, and reading trims the spaces before an unquoted cell.
 _NEEDS_QUOTES = re.compile(r'^ |[;\t"\r\n]')
 
@@ -42,19 +52,23 @@ class Delimited(GridFile):
         super().__init__(path, encoding)
         sample = list(islice(read_lines(path, encoding), SAMPLE_ROWS))
         self.dialect = find_dialect(sample, suffix_of(path) == ".csv", choice.is_header)
+        if self.dialect == TSV and _is_partly_quoted(path, encoding):
+            self.dialect = Dialect("\t", quoted=True)
         self._has_hint = bool(sample and _SEPARATOR_HINT.fullmatch(sample[0]))
         self.grids = [Grid(str(path), self._rows, choice.is_header)]
 
-    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
+    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         separator = re.escape(self.dialect.separator)
         raw_cell = re.compile(rf'(?:^|(?<={separator}))(?: *"(?:[^"]|"")*+"|[^{separator}]*)')
 
         def parts() -> Iterator[str]:
             lines, done = self.raw_lines(), 0
-            for row, new in self.grids[0].changes(change, added):
-                yield from islice(lines, row.line - done - 1)
-                record, end = split_end("".join(islice(lines, row.last_line - row.line + 1)))
-                done = row.last_line
+            for row, new in changes(self.grids[0]):
+                first, _, last = row
+                if first > done + 1:
+                    yield from islice(lines, first - done - 1)
+                record, end = split_end(next(lines) if first == last else "".join(islice(lines, last - first + 1)))
+                done = last
                 if new is not None:
                     cells = raw_cell.findall(record) if self.dialect.quoted else record.split("\t")
                     cells += [""] * (max(new) + 1 - len(cells))
@@ -70,19 +84,37 @@ class Delimited(GridFile):
         if not self.dialect.quoted:
             yield from (Cells(number, line.split("\t"), number) for number, line in enumerate(lines, 1))
             return
-        reader = csv.reader(_for_csv(lines), delimiter=self.dialect.separator, strict=True, skipinitialspace=True)
-        line = 1
-        try:
-            for cells in reader:
-                if line > 1 or not self._has_hint:
-                    yield Cells(line, [_unguarded(cell.replace(_LONE_CR, "\r")) for cell in cells], reader.line_num)
-                line = reader.line_num + 1
-        except csv.Error:
-            raise unclosed_quote(self.path, line) from None
+        parse = partial(csv.reader, delimiter=self.dialect.separator, skipinitialspace=True)
+        line = 1 + self._has_hint
+        unread = _for_csv(islice(lines, line - 1, None))
+        held: list[str] = []  # the lines of the row that is being read
+        again: list[str] = []
+
+        def holding() -> Iterator[str]:
+            for text in chain(again, unread):
+                held.append(text)
+                yield text
+
+        while True:
+            try:
+                for cells in parse(holding(), strict=True):
+                    if (size := len(held)) > 1 or "'" in held[0] or _LONE_CR in held[0]:
+                        cells = [_unguarded(cell.replace(_LONE_CR, "\r")) for cell in cells]
+                    yield Cells(line, cells, line + size - 1)
+                    line += size
+                    held.clear()
+                return
+            except csv.Error:
+                if not _ends_on_its_line(held, self.dialect.separator):
+                    raise unclosed_quote(self.path, line) from None
+            yield Cells(line, Misquoted(next(parse([held[0].rstrip("\n").replace(_LONE_CR, " ")]))), line)
+            line, again = line + 1, held[1:]
+            held.clear()
 
     def _as_cell(self, text: str, old: str) -> str:
         if not self.dialect.quoted:
-            return _BREAK.sub(" ", text)  # one character for another, so that offsets into the text hold
+            # One character for another, so that offsets into the text hold.
+            return text.replace("\t", " ").replace("\r", " ").replace("\n", " ")
         text = guard_formula(text.replace("\n", "\r\n") if "\r\n" in old else text)
         indent, was_quoted = old[: len(old) - len(old.lstrip(" "))], old.lstrip(" ").startswith('"')
         if was_quoted or self.dialect.separator in text or _NEEDS_QUOTES.search(text):
@@ -113,6 +145,40 @@ def find_dialect(sample: list[str], is_csv: bool, is_header: IsHeader) -> Dialec
         if any(2 * len(edge) <= len(rows) and not any(cell.startswith(" ") for cell in edge) for edge in edges):
             return fittest
     return TSV
+
+
+def _is_partly_quoted(path: Path, encoding: str) -> bool:
+    """Whether a program quoted the cells that need it: every mark is in its place, and one cell did need it."""
+    if not any(b'"' in block for block in byte_blocks(path)):
+        return False
+    lines = chain.from_iterable(batch for batch in line_batches(path, encoding) if '"' in "".join(batch))
+    needed = False
+    for line in islice((line for line in lines if '"' in line), SAMPLE_ROWS):
+        record = [line]
+        if line.count('"') % 2:
+            for further in islice(lines, SAMPLE_ROWS):
+                record.append(further)
+                if further.count('"') % 2:
+                    break
+        text = "\n".join(record)
+        if _TSV_CELL.sub("", text):
+            return False
+        for cell in _TSV_CELL.findall(text):
+            # With a tab between them, the two marks are likelier to be a quotation that runs over sentences.
+            if "\t" in cell and "\n" in cell and len({line.count("\t") for line in record}) == 1:
+                return False
+            needed = needed or '""' in cell or ("\n" in cell and "\t" not in cell)
+    return needed
+
+
+def _ends_on_its_line(lines: list[str], separator: str) -> bool:
+    """Whether a row that the parser gave up on, in the last of these lines, is plainly the first line alone."""
+    mark = re.escape(separator)
+    cell = rf'(?> *".*?"(?={mark}|\n)|(?! *")[^{mark}\n]*)'
+    are_closed = [re.fullmatch(rf"{cell}(?:{mark}{cell})*+\n", line) for line in lines]
+    if len(lines) == 1:
+        return bool(are_closed[0]) or lines[0].count('"') % 2 == 0
+    return len(lines) == 2 and all(are_closed) and lines[1].startswith('"')
 
 
 def guard_formula(text: str) -> str:

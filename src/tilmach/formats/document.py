@@ -15,7 +15,7 @@ import xxhash
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path, cache_folder, is_stream
 from tilmach.text.languages import Language, find_tag, recognise_language
-from tilmach.text.lines import byte_blocks, read_lines, text_blocks
+from tilmach.text.lines import byte_blocks, read_lines, text_blocks, wide_encoding
 
 # For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
 MAX_DOCUMENT_SIZE = 256_000_000
@@ -115,7 +115,8 @@ class Document(ABC):
         A BOM stays, and also tells a spreadsheet or player that the encoding is no longer the old one.
         """
         self.check_unchanged()
-        had_bom = next(byte_blocks(self.path), b"").startswith(codecs.BOM_UTF8)
+        start = next(byte_blocks(self.path), b"")
+        had_bom = start.startswith(codecs.BOM_UTF8) or wide_encoding(start)
         recoded = not codecs.lookup(self.encoding).name.startswith("utf-8")
         with text_files(output, encoding="utf-8-sig" if allow_bom and (had_bom or recoded) else "utf-8") as (file,):
             file.writelines(parts)

@@ -1,5 +1,6 @@
 """Rows of cells, in a text file or a sheet: which is the header, and which rows are sound."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -14,6 +15,15 @@ SAMPLE_ROWS = 1000
 MAX_TITLE_ROWS = 50
 # Beside RAGGED, why a row is no record.
 TITLE, HEADER, REPEATED_HEADER, BLANK = "above the header", "header", "repeated header", "blank"
+STRAY_QUOTE = "stray quotation mark"
+_DAMAGED = RAGGED, STRAY_QUOTE
+
+CellChanges = Iterator[tuple["Cells", dict[int, str] | None]]
+"""The rows that are left out or changed, with their new cells by index."""
+
+
+class Misquoted(list[str]):
+    """The cells of a line whose quotation marks leave them in doubt."""
 
 
 class Cells(NamedTuple):
@@ -54,6 +64,8 @@ class Grid:
                 yield row, HEADER if line == header_line else TITLE
             elif not "".join(cells).strip():
                 yield row, BLANK
+            elif type(cells) is Misquoted:
+                yield row, STRAY_QUOTE
             elif len(cells) != plain_width and not self._fits(cells):
                 if last_line > line:
                     raise unclosed_quote(self.file, line)
@@ -62,15 +74,14 @@ class Grid:
                 yield row, REPEATED_HEADER if cells == header else ""
 
     def records(self) -> Iterator[Record]:
-        return (self._record(row, fault) for row, fault in self.judged(self.read()) if fault in ("", RAGGED))
+        return (self._record(row, fault) for row, fault in self.judged(self.read()) if fault in ("", *_DAMAGED))
 
-    def changes(self, change: Change, added: Sequence[str]) -> Iterator[tuple[Cells, dict[int, str] | None]]:
-        """The rows that are left out or changed, with their new cells by index."""
+    def changes(self, change: Change, added: Sequence[str]) -> CellChanges:
         indices = {name: index for index, name in enumerate([*self.names, *added])}
         for row, fault in self.judged(self.read()):
             if fault in (HEADER, REPEATED_HEADER) and added:
                 yield row, {indices[name]: name for name in added}
-            elif fault in ("", RAGGED):
+            elif not fault or fault in _DAMAGED:
                 record = self._record(row, fault)
                 if (new := change(record)) is None:
                     yield row, None
@@ -96,21 +107,45 @@ class GridFile(RecordTable):
     def records(self) -> Iterator[Record]:
         return (record for grid in self.grids for record in grid.records())
 
+    @abstractmethod
+    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None: ...
+
+    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
+        self.write_cells(lambda grid: grid.changes(change, added), output, wider=bool(added))
+
     def text_fields(self) -> dict[str, list[str]]:
         return {grid.title: grid.names for grid in self.grids}
 
     def units(self) -> Iterator[Unit]:
         """The same as for any table, at twice the speed."""
         for grid in self.grids:
-            chosen = [
-                (i, place_of(grid.title, name)) for i, name in enumerate(grid.names) if name in self.chosen[grid.title]
-            ]
+            chosen = [(index, place_of(grid.title, grid.names[index])) for index in self._indices(grid)]
             for (line, cells, _), fault in grid.judged(grid.read()):
-                if fault == RAGGED:
+                if fault in _DAMAGED:
                     yield Unit("", line, grid.title, fault)
                 for index, place in () if fault else chosen:
                     if index < len(cells) and type(cells[index]) is str:
                         yield Unit(cells[index], line, place)
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        """The same as for any table, with no record made for each row."""
+
+        def changes(grid: Grid) -> CellChanges:
+            chosen = self._indices(grid)
+            for row, fault in grid.judged(grid.read()):
+                if fault in _DAMAGED:
+                    next(translations)
+                cells, new = row.cells, {}
+                for index in () if fault else chosen:
+                    if index < len(cells) and type(old := cells[index]) is str and (text := next(translations)) != old:
+                        new[index] = text
+                if new:
+                    yield row, new
+
+        self.write_cells(changes, output)
+
+    def _indices(self, grid: Grid) -> list[int]:
+        return [index for index, name in enumerate(grid.names) if name in self.chosen[grid.title]]
 
 
 def find_header(rows: Sequence[Cells], is_header: IsHeader) -> Cells | None:

@@ -43,6 +43,8 @@ class PairRequest(NamedTuple):
     source: Language
     target: Language
     encoding: str = "utf-8"
+    columns: tuple[str, ...] = ()
+    """A table's two sides by name or number, if the user chose them."""
 
     def __str__(self) -> str:
         return f"{self.source.given} and {self.target.given}"

@@ -1,9 +1,9 @@
 """XML from strangers: no external entities, no DTD, no network, and limits on depth and size."""
 
-import codecs
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
@@ -12,6 +12,7 @@ from lxml import etree
 
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Document, check_document_size, within_limit
+from tilmach.formats.pairs import Row, make_row
 from tilmach.text.lines import byte_blocks, text_blocks
 
 Element = Any  # lxml ships no types
@@ -20,6 +21,10 @@ MAX_DEPTH = 256  # libxml2's own limit, which `huge_tree` would lift
 _QUOTED = r"""(?:"[^"]*"|'[^']*')"""
 _MARKUP = re.compile(rf"""(?s)<!--.*?-->|<!\[CDATA\[.*?]]>|<\?.*?\?>|<(?:[^"'<>]|{_QUOTED})*+>""")
 _DECLARED_ENCODING = re.compile(rf"""(?i)\A(<\?xml[^>]*encoding\s*=\s*)(?!.utf-8){_QUOTED}""")
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|&#0*(?:[0-8]|1[124-9]|2\d|3[01]);|(?i:&#x0*(?:[0-8bcef]|1[\da-f]|fff[ef]);)"
+)
+_WAS_CONTROL = "\ufdd0"  # Unicode keeps it for a program's own use, and XML allows it.
 
 
 class XmlDocument(Document):
@@ -28,8 +33,7 @@ class XmlDocument(Document):
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         self.root = parse_xml(path, encoding).getroot()
-        is_wide = next(byte_blocks(path)).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        declared = "utf-16" if is_wide else self.root.getroottree().docinfo.encoding
+        declared = self.root.getroottree().docinfo.encoding
         self._text = "".join(text_blocks(path, _named(encoding) or declared))
         self._edits: dict[tuple[int, int], str] = {}
         # For each element: where it starts, where its start tag ends, and where it ends.
@@ -85,12 +89,49 @@ def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | Non
 
 
 def stream_elements(path: Path, names: list[str], encoding: str = "utf-8") -> Iterator[Element]:
-    """Each complete element with one of these local names. Earlier ones are freed; ancestors stay."""
+    """Each complete element with one of these local names. Earlier ones are freed; ancestors stay.
+
+    Translation tools write control characters, which XML forbids. These are marked for `xml_row` to find.
+    """
+    done = 0
+    try:
+        for element in _stream(path, names, encoding, byte_blocks(path)):
+            done += 1
+            yield element
+        return
+    except CorpusError:
+        has_control = False
+        with suppress(CorpusError):
+            has_control = any(_WAS_CONTROL in text for text in _marked_blocks(path, encoding))
+        if not has_control:
+            raise
+    yield from islice(_stream(path, names, "utf-8", map(str.encode, _marked_blocks(path, encoding))), done, None)
+
+
+def xml_row(source: str, target: str, path: Path, line: int, skip: str = "") -> Row:
+    if _WAS_CONTROL in source or _WAS_CONTROL in target:
+        source, target = (text.replace(_WAS_CONTROL, "\ufffd") for text in (source, target))
+        skip = skip or "control character"
+    return make_row(source, target, str(path), line, skip)
+
+
+def _marked_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """The text, declared as UTF-8, with a mark for each control character."""
+    declared = re.match(rb"""<\?xml[^>]*encoding\s*=\s*["']([\w.-]+)""", next(byte_blocks(path), b""))
+    rest = ""
+    for block in text_blocks(path, _named(encoding) or (declared[1].decode() if declared else "utf-8")):
+        text = _CONTROL.sub(_WAS_CONTROL, _DECLARED_ENCODING.sub(r'\1"UTF-8"', rest + block))
+        rest = text[-16:]  # A character reference may span two blocks.
+        yield text[:-16]
+    yield rest
+
+
+def _stream(path: Path, names: list[str], encoding: str, blocks: Iterable[bytes]) -> Iterator[Element]:
     tags = [f"{{*}}{name}" for name in names]
     parser = etree.XMLPullParser(tag=tags, remove_comments=True, remove_pis=True, **_options(encoding))
     held = 0
     with _explained(path, parser):
-        for block in byte_blocks(path):
+        for block in blocks:
             check_document_size(path, held := held + len(block))
             parser.feed(block)
             for _, element in parser.read_events():

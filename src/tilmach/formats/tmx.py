@@ -10,8 +10,8 @@ from xml.sax.saxutils import escape
 
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import text_files
-from tilmach.formats.pairs import PairRequest, Row, WritePair, lacks_languages, make_row
-from tilmach.formats.safe_xml import XML_LANG, Element, stream_elements
+from tilmach.formats.pairs import PairRequest, Row, WritePair, lacks_languages
+from tilmach.formats.safe_xml import XML_LANG, Element, stream_elements, xml_row
 from tilmach.formats.xliff import original_text
 from tilmach.text.languages import Language, find_tag
 
@@ -34,12 +34,12 @@ def read_tmx(path: Path, request: PairRequest) -> Iterator[Row]:
             source_tag, target_tag = find_tag(request.source, tags), find_tag(request.target, tags)
             chosen[tags] = source_tag, target_tag if target_tag != source_tag else None
         source, target = (original_text(segments[tag]) if tag else "" for tag in chosen[tags])
-        yield make_row(source, target, str(path), unit.sourceline)
+        yield xml_row(source, target, path, unit.sourceline)
         # A unit may hold several translations into one language.
         for tag, segment in further:
             if tag in chosen[tags]:
                 sides = (original_text(segment), target) if tag == chosen[tags][0] else (source, original_text(segment))
-                yield make_row(*sides, str(path), unit.sourceline)
+                yield xml_row(*sides, path, unit.sourceline)
     if not any(map(all, chosen.values())):
         raise lacks_languages(path, {tag for tags in chosen for tag in tags}, request)
 

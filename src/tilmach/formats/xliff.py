@@ -10,8 +10,8 @@ from lxml import etree
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
 from tilmach.formats.document import Unit, is_other_language, wrong_language
-from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages, make_row
-from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements
+from tilmach.formats.pairs import OTHER_LANGUAGES, PairRequest, Row, lacks_languages
+from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument, local_name, stream_elements, xml_row
 from tilmach.text.languages import Language, find_tag
 
 _UNFINISHED = ("new", "needs-", "initial")
@@ -220,7 +220,7 @@ def read_xliff(path: Path, request: PairRequest) -> Iterator[Row]:
             skip = OTHER_LANGUAGES if directions[tags] is None else _reason_to_skip(segment, target)
             for sides in _sentences(segment, source, target):
                 first, second = (original_text(side, codes) for side in (sides[::-1] if directions[tags] else sides))
-                yield make_row(first, second, str(path), segment.sourceline, skip)
+                yield xml_row(first, second, path, segment.sourceline, skip)
     if all(direction is None for direction in directions.values()):
         raise lacks_languages(path, {tag for tags in directions for tag in tags if tag}, request)
 

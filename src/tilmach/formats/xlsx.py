@@ -9,7 +9,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime, time
@@ -23,10 +23,10 @@ from lxml import etree
 from tilmach.base.errors import CorpusError
 from tilmach.base.extras import import_extra
 from tilmach.base.files import atomic_path
-from tilmach.formats.grid import SAMPLE_ROWS, Cells, Grid, GridFile
+from tilmach.formats.grid import SAMPLE_ROWS, CellChanges, Cells, Grid, GridFile
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml
-from tilmach.formats.table import Change, ColumnChoice, Shown, listed, plain
+from tilmach.formats.table import ColumnChoice, Shown, listed, plain
 from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
@@ -68,21 +68,21 @@ class Workbook(GridFile):
         self.grids = [grid for grid in grids if grid.header] or grids[:1]
         self.unread = [grid for grid in grids if grid not in self.grids]
 
-    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
+    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         sheets, lost_formulas = {}, False
         for grid in self.grids:
             cleared = dict.fromkeys(range(len(grid.names)), "")
-            changes = {row.line: cleared if new is None else new for row, new in grid.changes(change, added)}
+            texts = {row.line: cleared if new is None else new for row, new in changes(grid)}
             name = self._workbook[grid.title]._worksheet_path
             tree = parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
             number = 0
             for row in tree.iterfind("{*}sheetData/{*}row"):
                 # A row or cell that states no place follows the one before it.
-                if (number := int(row.get("r", number + 1))) in changes:
-                    lost_formulas |= _set_cells(row, number, changes[number], self.path)
-            if added:  # The stated size is optional, and now too small.
+                if (number := int(row.get("r", number + 1))) in texts:
+                    lost_formulas |= _set_cells(row, number, texts[number], self.path)
+            if wider:  # The stated size is optional, and now too small.
                 etree.strip_elements(tree, "{*}dimension")
-            if changes:
+            if texts:
                 sheets[name] = etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)
         with atomic_path(output) as scratch, zipfile.ZipFile(scratch, "w") as new:
             for member in self._archive.infolist():

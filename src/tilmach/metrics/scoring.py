@@ -58,6 +58,10 @@ def score(
     if not system_names or not reference_names:
         raise InputError("There is nothing to score; name at least one file of translations and one `ref`.")
     texts = {name: _read(name, encoding) for name in dict.fromkeys(reference_names + system_names)}
+    # Blank lines at the very end of some files shift nothing.
+    shortest = min(map(len, texts.values()))
+    if shortest and not any(line.strip() for lines in texts.values() for line in lines[shortest:]):
+        texts = {name: lines[:shortest] for name, lines in texts.items()}
     segments = len(texts[reference_names[0]])
     for name, lines in texts.items():
         if len(lines) != segments:

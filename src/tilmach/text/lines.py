@@ -72,6 +72,13 @@ def check_unpacked_size(path: Path, unpacked: int, packed: int) -> None:
         )
 
 
+def wide_encoding(start: bytes) -> str | None:
+    """UTF-16 or UTF-32, if a byte-order mark says so."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    return "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else None
+
+
 def tidy(text: str) -> str:
     """Text as a corpus holds it: NFC, trimmed, and with one space for each line break inside it."""
     text = text.strip()
@@ -95,10 +102,14 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
         "a".encode(encoding)  # also refuses codecs that are not for text, such as base64
     except (LookupError, ValueError):
         raise CorpusError(f"The encoding {encoding} is unknown; use a name such as utf-16 or cp1254.") from None
+    blocks = iter(blocks)
+    first = next(blocks, b"")
+    if not codecs.lookup(encoding).name.startswith(("utf-16", "utf-32")):
+        encoding = wide_encoding(first) or encoding
     decoder = codecs.getincrementaldecoder(encoding)()
     feeds = returns = 0
     at_start = True
-    for block in chain(blocks, [b""]):
+    for block in chain(filter(None, [first]), blocks, [b""]):
         state = decoder.getstate()
         try:
             text = decoder.decode(block, final=not block)
@@ -109,7 +120,7 @@ def _decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
             line = 1 + (feeds + good.count("\n") or returns + good.count("\r"))
             raise CorpusError(
                 f"{name}, line {line}, is not valid {encoding}; "
-                "name the file's encoding with `encoding` (such as utf-16 or cp1252), or save it as UTF-8."
+                "name the file's encoding with `encoding` (such as cp1252), or save it as UTF-8."
             ) from None
         if text and at_start:
             text, at_start = text.removeprefix("\ufeff"), False

@@ -67,9 +67,10 @@ def open_datasets(
         how = parse_language(source), parse_language(target), recipe.encoding
         if how[0].tag == how[1].tag:
             raise InputError(f"The source and the target are both {how[0].name}; name two languages.")
-        given = [open_corpus(specs, *how) if specs else None for specs in held_out]
+        columns = () if datasets else recipe.columns
+        given = [open_corpus(specs, *how, columns) if specs else None for specs in held_out]
         synthetic = open_corpus(recipe.synthetic, *how) if recipe.synthetic and not datasets else None
-        datasets.append(_open_dataset(open_corpus(training, *how), given[0], given[1], synthetic))
+        datasets.append(_open_dataset(open_corpus(training, *how, columns), given[0], given[1], synthetic))
     # Turned round, synthetic pairs would teach the model to write like a machine.
     turned = [replace(dataset, backwards=True, synthetic=None) for dataset in datasets]
     if backwards:

@@ -9,7 +9,8 @@ from pydantic import Field, model_validator
 from tilmach.adapters.settings import DEFAULT_METHOD, AdapterSettings, Method
 from tilmach.base.errors import InputError
 from tilmach.base.extras import import_extra
-from tilmach.base.settings import HardwareSettings, Settings, TextSettings, WordPunctuation, read_toml, stated, validate
+from tilmach.base.settings import HardwareSettings, Settings, WordPunctuation, read_toml, stated, validate
+from tilmach.corpus.settings import CorpusSettings
 from tilmach.model.spec import SCRATCH
 from tilmach.search.settings import Beam, SearchSettings
 from tilmach.training.data_settings import DataSettings
@@ -166,7 +167,7 @@ class RunningSettings(HardwareSettings):
 
 
 class Recipe(
-    RunningSettings, OptimiserSettings, MixingSettings, DataSettings, TextSettings, ScheduleSettings, ModelSettings
+    RunningSettings, OptimiserSettings, MixingSettings, DataSettings, CorpusSettings, ScheduleSettings, ModelSettings
 ):
     """The last base's fields come first."""
 

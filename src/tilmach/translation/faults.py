@@ -36,7 +36,7 @@ class Flag(StrEnum):
             Flag.LANGUAGE: "the translation is in another language or script",
             Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
-            Flag.RAGGED: "the row has another number of cells than most, so it was left as it is",
+            Flag.RAGGED: "the row has a stray quotation mark or another number of cells than most, so it stays",
         }[self]
 
 

@@ -192,7 +192,7 @@ class ConllFile(DataFile):
 
 
 def write_words_and_tags(examples: Sequence[Example], output: Path, separator: str = "\t") -> None:
-    if any(" " in word for example in examples for word in example.words):
+    if any(" " in word for example in examples for word in (*example.words, *example.tags)):
         separator = "\t"
     with text_files(output) as (file,):
         for example in examples:

@@ -16,7 +16,7 @@ from tilmach.text.lines import tidy
 # "None" is not among them: hate-speech sets use it as a class.
 _NO_LABEL = {"", "-", "_", "?", "na", "n/a", "#n/a", "nan", "null"}
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
-_ENTITY_TAG = re.compile(r"(?i)([BIMESLU])(?:[-_](\S+))?|(\S+)-([BI])")
+_ENTITY_TAG = re.compile(r"(?i)([BIMESLU])(?:[-_](\S.*))?|(\S.*)-([BI])")
 
 
 def as_text(value: Any) -> str:

@@ -15,9 +15,11 @@ from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import SPLITS, Data, Found, find_files, table_format
 from tilmach.tasks.data.labels import classes_of, respelt, usual_spellings
 from tilmach.tasks.data.notes import summarise
+from tilmach.tasks.data.offsets import OffsetFile, find_offsets
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.data.splits import divide, group_of
 from tilmach.tasks.data.table_file import QuestionFile, TableFile, WordFile
+from tilmach.tasks.data.tables import open_labelled
 from tilmach.tasks.examples import KINDS, PROJECTED_KINDS, WORD_KINDS, Example, Kind, is_labelled
 from tilmach.text.lines import read_lines
 
@@ -125,6 +127,8 @@ def open_file(
     file: DataFile
     if kind in WORD_KINDS and isinstance(path, Path) and not _is_table(path, options):
         file = ConllFile(kind, path, options, prefix, labels)
+    elif kind == "ner" and (offsets := find_offsets(open_labelled(kind, path, options, []).records(), options)):
+        file = OffsetFile(path, options, prefix, labels, *offsets)
     else:
         reader = WordFile if kind in WORD_KINDS else QuestionFile if kind == "qa" else TableFile
         file = reader(kind, path, options, prefix, labels)

@@ -44,7 +44,7 @@ class TableFile(DataFile):
         fields = (name for row in self.rows for name in row.values)
         self.names = table.grids[0].names if isinstance(table, GridFile) else list(dict.fromkeys(fields))
         sound = [row.values for row in self.rows if not row.fault]
-        self.columns = columns = choose_columns(kind, self.path, self.names, sound, options)
+        self.columns = columns = choose_columns(kind, self.path, self.names, sound, self.column_options())
         self.label_names = options.label_names or table.label_names.get(columns.label or "", ())
         self.has_ids = columns.id is not None
         self._has_plus = any(as_text(self.label_cell(row)) == "+" for row in self.rows)
@@ -59,6 +59,9 @@ class TableFile(DataFile):
             elif labelled := self.with_labels(example, row) if labels and columns.label is not None else example:
                 self.examples.append(labelled)
                 self._find_split(example, row)
+
+    def column_options(self) -> DataOptions:
+        return self.options
 
     def with_texts(self, example: Example, row: Record) -> Example:
         texts = [as_text(row.values.get(name)) for name in self.columns.texts]
