@@ -139,7 +139,7 @@ def test_a_replaced_file_keeps_its_mode_owner_and_link_and_a_pipe_stays(tmp_path
     with atomic_path(link) as scratch:
         assert not scratch.stat().st_mode & 0o077
     os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         for output in link, pipe:
             clean(saved(tmp_path / "a.csv", "tea,Tee"), source="en", target="de", output=output, filters=False)
         assert reader.read() == real.read_text() == "en\tde\ntea\tTee\n"
@@ -178,7 +178,7 @@ def test_a_stray_quotation_mark_costs_one_row(tmp_path):
     found = rows(FAULTS / "stray-quote.csv")
     assert len(found) == 9 and found[4:6] == ["stray quotation mark", ("My mother is cooking.", "Meine Mutter kocht.")]
     lines = ["text,de", '"Hi" she said,x', '"5" nail","y"', '"size","5""', '"two\nlines","z"', "last,w", ""]
-    file = saved(tmp_path / "a.csv", "\n".join(lines[:4] + ['"a","b"'] + lines[4:]))
+    file = saved(tmp_path / "a.csv", "\n".join([*lines[:4], '"a","b"', *lines[4:]]))
     expected = [*["stray quotation mark"] * 3, ("a", "b"), ("two lines", "z"), ("last", "w")]
     assert rows(file, columns=("text", "de")) == expected
     assert translated(file, tmp_path) == "\n".join([*lines[:4], '"A","b"', '"TWO\nLINES","z"', "LAST,w", ""])
