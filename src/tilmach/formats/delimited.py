@@ -52,7 +52,7 @@ class Delimited(GridFile):
         super().__init__(path, encoding)
         sample = list(islice(read_lines(path, encoding), SAMPLE_ROWS))
         self.dialect = find_dialect(sample, suffix_of(path) == ".csv", choice.is_header)
-        if self.dialect == TSV and _is_partly_quoted(path, encoding):
+        if self.dialect == TSV and _is_partly_quoted(path, encoding, sample):
             self.dialect = Dialect("\t", quoted=True)
         self._has_hint = bool(sample and _SEPARATOR_HINT.fullmatch(sample[0]))
         self.grids = [Grid(str(path), self._rows, choice.is_header)]
@@ -147,12 +147,12 @@ def find_dialect(sample: list[str], is_csv: bool, is_header: IsHeader) -> Dialec
     return TSV
 
 
-def _is_partly_quoted(path: Path, encoding: str) -> bool:
+def _is_partly_quoted(path: Path, encoding: str, sample: list[str]) -> bool:
     """Whether a program quoted the cells that need it: every mark is in its place, and one cell did need it."""
     if not any(b'"' in block for block in byte_blocks(path)):
         return False
     lines = chain.from_iterable(batch for batch in line_batches(path, encoding) if '"' in "".join(batch))
-    needed = False
+    needed, usual_tabs = False, {line.count("\t") for line in sample if '"' not in line and "\t" in line}
     for line in islice((line for line in lines if '"' in line), SAMPLE_ROWS):
         record = [line]
         if line.count('"') % 2:
@@ -163,11 +163,11 @@ def _is_partly_quoted(path: Path, encoding: str) -> bool:
         text = "\n".join(record)
         if _TSV_CELL.sub("", text):
             return False
-        for cell in _TSV_CELL.findall(text):
-            # With a tab between them, the two marks are likelier to be a quotation that runs over sentences.
-            if "\t" in cell and "\n" in cell and len({line.count("\t") for line in record}) == 1:
-                return False
-            needed = needed or '""' in cell or ("\n" in cell and "\t" not in cell)
+        tabs = "".join(text.split('"')[::2]).count("\t")
+        # A quotation that runs over several rows gives a row of the wrong width, or has lines that are whole rows.
+        if record[1:] and (tabs not in (usual_tabs or {tabs}) or all(line.count("\t") == tabs > 0 for line in record)):
+            return False
+        needed = needed or any('""' in cell or ("\n" in cell and "\t" not in cell) for cell in _TSV_CELL.findall(text))
     return needed
 
 

@@ -13,7 +13,7 @@ from lxml import etree
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Document, check_document_size, within_limit
 from tilmach.formats.pairs import Row, make_row
-from tilmach.text.lines import byte_blocks, text_blocks
+from tilmach.text.lines import byte_blocks, text_blocks, wide_encoding
 
 Element = Any  # lxml ships no types
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -76,7 +76,8 @@ class XmlDocument(Document):
         for (start, end), text in sorted(self._edits.items()):
             parts += [self._text[done:start], text]
             done = end
-        self.write_text([_DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))], output)
+        text = _DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))
+        self.write_text([text], output, allow_bom=not wide_encoding(next(byte_blocks(self.path))))
 
 
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:

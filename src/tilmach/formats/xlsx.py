@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime, time
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain, count, islice
 from pathlib import Path
+from string import digits
 from typing import Any
 
 from lxml import etree
@@ -23,6 +24,7 @@ from lxml import etree
 from tilmach.base.errors import CorpusError
 from tilmach.base.extras import import_extra
 from tilmach.base.files import atomic_path
+from tilmach.formats.document import Unit
 from tilmach.formats.grid import SAMPLE_ROWS, CellChanges, Cells, Grid, GridFile
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml
@@ -68,6 +70,14 @@ class Workbook(GridFile):
         self.grids = [grid for grid in grids if grid.header] or grids[:1]
         self.unread = [grid for grid in grids if grid not in self.grids]
 
+    def units(self) -> Iterator[Unit]:
+        return iter(self._units)
+
+    @cached_property
+    def _units(self) -> list[Unit]:
+        """A job goes through them several times, and the rows are held anyway."""
+        return list(super().units())
+
     def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         sheets, lost_formulas = {}, False
         for grid in self.grids:
@@ -103,8 +113,8 @@ class Workbook(GridFile):
     def _padded(self, title: str, start: list[Cells], has_more: bool) -> Iterator[Cells]:
         """A sheet's cells cannot shift as a text file's can, so every row is given one width."""
         width = max(len(row.cells) for row in start)
-        for line, cells, _ in chain(start, self._rows(self._workbook[title], start[-1].line + 1) if has_more else ()):
-            yield Cells(line, (cells + [Shown()] * width)[:width], line)
+        for row in chain(start, self._rows(self._workbook[title], start[-1].line + 1) if has_more else ()):
+            yield row if len(row.cells) == width else row._replace(cells=(row.cells + [Shown()] * width)[:width])
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -139,15 +149,17 @@ def create_xlsx(path: Path, source: Language, target: Language) -> Iterator[Writ
 
 def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> bool:
     """Return whether a formula was replaced."""
-    from openpyxl.utils import coordinate_to_tuple, get_column_letter
+    from openpyxl.utils import column_index_from_string, get_column_letter
 
     namespace, cells, column = row.tag.removesuffix("row"), {}, 0
-    for cell in row.findall("{*}c"):
-        column = coordinate_to_tuple(cell.get("r"))[1] if cell.get("r") else column + 1
+    for cell in row.iterchildren("{*}c"):
+        column = column_index_from_string(place.rstrip(digits)) if (place := cell.get("r")) else column + 1
         cells[column - 1] = cell
-    had_formula = any(cells[index].find("{*}f") is not None for index in texts.keys() & cells.keys())
+    had_formula = False
     for index, text in texts.items():
-        cell = cells.setdefault(index, row.makeelement(f"{namespace}c"))
+        if (cell := cells.get(index)) is None:
+            cell = cells[index] = row.makeelement(f"{namespace}c")
+        had_formula |= len(cell) > 0 and cell[0].tag == f"{namespace}f"  # A formula comes first.
         cell[:] = []
         cell.set("t", "inlineStr" if text else "n")  # never a formula, whatever it starts with
         if text:
@@ -157,9 +169,9 @@ def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> 
             )
     if len(cells) > len(row):
         row.attrib.pop("spans", None)
-        for place, index in enumerate(sorted(cells)):
+        for order, index in enumerate(sorted(cells)):
             cells[index].set("r", f"{get_column_letter(index + 1)}{number}")
-            row.insert(place, cells[index])
+            row.insert(order, cells[index])
     return had_formula
 
 
