@@ -32,9 +32,11 @@ class TimedSearcher:
 def main():
     parser = parallel_text_parser(__doc__, lines=1000)
     parser.add_argument("--beam", type=int, default=1)
+    parser.add_argument("--skip", type=int, default=0, help="Lines to leave out at the start.")
     parser.add_argument("--show", action="store_true", help="Print the flagged lines.")
     args = parser.parse_args()
-    sources, references = (list(islice(read_lines(path), args.lines)) for path in (args.sources, args.references))
+    rows = args.skip, args.skip + args.lines
+    sources, references = (list(islice(read_lines(path), *rows)) for path in (args.sources, args.references))
     settings = SearchSettings(beam=args.beam)
     translator = load_translator(args.model, args.source, args.target)
     direction = translator.direction

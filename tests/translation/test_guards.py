@@ -195,3 +195,17 @@ def test_changed_numbers_wrong_languages_and_copies_are_flagged(source, output, 
 
 def test_a_later_hypothesis_with_the_right_number_is_preferred():
     assert one("Room 1111", says(["Raum 111", "Raum 1111"])) == ("Raum 1111", set())
+
+
+def test_a_copy_from_beam_search_is_tried_again_greedily():
+    def model(text, _, search):
+        return text if search.beam > 1 else "Die Kinder spielen."
+
+    assert one("The children are playing.", model) == ("Die Kinder spielen.", set())
+
+
+def test_clauses_replace_a_translation_that_runs_on():
+    def model(text, *_):
+        return text.upper().replace("THE", "DIESE") if text != CLAUSES else " ".join(map(str, range(70)))
+
+    assert one(CLAUSES, model) == (CLAUSES.upper().replace("THE", "DIESE"), set())

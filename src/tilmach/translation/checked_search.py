@@ -125,7 +125,9 @@ class CheckedSearch:
             return whole
         gain = length_of(other.text) / length_of(whole.text)
         if fault is Flag.UNFINISHED:
-            if self._ends(sentence.source, other.text) and gain > 0.9:
+            # The whole may have run on, and is then no measure of length.
+            is_full = gain > 0.9 or length_of(other.text) > length_of(sentence.source)
+            if self._ends(sentence.source, other.text) and is_full:
                 return other
             # Neither has the full stop. A language that we know nothing of may well do without.
             best = other if gain > 1.1 else Translation(candidates)
@@ -157,13 +159,17 @@ class CheckedSearch:
         beam = max(settings.beam, _RETRY_BEAM)
         wider = replace(settings, beam=beam, n_best=max(beam, settings.n_best))
         groups: defaultdict[SearchSettings, dict[int, _Task]] = defaultdict(dict)
-        for index, (candidates, fault, _) in outcomes.items():
-            task, way = tasks[index], wider
+        for index, outcome in outcomes.items():
+            (candidates, fault, _), task, way = outcome, tasks[index], wider
             request = task.request._replace(seed=derive_seed(task.request.seed, 0)) if fault else task.request
             # These are better served by another form of the sentence than by another search.
             if fault in (None, Flag.UNFINISHED) or (task.sentence.identifiers and not candidates):
                 continue
-            if fault is Flag.LOOP:
+            if fault is Flag.NUMBERS and settings.beam == 1 and self._is_split(task, outcome):
+                continue  # Its clauses cost half of a beam search.
+            if fault is Flag.UNTRANSLATED and settings.beam > 1:
+                way = replace(settings, beam=1, n_best=1)  # Beam search favours copies (Ott et al., 2018).
+            elif fault is Flag.LOOP:
                 way = replace(settings, no_repeat_ngram=min(settings.no_repeat_ngram or 3, 3))
             elif fault is Flag.LIMIT:
                 request = request._replace(max_tokens=min(3 * request.max_tokens, self._longest_output))
