@@ -6,21 +6,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tilmach.checkpoints import language_codes
+from tilmach.base.errors import ModelError
 from tilmach.checkpoints.export_notes import FILLER, NOTES, SUBWORDS, read_notes
 from tilmach.checkpoints.families import Config
-from tilmach.checkpoints.store import Store, damaged
-from tilmach.checkpoints.subwords import (
+from tilmach.hub.store import Store, damaged
+from tilmach.model.spec import ModelSpec
+from tilmach.text.languages import Language, parse_language, recognise_language
+from tilmach.tokenizer import language_codes
+from tilmach.tokenizer.subwords import (
     BytePairs,
     SentencePieces,
     model_proto,
     processor_for,
     proto_from_json,
 )
-from tilmach.checkpoints.tokenizer import LAYOUTS, Layout, Side, Tokenizer
-from tilmach.errors import ModelError
-from tilmach.model.spec import ModelSpec
-from tilmach.text.languages import Language, parse_language, recognise_language
+from tilmach.tokenizer.tokenizer import LAYOUTS, Layout, Tokenizer, TokenizerSide
 
 _SETTINGS, _ADDED, _JSON = "tokenizer_config.json", "added_tokens.json", "tokenizer.json"
 _VOCAB, _FAIRSEQ_MODEL = "vocab.json", "sentencepiece.bpe.model"
@@ -101,7 +101,7 @@ def _read(store: Store, config: Config, spec: ModelSpec, files: list[Path]) -> T
 
     if kind == "bart":
         names, specials = _set_specials_apart(table, layout, rows, store)
-        source = Side(BytePairs(names, _merges(definition, files[-1])), specials)
+        source = TokenizerSide(BytePairs(names, _merges(definition, files[-1])), specials)
     else:
         source = _side(table, layout, rows, store)
     target = source
@@ -214,7 +214,7 @@ def _set_specials_apart(table: _Table, layout: Layout, rows: int, store: Store) 
     return names[:rows] + [""] * (rows - len(names)), {t: row for t, row in specials.items() if row < rows}
 
 
-def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
+def _side(table: _Table, layout: Layout, rows: int, store: Store) -> TokenizerSide:
     names, specials = _set_specials_apart(table, layout, rows, store)
     processor, shift = table.processor, table.shift
     ids = [processor.piece_to_id(token) for token in specials]
@@ -230,7 +230,7 @@ def _side(table: _Table, layout: Layout, rows: int, store: Store) -> Side:
             if processor.is_unknown(processor.piece_to_id(token)):
                 proto.pieces.add(piece=token, type=proto.SentencePiece.USER_DEFINED)
         processor = processor_for(proto)
-    return Side(SentencePieces(processor, names, specials["<unk>"], shift), specials)
+    return TokenizerSide(SentencePieces(processor, names, specials["<unk>"], shift), specials)
 
 
 def _one_language(code: object) -> Language | None:

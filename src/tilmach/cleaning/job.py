@@ -1,10 +1,14 @@
 """`tilmach clean`: write a corpus's good pairs to one file, and all other rows to another."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.errors import InputError
+from tilmach.base.files import atomic_path, only_writer
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
+from tilmach.base.summary import Summary
 from tilmach.cleaning.semantic import semantic_filter
 from tilmach.corpus.chunks import rare_garbage_collection
 from tilmach.corpus.cleaning import clean_chunks, read_held_out
@@ -13,14 +17,8 @@ from tilmach.corpus.origin import by_origin, dropped_file_of, mark_of, mark_synt
 from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.settings import CleaningSettings, CleanJobSettings
 from tilmach.corpus.writing import corpus_writer, written_files
-from tilmach.errors import InputError
-from tilmach.files import atomic_path, only_writer
-from tilmach.progress import log
-from tilmach.settings import read, take
-from tilmach.summary import Summary
+from tilmach.formats.memory import Sources, sources_of
 from tilmach.text.languages import parse_language
-
-Specs = str | Path | Sequence[str | Path]
 
 
 @dataclass(frozen=True)
@@ -41,13 +39,13 @@ class CleaningSummary(Summary):
 
 
 def clean(
-    corpus: Specs,
+    corpus: Sources,
     *,
     source: str,
     target: str,
     output: str | Path,
-    test: Specs | None = None,
-    dev: Specs | None = None,
+    test: Sources | None = None,
+    dev: Sources | None = None,
     config: str | Path | None = None,
     settings: CleaningSettings | None = None,
     **keywords: Any,
@@ -61,7 +59,8 @@ def clean(
     filters, encoding, output = job.filters, job.encoding, Path(output)
     languages = parse_language(source), parse_language(target)
     train = open_corpus(corpus, *languages, encoding)
-    given = {name: open_corpus(specs, *languages, encoding) for name, specs in (("dev", dev), ("test", test)) if specs}
+    held_out = {"dev": sources_of(dev), "test": sources_of(test)}
+    given = {name: open_corpus(specs, *languages, encoding) for name, specs in held_out.items() if specs}
     outputs, dropped_file = written_files(output, *languages), dropped_file_of(output)
     inputs = {path.resolve() for opened in (train, *given.values()) for path in opened.files}
     for path in outputs:

@@ -5,12 +5,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from tilmach.base.errors import InputError
 from tilmach.corpus.origin import is_side_file
-from tilmach.errors import InputError
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.report import figures
 from tilmach.report.page import Block
-from tilmach.report.tables import Cell, Table, Text
+from tilmach.report.tables import Cell, Table, TextCell
 from tilmach.text.languages import Language
 from tilmach.training.summary import BacktranslationOutcome
 
@@ -20,7 +20,7 @@ _EXAMPLES = 5
 def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language, Language]) -> list[Block]:
     rows: list[list[Cell]] = [
         [
-            f"{each.round}{' (kept)' * (each.round == outcome.kept_round)}",
+            f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}",
             each.synthetic_pairs,
             each.dev_chrf,
             *(getattr(each.scores, metric) for metric in METRICS),
@@ -60,5 +60,5 @@ def _synthetic_pairs(stage: Path, languages: tuple[Language, Language]) -> list[
         with file.open(encoding="utf-8") as lines, suppress(ValueError, KeyError, TypeError, AttributeError):
             for line in islice(lines, _EXAMPLES):
                 sides = zip(json.loads(line)["translation"].values(), languages, strict=True)
-                rows.append([Text(text, language.tag) for text, language in sides])
+                rows.append([TextCell(text, language.tag) for text, language in sides])
     return [Table("The first synthetic pairs", ["Back-translation", "Your text"], rows)] if rows else []

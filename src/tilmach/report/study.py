@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from tilmach.base.errors import InputError
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
-from tilmach.errors import InputError
 from tilmach.metrics.names import TITLES
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import p_figure, plot_title, score_figure
@@ -13,7 +13,7 @@ from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot, Plot, Point, Series
 from tilmach.report.results import UNTUNED, Arm, Finding, Measured, StudySummary, TestSet
 from tilmach.report.sentences import Contrast
-from tilmach.report.tables import Cell, Number, Table
+from tilmach.report.tables import Cell, NumberCell, Table
 from tilmach.text.languages import Language, parse_language
 
 _QUESTIONS = {
@@ -43,7 +43,11 @@ def write_study_report(folder: Path) -> Path:
         subtitle=f"Study {folder.resolve().name}: {len(study.arms)} arms (the systems compared), {start}.",
         verdict=study.verdict,
         notices=[
-            *(f"{arm.name} failed{' in part' * bool(arm.scores)}: {arm.failure}" for arm in study.arms if arm.failure),
+            *(
+                f"{arm.name} failed{' in part' if arm.scores else ''}: {arm.failure}"
+                for arm in study.arms
+                if arm.failure
+            ),
             *provenance.licence_notices(study.model),
         ],
         sections=[
@@ -181,8 +185,8 @@ def _curves(folder: Path, trained: list[Arm]) -> list[Block]:
 
 
 def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
-    def figure(value: float | None, form: str, unit: float = 1) -> Number | None:
-        return None if value is None else Number(value / unit, form)
+    def figure(value: float | None, form: str, unit: float = 1) -> NumberCell | None:
+        return None if value is None else NumberCell(value / unit, form)
 
     rows: list[dict[str, Cell]] = [
         {
@@ -203,13 +207,17 @@ def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
     if not rows:
         return []
     header = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    note = f"Trained on {study.device}" + f", {study.jobs} at once, which lengthens the times" * (study.jobs > 1) + "."
+    note = (
+        f"Trained on {study.device}"
+        + (f", {study.jobs} at once, which lengthens the times" if study.jobs > 1 else "")
+        + "."
+    )
     return [Table("Cost of each arm", header, [[row[name] for name in header] for row in rows], note)]
 
 
 def _rates(trained: list[Arm]) -> list[Block]:
     rows: list[list[Cell]] = [
-        [arm.name, Number(rate, "{:g}"), Number(score, strong=score == arm.dev_chrf)]
+        [arm.name, NumberCell(rate, "{:g}"), NumberCell(score, strong=score == arm.dev_chrf)]
         for arm in trained
         for rate, score in arm.dev_by_rate
     ]

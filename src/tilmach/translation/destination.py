@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
 
-from tilmach.errors import InputError
-from tilmach.translation.documents.document import write_lines
+from tilmach.base.errors import InputError
+from tilmach.formats.lines import write_lines
 
 
 def is_stream(path: Path | None) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 from scipy.sparse import csr_array
 
-from tilmach.summary import Summary
+from tilmach.base.summary import Summary
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
 from tilmach.tasks.learning.card import Baseline
@@ -21,7 +21,7 @@ Interval = tuple[float, float]
 Verdict = Literal["better", "comparable", "worse"]
 
 
-class Arm(BaseModel):
+class TaskArm(BaseModel):
     name: str
     encoder: str
     translator: str | None
@@ -51,7 +51,7 @@ class Comparison(BaseModel, Summary):
     language: str
     metric: str
     examples: dict[str, int]
-    arms: list[Arm]
+    arms: list[TaskArm]
     baseline: Baseline
     differences: list[Difference]
     """The first is the paper's question: the translated arm against the native one, if both ran."""

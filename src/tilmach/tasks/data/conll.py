@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from tilmach.errors import CorpusError
+from tilmach.base.errors import CorpusError
+from tilmach.formats.document import text_files
 from tilmach.tasks.data.columns import asked_column, by_name, header_strength, label_option
-from tilmach.tasks.data.data_file import LABELLED_BY, DataFile, write_text
+from tilmach.tasks.data.data_file import LABELLED_BY, DataFile
 from tilmach.tasks.data.labels import UNIVERSAL_TAGS, entity_tag, in_iob2, named
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import Example, Kind, running_text, word_offsets
@@ -57,7 +58,8 @@ class ConllFile(DataFile):
             self.notes.append(f"{path} is model-labelled ({model}).")
 
     def write(self, examples: Sequence[Example], output: Path, labelled_by: str = "") -> None:
-        write_text(self._lines({example.extra: example for example in examples}, labelled_by), output)
+        with text_files(output) as (file,):
+            file.writelines(self._lines({example.extra: example for example in examples}, labelled_by))
 
     def _cells(self, line: str) -> list[str]:
         if self.separator == "\t" and "\t" in line:
@@ -72,7 +74,7 @@ class ConllFile(DataFile):
         self.is_conllu = numbered and self._width == len(_CONLLU)
         names = self._header or (_CONLLU if self.is_conllu else [str(n + 1) for n in range(self._width)])
         word = next(iter(self._options.text_columns), None) or by_name(names, "form word token words tokens")
-        self._word = names.index(asked_column(self.path, names, word, "--text-column")) if word else int(numbered)
+        self._word = names.index(asked_column(self.path, names, word, "`text_columns`")) if word else int(numbered)
         self._tag: int | None = None
         self._key = ""
         wanted = label_option(self._kind, self._options)
@@ -84,7 +86,7 @@ class ConllFile(DataFile):
         if self._key:
             self._tag = self._width - 1
         elif wanted:
-            self._tag = names.index(asked_column(self.path, names, wanted, "--tag-column"))
+            self._tag = names.index(asked_column(self.path, names, wanted, "`tag_column`"))
         else:
             columns = {n: Counter(cells[n] for cells in rows) for n in range(numbered, self._width) if n != self._word}
             if self.is_conllu and self._kind == "pos":
@@ -94,7 +96,7 @@ class ConllFile(DataFile):
             if self._tag is None and columns and not self._options.label_names:
                 raise CorpusError(
                     f"{self.path} has no column of {'entity' if self._kind == 'ner' else 'part-of-speech'} tags; give "
-                    "it a word and its tag on each line, or name the column with --tag-column."
+                    "it a word and its tag on each line, or name the column with `tag_column`."
                 )
             self._tag = max(columns, default=None) if self._tag is None else self._tag
         if self._tag is None:
@@ -107,7 +109,7 @@ class ConllFile(DataFile):
         tag = cells[self._tag]
         if self._key:
             values = dict(item.partition("=")[::2] for item in tag.split("|"))
-            return values.get(self._key, "O" * (self._kind == "ner"))
+            return values.get(self._key, ("O" if self._kind == "ner" else ""))
         return "" if tag == "_" else named(tag, self._options.label_names)
 
     def _sentences_of(self, lines: list[str]) -> Iterator[_Sentence]:
@@ -154,7 +156,7 @@ class ConllFile(DataFile):
         return Example(name, (text,), words=words, tags=tags, extra=place, file=str(self.path), line=sentence.line)
 
     def _lines(self, examples: dict[int, Example], labelled_by: str) -> Iterator[str]:
-        mark = f"# {LABELLED_BY} = {labelled_by}\n" * bool(labelled_by)
+        mark = f"# {LABELLED_BY} = {labelled_by}\n" if labelled_by else ""
         yield "" if self.is_conllu else mark
         yield self.separator.join(self._header) + "\n" if self._header else ""
         for place, sentence in enumerate(self._sentences):
@@ -169,7 +171,7 @@ class ConllFile(DataFile):
                     yield f"{line}\n"
             if example:
                 if self.is_conllu:
-                    yield f"# text = {example.texts[0]}\n" * ("text" not in _comments(sentence)) + mark
+                    yield (f"# text = {example.texts[0]}\n" if "text" not in _comments(sentence) else "") + mark
                 yield from self._word_lines(example)
                 yield "\n"
 
@@ -192,13 +194,11 @@ class ConllFile(DataFile):
 def write_words_and_tags(examples: Sequence[Example], output: Path, separator: str = "\t") -> None:
     if any(" " in word for example in examples for word in example.words):
         separator = "\t"
-
-    def lines() -> Iterator[str]:
+    with text_files(output) as (file,):
         for example in examples:
             tags = example.tags or ["_"] * len(example.words)
-            yield "".join(f"{word}{separator}{tag}\n" for word, tag in zip(example.words, tags, strict=True)) + "\n"
-
-    write_text(lines(), output)
+            file.writelines(f"{word}{separator}{tag}\n" for word, tag in zip(example.words, tags, strict=True))
+            file.write("\n")
 
 
 def _may_be_word(line: str) -> bool:
@@ -215,7 +215,7 @@ def _surface(rows: list[list[str]]) -> str:
     for cells in rows:
         first, _, last = cells[0].partition("-")
         if len(cells) > 1 and first.isdecimal() and int(first) > covered:
-            parts.append(cells[1] + " " * ("SpaceAfter=No" not in cells[-1]))
+            parts.append(cells[1] + (" " if "SpaceAfter=No" not in cells[-1] else ""))
             covered = int(last if last.isdecimal() else first)
     return "".join(parts)
 

@@ -4,31 +4,33 @@ import json
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from tilmach.checkpoints.store import file_digest
-from tilmach.corpus.formats.rows import format_of
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log, progress_bar
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import read, take
+from tilmach.formats.document import suffix_of
+from tilmach.formats.memory import MemoryTable
+from tilmach.formats.registry import LINES, format_of
+from tilmach.hub.store import file_digest
 from tilmach.search.settings import SearchSettings
-from tilmach.settings import read, take
 from tilmach.tasks.carrying.resuming import job_name
 from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import some_of, summarise
 from tilmach.tasks.data.reading import DataOptions, open_file, read_task
 from tilmach.tasks.data.social import clean_social
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, Span, entities, is_labelled, split_words, word_offsets
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, Card, read_card
-from tilmach.tasks.learning.inference import EXAMPLES_AT_ONCE
 from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
-from tilmach.tasks.learning.prediction import Prediction, Troubles
 from tilmach.tasks.learning.scores import tally
 from tilmach.tasks.learning.settings import PredictSettings
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.inference import EXAMPLES_AT_ONCE
+from tilmach.tasks.networks.prediction import Prediction, Troubles
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
@@ -36,12 +38,11 @@ from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import check_output, is_stream, send_lines
 from tilmach.translation.translator import Translator
 
-Texts = Sequence[str | Sequence[str]]
-"""Texts or, for nli and qa, pairs of them."""
+Texts = Iterable[Any]
+"""Texts or, for nli and qa, pairs of them; or a table in memory."""
 
 _TEXT_KEYS: dict[Kind, tuple[str, ...]] = {"nli": ("premise", "hypothesis"), "qa": ("question", "context")}
 _PLAIN = ("", ".txt", ".text")
-_TABLES = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".ndjson", ".conll")
 
 
 @dataclass
@@ -69,7 +70,7 @@ def predict_task(
     options: DataOptions | None = None,
     **settings: Any,
 ) -> Predicted:
-    """Label `texts`, which are a list, the `Path` of a file, or None for standard input.
+    """Label `texts`, which are a list, a table in memory, the `Path` of a file, or None for standard input.
 
     They are translated if their language, `source`, is not the model's. `output` takes the records as JSON Lines,
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
@@ -81,20 +82,20 @@ def predict_task(
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
     target = None if output is None or str(output) == "-" else Path(output)
     if target:
-        if target.is_dir() or format_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
+        if target.is_dir() or suffix_of(target) not in (*_PLAIN, ".jsonl", ".ndjson"):
             raise InputError(f"Predictions are written as JSON Lines; name a file that ends in .jsonl, not {target}.")
         check_output(target, [Path(model), *([path] if path or texts is None else [])])
     language, result = _language_of(card, source), Predicted()
     examples = _read(card.kind, texts, language, options, score, result.notes)
     if score:
         examples = _in_the_models_spelling(card, examples, result.notes)
-    bridge = _bridge(card, language, translator, aligner, chosen)
+    via = _task_translator(card, language, translator, aligner, chosen)
     tuned, troubles, started = TaskModel(model, **chosen.hardware), Troubles(), time.monotonic()
     kept: list[Prediction] = []
 
     def work(batch: list[Example], first: int = 0) -> list[Prediction]:
         cleaned = [_cleaned(card.kind, example, language, card.social or options.social) for example in batch]
-        found = iter(tuned.predict([example for example in cleaned if all(example.texts)], bridge))
+        found = iter(tuned.predict([example for example in cleaned if all(example.texts)], via))
         show((first + len(batch)) / len(examples), f"{first + len(batch):,} examples")
         return [next(found) if all(example.texts) else Prediction() for example in cleaned]
 
@@ -108,7 +109,7 @@ def predict_task(
 
     with progress_bar("Predicting") as show:
         if target and not is_stream(target):
-            facts = file_digest(Path(model, CARD)), bridge and bridge.identity, language.tag, options.social, precision
+            facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, options.social, precision
             _write_resumably(target, job_name(facts, examples), examples, work, records)
         else:
             done = records((batch, work(batch, n * EXAMPLES_AT_ONCE)) for n, batch in enumerate(_batches(examples)))
@@ -156,13 +157,13 @@ def _language_of(card: Card, source: str | None) -> Language:
     return replace(language, word_punctuation=card.word_punctuation) if is_its_own else language
 
 
-def _bridge(
+def _task_translator(
     card: Card,
     language: Language,
     translator: str | Path | Translator | None,
     aligner: str | Projector | None,
     settings: PredictSettings,
-) -> Bridge | None:
+) -> TaskTranslator | None:
     if translator == "none" or (translator is None and card.language is None):
         return None
     if card.language is None:
@@ -181,7 +182,7 @@ def _bridge(
             'or give `translator="none"` if its encoder is multilingual.'
         )
     log.info("Translating from %s into %s, which the model reads.", language.name, own.name)
-    return Bridge(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
+    return TaskTranslator(card.kind, language.tag, own.tag, translator, aligner, beam or SearchSettings.beam, settings)
 
 
 def _read(
@@ -191,8 +192,14 @@ def _read(
     if isinstance(texts, Path) and not is_stream(texts):
         if not texts.is_file():
             raise CorpusError(f"{texts} is not a file; check its name.")
-        if score or options.text_columns or format_of(texts).startswith(_TABLES):
+        if score or options.text_columns or format_of(texts) is not LINES:
             return _read_data(kind, texts, options, score, notes)
+    elif not isinstance(texts, Path | None):
+        table = MemoryTable(list(texts) if isinstance(texts, Iterator) else texts)
+        texts = table.rows
+        are_pairs = isinstance(texts, Sequence) and not any(isinstance(row, Mapping) for row in texts)
+        if table.has_fields() and (score or not are_pairs):
+            return _read_data(kind, table, options, score, notes)
     if score:
         raise InputError("`score` needs a file of labelled data.")
     origin = "Standard input" if texts is None else str(texts) if isinstance(texts, Path) else ""
@@ -208,9 +215,11 @@ def _read(
     return examples
 
 
-def _read_data(kind: Kind, path: Path, options: DataOptions, score: bool, notes: list[str]) -> list[Example]:
+def _read_data(
+    kind: Kind, path: Path | MemoryTable, options: DataOptions, score: bool, notes: list[str]
+) -> list[Example]:
     if score:
-        task = read_task(kind, path, options)
+        task = read_task(kind, [path], options)
         examples, notes[:] = task.files[0][1].examples, task.notes
         if not any(is_labelled(kind, example) for example in examples):
             raise CorpusError(f"{path} has no labels to score against; say where they are, or leave out `score`.")
@@ -243,7 +252,7 @@ def _raw_example(kind: Kind, row: str | Sequence[str], number: int, origin: str,
         texts = ("",) * len(keys)
     if len(texts) != len(keys):
         place = f"{origin}, line {number}," if origin else f"Item {number}"
-        raise CorpusError(f"{place} is not a {' and a '.join(keys)}{', parted by one tab' * (len(keys) > 1)}.")
+        raise CorpusError(f"{place} is not a {' and a '.join(keys)}{', parted by one tab' if len(keys) > 1 else ''}.")
     cuts = split_words(texts[0], language) if kind in WORD_KINDS else []
     return Example(str(number), texts, words=tuple(texts[0][start:end] for start, end in cuts))
 

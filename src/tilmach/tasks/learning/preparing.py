@@ -7,16 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log
-from tilmach.settings import read
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
+from tilmach.base.settings import read
+from tilmach.formats.memory import sources_of
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
-from tilmach.tasks.learning.heads import labels_of
 from tilmach.tasks.learning.search import open_settings
 from tilmach.tasks.learning.settings import TaskSettings
+from tilmach.tasks.networks.heads import labels_of
 
 MOST_LABELS = 2000
 """Far more than any of the six tasks has. Past it, the column is one of texts or ids."""
@@ -31,16 +32,16 @@ def settings_from(given: Mapping[str, Any]) -> TaskSettings:
 def prepare(
     kind: Kind,
     data: Data | TaskData,
-    held_out: Mapping[str, str | Path | None],
+    held_out: Mapping[str, Data | None],
     options: DataOptions,
     language: str | None,
     settings: TaskSettings,
 ) -> TaskData:
-    if named := {split: path for split, path in held_out.items() if path}:
-        files = [data] if isinstance(data, str | Path) else list(data) if isinstance(data, Sequence) else []
-        if len(files) != 1 or Path(files[0]).is_dir():
+    if named := {split: given for split, path in held_out.items() if (given := sources_of(path))}:
+        files = [] if isinstance(data, Mapping | TaskData) else sources_of(data)
+        if len(files) != 1 or Path(str(files[0])).is_dir():
             raise InputError("With `dev` or `test`, the data must be the one file to train on.")
-        data = {"train": files[0], **named}
+        data = {"train": files, **named}
     if not isinstance(data, TaskData):
         data = read_task(kind, data, options.model_copy(update={"language": options.language or language}))
     task = data.with_splits(settings.seed)
