@@ -104,6 +104,9 @@ class RunFolder:
     def exists(self) -> bool:
         return self.manifest_file.is_file()
 
+    def glossary_file(self, source: Language, target: Language) -> Path:
+        return self.path / f"glossary.{source.tag}-{target.tag}.csv"
+
     def read_manifest(self) -> Manifest:
         manifest = read_record(Manifest, self.manifest_file, ModelError)
         if manifest.format_version == 1:

@@ -17,6 +17,7 @@ from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
 from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
+from tilmach.formats.tbx import read_tbx
 from tilmach.formats.tmx import create_tmx, read_tmx
 from tilmach.formats.xliff import Xliff, read_xliff
 from tilmach.formats.xlsx import Workbook, create_xlsx
@@ -61,6 +62,7 @@ FORMATS = (
     Format("JSON", ".json", JsonFile, create=create_json),
     Format("Parquet", ".parquet", ParquetTable, create=create_parquet, extra=("pyarrow", "parquet")),
     Format("TMX", ".tmx", read=read_tmx, create=create_tmx),
+    Format("TBX", ".tbx", read=read_tbx),
     Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff),
     Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
     Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),

@@ -12,6 +12,12 @@ from tilmach.model.seq2seq import Seq2Seq
 from tilmach.search.beams import Ints
 
 
+def logits_of(model: Seq2Seq, states: Tensor, tokens: Tensor) -> Tensor:
+    """(rows, n): the logits of each row's own `tokens`, whether or not a trimmed vocabulary has them."""
+    logits = (F.embedding(tokens, model.output_matrix) * states[:, None].float()).sum(2) * model.spec.output_scale
+    return logits if model.logits_bias is None else logits + model.logits_bias[tokens]
+
+
 class SourceTokens:
     def __init__(self, model: Seq2Seq, offered: Sequence[int], slots: int, longest: int) -> None:
         """`offered` are the tokens that need no help: the kept ones, and the banned."""
@@ -30,8 +36,5 @@ class SourceTokens:
         """(rows, n) logits and tokens; minus infinity where a sentence has fewer than n."""
         model, most = self._model, int(self._counts[slots].max())
         tokens = to_device(self._tokens[slots, :most], model.device)
-        logits = (F.embedding(tokens, model.output_matrix) * states[:, None].float()).sum(2) * model.spec.output_scale
-        if model.logits_bias is not None:
-            logits += model.logits_bias[tokens]
         absent = to_device(np.arange(most) >= self._counts[slots, None], model.device)
-        return logits.masked_fill(absent, -torch.inf), tokens
+        return logits_of(model, states, tokens).masked_fill(absent, -torch.inf), tokens

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Protocol
 
@@ -14,10 +15,11 @@ from torch import Tensor
 from tilmach.model.output import Candidates
 from tilmach.model.packed import Batch, to_device
 from tilmach.search.beams import Floats, Ints, Rules, advance, collect, fill_rows, make_beams, start
-from tilmach.search.copying import SourceTokens
+from tilmach.search.copying import SourceTokens, logits_of
 from tilmach.search.runtime import Runtime
 from tilmach.search.sampling import draws_for, sample
 from tilmach.search.settings import Hypothesis, Request, SearchSettings
+from tilmach.search.steering import Spellings, Steering
 from tilmach.search.steppers import Stepper
 
 MARGIN = 1.5
@@ -38,6 +40,7 @@ class Conventions(Protocol):
     def banned(self) -> tuple[int, ...]: ...
     @property
     def max_tokens(self) -> int: ...
+    def target_pieces(self) -> list[str]: ...
 
 
 class Engine:
@@ -54,6 +57,10 @@ class Engine:
         self.bans = bans.to(model.device)
         self.tokens = F.pad(tokens, (0, output.width - output.size)).to(model.device)
         """The token of each column of logits."""
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings.of(self.conventions.target_pieces())
 
     def search(self, requests: Sequence[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
         if not requests:
@@ -121,6 +128,7 @@ class Search:
         self.free_slots = list(range(slots))[::-1]
         self.occupants: dict[int, int] = {}
         self.draws = np.zeros((slots, longest if settings.sample else 0), np.float32)
+        self.steering: Steering | None = None
         self.copies = None
         if (kept := engine.runtime.output.kept) is not None:
             self.copies = SourceTokens(engine.model, [*kept.tolist(), *conventions.banned], slots, longest)
@@ -165,7 +173,7 @@ class Search:
         sentences, sources, room = [], list[Sequence[int]](), self.engine.runtime.encoder_tokens
         while self.waiting and self.free_slots:
             number, draw = self.waiting[-1]
-            source, most, least, seed = request = self.unfinished[number]
+            source, most, least, seed, terms, _ = request = self.unfinished[number]
             if (needed := self._cells_needed(request)) > self.unreserved_cells or (sources and len(source) > room):
                 break
             self.waiting.pop()
@@ -175,6 +183,10 @@ class Search:
                 self.draws[slot] = draws_for(seed, draw, self.draws.shape[1])
             if self.copies:
                 self.copies.admit(slot, source)
+            if terms and not (self.steering or self.settings.sample):
+                self.steering = Steering(self.engine.spellings, len(self.beams.alive), self.rules.beam)
+            if self.steering:
+                self.steering.admit(slot, request)
             sources.append(source)
             sentences.append((slot, len(source), least, most))
         if sources:
@@ -185,7 +197,14 @@ class Search:
     def _candidates(self, states: Tensor) -> tuple[Floats, Ints]:
         """Each row's candidates for the next token: their log-probabilities and ids."""
         found = self._sampled(states) if self.settings.sample else self._likeliest(states)
-        return (found.logits - found.normalisers[:, None]).cpu().numpy(), found.columns.cpu().numpy()
+        (logits, tokens, normalisers), rows, own = found, self.stepper.rows, found.logits.shape[1]
+        steering = self.steering if self.steering and self.steering.has_terms(rows.slots[: len(states)]) else None
+        if steering:
+            offered = to_device(steering.offered(rows.slots[: len(states)]), states.device)
+            logits = torch.cat([logits, logits_of(self.engine.model, states, offered)], 1)
+            tokens = torch.cat([tokens, offered], 1)
+        ranked = (logits - normalisers[:, None]).cpu().numpy(), tokens.cpu().numpy()
+        return steering.steered(rows, len(self.prefix) - 1, *ranked, own) if steering else ranked
 
     def _likeliest(self, states: Tensor) -> Candidates:
         engine, beam = self.engine, self.rules.beam

@@ -48,6 +48,16 @@ class SearchSettings:
         return replace(self, **stated(keywords)) if keywords else self
 
 
+class Wanted(NamedTuple):
+    """A term that a translation should have."""
+
+    stem: str
+    """Its folded letters. Before a space a word may have any ending, and before a full stop none."""
+    tokens: tuple[int, ...]
+    """Tokens that spell it, which are candidates at every step however unlikely."""
+    times: int = 1
+
+
 class Request(NamedTuple):
     source: Sequence[int]
     """The whole encoder input, with its tags and end token."""
@@ -57,6 +67,10 @@ class Request(NamedTuple):
     """The end token is forbidden until this many tokens are out."""
     seed: int = 0
     """Samples depend on this alone, never on the other sentences in the batch."""
+    terms: tuple[Wanted, ...] = ()
+    """Beam and greedy search are steered towards these; sampling is not."""
+    bonus: float = 0.0
+    """The log-probability that a hypothesis loses for each term that it lacks."""
 
 
 class Hypothesis(NamedTuple):

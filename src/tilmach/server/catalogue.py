@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from tilmach.base.errors import LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
+from tilmach.translation.glossary import Terms
 from tilmach.translation.translator import Translator
 
 Between = Callable[[Language, Language], Translator]
@@ -47,13 +48,17 @@ class Catalogue:
             for source, targets in model.directions.items():
                 self.targets[source] |= dict.fromkeys(targets)
         self.targets = {target: {} for targets in self.targets.values() for target in targets} | self.targets
+        self.terms: dict[tuple[str, str], Terms] = {}
+        """The server's glossary, by the tags of a direction."""
         # A multilingual model has tens of thousands of directions, and each that is in use holds a few MB.
         self.translator = lru_cache(maxsize=64)(self._translator)
         self.route = lru_cache(maxsize=4096)(self._route)
         self.sources_into = lru_cache(maxsize=1024)(self._sources_into)
 
     def _translator(self, route: Route) -> Translator:
-        return route.model.between(parse_language(route.source), parse_language(route.target))
+        translator = route.model.between(parse_language(route.source), parse_language(route.target))
+        terms = self.terms.get((route.source, route.target))
+        return translator.with_glossary(terms) if terms else translator
 
     def _route(self, source: str, target: str, name: str | None = None, untuned: bool = False) -> Route | None:
         """The first model that fits, or None if the two languages are one and the text needs no translating."""

@@ -2,21 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
 from tilmach.base.errors import InputError, LanguageError
 from tilmach.checkpoints.checkpoint import Checkpoint
+from tilmach.corpus.terms import read_terms
+from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.model.hardware import choose_hardware
 from tilmach.server.catalogue import Catalogue, Model
 from tilmach.server.settings import ServerSettings
 from tilmach.server.sharing import WeightPool
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
+from tilmach.translation.glossary import Terms
 from tilmach.translation.loading import SavedRun, Translators, open_translating
 
 Pair = tuple[Language, Language]
+_MOST_GLOSSARY_DIRECTIONS = 100
+"""The file is read once for each."""
 
 
 def load_catalogue(models: Sequence[str | Path], settings: ServerSettings) -> Catalogue:
@@ -35,7 +40,25 @@ def load_catalogue(models: Sequence[str | Path], settings: ServerSettings) -> Ca
         for language in languages:
             if not find_tag(language, tags):
                 raise LanguageError(f"No model translates {way} {language.name}; leave it out, or add one that does.")
+    if settings.glossary:
+        catalogue.terms = _terms_by_direction(Path(settings.glossary), catalogue)
     return catalogue
+
+
+def _terms_by_direction(path: Path, catalogue: Catalogue) -> dict[tuple[str, str], Terms]:
+    """Where there are several directions, the file has to say which it is for."""
+    pairs = [(source, target) for source, targets in catalogue.targets.items() for target in targets]
+    found: dict[tuple[str, str], Terms] = {}
+    for source, target in pairs if len(pairs) <= _MOST_GLOSSARY_DIRECTIONS else []:
+        request = PairRequest(parse_language(source), parse_language(target))
+        with suppress(NotThisCorpus) if len(pairs) > 1 else nullcontext():
+            found[source, target] = dict(read_terms(path, request, names_languages=len(pairs) > 1))
+    if not found:
+        raise InputError(
+            f"It is not clear which of the {len(pairs):,} directions {path} is for; choose one with `sources` and "
+            f"`targets`, or up to {_MOST_GLOSSARY_DIRECTIONS} if its header names the languages."
+        )
+    return found
 
 
 @dataclass
@@ -61,7 +84,7 @@ class _Loader:
             untuned = Model(Path(base.name).name, _by_source(known, name), plain.between)
         tuned = Translators.of_run(run, base, choose_hardware(base.spec, **self.settings.hardware))
         self.pool.add(tuned.runtime)
-        return Model(name, directions, tuned.between, untuned)
+        return Model(name, directions, lambda *pair: run.with_terms(tuned.between(*pair)), untuned)
 
     def _base(self, base: Checkpoint) -> Translators:
         if (key := (base.name, base.revision, base.extension)) not in self.bases:

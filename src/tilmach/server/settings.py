@@ -28,6 +28,7 @@ class ServerSettings(HardwareSettings, title="Options"):
     max_characters: int = Field(default=100_000, ge=1, description="A longer request gets 413.")
     max_queue: int = Field(default=256, ge=1, description="With this many requests in hand, more get 429.")
     untuned: bool = Field(default=True, description="Load each run's base model too, to compare with.")
+    glossary: str | None = Field(default=None, description="Terms and their translations: TSV, CSV, XLSX or TBX.")
     beam: Beam = SearchSettings.beam
 
     @field_validator("allow_origins")

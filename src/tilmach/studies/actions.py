@@ -117,6 +117,7 @@ class Actions:
                 how = recipe.source, recipe.target
                 run = self._input(task).parent
                 translator = load_translator(run, *how, **recipe.hardware)
+                translator.glossary = None  # Models are compared without their terms.
             else:
                 datasets = open_datasets(*self._record.sets, recipe)
                 base, extension = starting_point(recipe, datasets, RunFolder(spare), Path(spare, "base"))

@@ -28,6 +28,7 @@ from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
+from tilmach.training.glossary import keep_terms, terms_of
 from tilmach.training.learner import Learner, is_out_of_memory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
@@ -55,7 +56,7 @@ def train_recipe(
     With `backwards`, the model translates from the recipe's target to its source, on the same split and subset.
     """
     started, run = time.monotonic(), RunFolder(output)
-    recipe = as_begun(recipe, run.path)
+    recipe, terms = as_begun(recipe, run.path), [] if backwards else terms_of(recipe)
     with ExitStack() as held:
         spare = Path(held.enter_context(tempfile.TemporaryDirectory()), "base")
 
@@ -74,6 +75,7 @@ def train_recipe(
                 run.owned.check_free()
                 job = open_job()
                 held.enter_context(claim(run, job.manifest()))
+                keep_terms(terms, recipe, run)
                 if not run.summary_file.exists():
                     job.keep_inputs()
         if ranks.by_first(run.summary_file.exists):

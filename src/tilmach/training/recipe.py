@@ -24,6 +24,8 @@ NOT_IDENTITY = {
     *("device", "precision", "micro_batch_tokens", "recompute", "compile", "checkpoint_seconds", "tensorboard"),
     # A model or corpus may be moved or named otherwise, so runs compare its fingerprint, and the adapters' design.
     *("model", "source", "target", "corpora", "adapters", "synthetic", "drops_from"),
+    # Only translating uses it.
+    "glossary",
     # These make the synthetic pairs, whose fingerprint is compared instead.
     *MONO_SETTINGS,
 }
@@ -49,6 +51,9 @@ class ModelSettings(Settings, title="Languages and model"):
     adapters: AdapterSettings = AdapterSettings()
     seed: int = Field(default=0, ge=0, lt=1 << 32, description="Seeds the adapters, the data order and dropout.")
     trim: bool = Field(default=False, description="Cut the output vocabulary to what the target language needs.")
+    glossary: str | None = Field(
+        default=None, description="Terms that the run keeps and translates with: TSV, CSV, XLSX or TBX."
+    )
 
     like: str | None = Field(
         default=None, description="The known language that a new code starts from; by default the closest."

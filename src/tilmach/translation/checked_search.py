@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from tilmach.search.settings import Hypothesis, Request, SearchSettings
+from tilmach.search.settings import Hypothesis, Request, SearchSettings, Wanted
 from tilmach.text.numbers import changed_numbers
 from tilmach.translation.capitals import Capitals
 from tilmach.translation.faults import (
@@ -38,6 +38,14 @@ _DOUBTFUL_SHARE, _DOUBTFUL_SHARE_IF_VERY_LONG = 0.7, 0.95
 _MENDED_BY_SPLITTING = (Flag.LIMIT, Flag.SHORT, Flag.UNFINISHED, Flag.NUMBERS, Flag.PLACEHOLDERS)
 
 
+class Steered(NamedTuple):
+    """The sentence that the model is shown, and the terms that its search is steered towards."""
+
+    shown: Sentence
+    terms: tuple[Wanted, ...] = ()
+    bonus: float = 0.0
+
+
 class _Task(NamedTuple):
     sentence: Sentence
     text: str
@@ -65,9 +73,12 @@ class CheckedSearch:
         # Vocabularies cut other scripts finer, some down to single letters.
         self._expansion = 3 if direction.target.script == "Latn" else 5
 
-    def translate(self, settings: SearchSettings, sentences: Sequence[Sentence]) -> Plan[list[Translation]]:
+    def translate(
+        self, settings: SearchSettings, sentences: Sequence[Sentence], steer: Callable[[Sentence], Steered] = Steered
+    ) -> Plan[list[Translation]]:
         """Search, retry the faulty once, and translate in another form whatever cannot be done as it is."""
-        texts = [sentence.for_model() for sentence in sentences]
+        steered = list(map(steer, sentences))
+        texts = [each.shown.for_model() for each in steered]
         tasks: dict[int, _Task] = {}
         other_forms: dict[int, Layout] = {}
         for index, tokens in enumerate(self._direction.encode_sources(texts)):
@@ -76,12 +87,13 @@ class CheckedSearch:
                 other_forms[index] = in_clauses(sentence, min(self._longest_source / length, 0.75))
             else:
                 limit = min(self._expansion * length + 12, self._longest_output)
-                tasks[index] = _Task(sentence, texts[index], length, Request(tokens, limit, seed=sentence.seed))
+                request = Request(tokens, limit, 0, sentence.seed, steered[index].terms, steered[index].bonus)
+                tasks[index] = _Task(sentence, texts[index], length, request)
 
         outcomes = yield from self._attempt(tasks, settings)
         outcomes |= yield from self._retry(tasks, outcomes, settings)
         other_forms |= {i: form for i, outcome in outcomes.items() if (form := self._other_form(tasks[i], outcome))}
-        stage = partial(self.translate, settings)
+        stage = partial(self.translate, settings, steer=steer)
         found = yield from translate_layouts(list(other_forms.values()), stage, self._direction.target.script)
         others = dict(zip(other_forms, found, strict=True))
 

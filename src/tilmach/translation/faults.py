@@ -17,6 +17,7 @@ class Flag(StrEnum):
     PLACEHOLDERS = "placeholders"
     TAGS = "tags"
     NUMBERS = "numbers"
+    TERMS = "terms"
     LANGUAGE = "language"
     UNTRANSLATED = "untranslated"
     UNREADABLE = "unreadable"
@@ -33,6 +34,7 @@ class Flag(StrEnum):
             Flag.PLACEHOLDERS: "the model lost a placeholder, so the text around it was translated in pieces",
             Flag.TAGS: "a tag or a sign may not be with its words",
             Flag.NUMBERS: "a number changed or is missing",
+            Flag.TERMS: "a term of the glossary is missing",
             Flag.LANGUAGE: "the translation is in another language or script",
             Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",

@@ -111,6 +111,8 @@ def translate(
 
         model = load_translator(model, source, target, **chosen.hardware)
     model = model.protecting(patterns)
+    if chosen.glossary:
+        model = model.with_glossary(chosen.glossary, encoding)
     job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
@@ -194,6 +196,7 @@ class _Job:
         names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
         patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
         digest = xxhash.xxh3_128(repr((version("tilmach"), names, patterns, self.settings, self.seed)).encode())
+        digest.update(repr(self.translator.glossary.terms).encode() if self.translator.glossary else b"")
         for document in documents:
             for unit in document.units():
                 digest.update(repr((unit.text, unit.message_flags)).encode())

@@ -20,6 +20,7 @@ from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
 from tilmach.text.languages import Language, parse_language
 from tilmach.tokenizer.tokenizer import Tokenizer
+from tilmach.translation.glossary import Terms
 from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
 
@@ -58,6 +59,11 @@ class SavedRun(RunFolder):
     @property
     def is_tuned(self) -> bool:
         return bool(self._weights[1]["step"])
+
+    def with_terms(self, translator: Translator) -> Translator:
+        """Add the glossary that the run keeps for the translator's direction, if any."""
+        file = self.glossary_file(translator.direction.source, translator.direction.target)
+        return translator.with_glossary(file) if file.exists() else translator
 
     def warn_of_state(self) -> None:
         if not self.summary_file.exists():
@@ -99,19 +105,28 @@ class Translators:
 
 
 def load_translator(
-    model: str | Path, source: str | None = None, target: str | None = None, **settings: Any
+    model: str | Path,
+    source: str | None = None,
+    target: str | None = None,
+    *,
+    glossary: Terms | None = None,
+    **settings: Any,
 ) -> Translator:
-    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages.
+    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages and terms.
 
     `settings` are `device` and `precision`.
     """
-    hardware = read(HardwareSettings, settings).hardware
+    translator = _load(model, source, target, read(HardwareSettings, settings).hardware)
+    return translator.with_glossary(glossary) if glossary else translator
+
+
+def _load(model: str | Path, source: str | None, target: str | None, hardware: dict[str, Any]) -> Translator:
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = SavedRun(model)
     if run.exists():
         languages, base = _run_direction(run, asked), run.open_base()
         run.warn_of_state()
-        return Translators.of_run(run, base, choose_hardware(base.spec, **hardware)).between(*languages)
+        return run.with_terms(Translators.of_run(run, base, choose_hardware(base.spec, **hardware)).between(*languages))
 
     base = open_translating(model)
     start, end = _base_direction(base, asked)

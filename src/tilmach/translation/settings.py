@@ -11,5 +11,6 @@ class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_
     in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
     columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
     protect: Many[str | re.Pattern[str]] = Field(default=(), description="Keep whatever this matches as it is.")
+    glossary: str | None = Field(default=None, description="Terms and their translations: TSV, CSV, XLSX or TBX.")
     score: str | None = Field(default=None, description="Score this file's lines as translations of the input's.")
     seed: int = Field(default=0, description="The same seed gives the same samples.")

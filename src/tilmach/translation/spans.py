@@ -12,9 +12,11 @@ from tilmach.text.identifiers import find_identifiers
 from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, has_letters
 from tilmach.text.tags import role, tag_pairs
+from tilmach.translation.glossary import Glossary
 from tilmach.translation.protection import STAND_IN, is_in_spaced_word, protected_spans
 
-Patterns = tuple[re.Pattern[str], ...]
+Patterns = tuple[re.Pattern[str] | Glossary, ...]
+"""A glossary matches its names."""
 
 # In the outline that these search, \1 is a sign, \2 a placeholder of printf's, and \3 any other value.
 _W = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]"
@@ -25,7 +27,7 @@ _PRINTF_WITH_ENDING = re.compile(r"\x02[a-z]")
 _PRINTF_AS_CLOSING_TAG = re.compile(r"[\w.!?]\x02")
 
 
-def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> Patterns:
+def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> tuple[re.Pattern[str], ...]:
     """Compile the user's own expressions for what must stay as it is."""
     if isinstance(protect, str):
         raise InputError('Give protect as a list of expressions, such as protect=["SKU-[0-9]+"].')

@@ -16,10 +16,12 @@ from tilmach.translation.capitals import Capitals
 from tilmach.translation.checked_search import CheckedSearch
 from tilmach.translation.escapes import escaped, unescaped
 from tilmach.translation.faults import Flag
+from tilmach.translation.glossary import Glossary, Terms, open_glossary
 from tilmach.translation.layout import derive_seed, is_foreign, lay_out
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
-from tilmach.translation.spans import Patterns, compile_patterns
+from tilmach.translation.spans import compile_patterns
+from tilmach.translation.terminology import Terminology
 
 if TYPE_CHECKING:
     from tilmach.tokenizer.direction import Direction
@@ -40,8 +42,9 @@ class Translator:
         self.searcher = searcher
         self.direction = direction
         self.identity = identity
-        self.patterns: Patterns = ()
+        self.patterns: tuple[re.Pattern[str], ...] = ()
         """The user's own, for what must stay as it is."""
+        self.glossary: Glossary | None = None
         self._capitals = Capitals(direction)
         self._search = CheckedSearch(direction, self._capitals)
 
@@ -49,6 +52,12 @@ class Translator:
         """Return a translator that shares this one's model, and also keeps whatever these expressions match."""
         other = copy.copy(self)
         other.patterns = (*self.patterns, *compile_patterns(patterns))
+        return other
+
+    def with_glossary(self, glossary: Terms, encoding: str = "utf-8") -> Self:
+        """Return a translator that shares this one's model, and uses these terms ahead of any that it has."""
+        other = copy.copy(self)
+        other.glossary = open_glossary(glossary, self.direction.source, self.direction.target, encoding, self.glossary)
         return other
 
     def translate(
@@ -94,16 +103,19 @@ class Translator:
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
         language, script = self.direction.source, self.direction.target.script
+        patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
         layouts = [
-            lay_out(text, language, lacking, self.patterns, own_seed)
+            lay_out(text, language, lacking, patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
         ]
         stage: Stage = partial(self._search.translate, settings)
+        if self.glossary:
+            stage = partial(Terminology(self.glossary, self.direction).translate, self._search, settings)
         stage = partial(keeping_anchors, stage, script)
         stage = partial(self._capitals.in_ordinary_case, stage)
         translations = yield from translate_layouts(layouts, stage, script)
         for index, translation in enumerate(translations):
-            if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], self.patterns):
+            if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], patterns):
                 translation = translation.flagged(Flag.UNREADABLE)
             if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
                 translation = translation.flagged(Flag.TAGS)
