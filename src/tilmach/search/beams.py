@@ -167,9 +167,31 @@ def _finish(beams: Beams, rules: Rules, slot: int, cell: int, token: int, score:
     beams.final_token[line], beams.final_cell[line] = token, cell
 
 
+@njit(cache=True, inline="always")
+def _branch(beams: Beams, line: int, parent: int, cell: int, token: int, score: float) -> None:
+    beams.scores[line], beams.next_token[line], beams.parent[line], beams.last_cell[line] = score, token, parent, cell
+
+
 @njit(cache=True)
-def advance(beams: Beams, rules: Rules, rows: Rows, scores: Floats, tokens: Ints) -> Ints:
-    """Take one step, given each row's candidates in descending log-probability. Return the slots that ended."""
+def _likeliest(
+    rules: Rules, before: Floats, scores: Floats, tokens: Ints, debts: Floats, floor: float
+) -> tuple[int, int]:
+    """The row and place of a sentence's best candidate above `floor`, were its debt forgiven. It does not end."""
+    best = _NONE, _NONE
+    for row in range(len(scores)):
+        for place in range(scores.shape[1]):
+            score = before[row] + scores[row, place] + debts[row, place]
+            if score > floor and tokens[row, place] != rules.end:
+                best, floor = (row, place), score
+    return best
+
+
+@njit(cache=True)
+def advance(beams: Beams, rules: Rules, rows: Rows, scores: Floats, tokens: Ints, debts: Floats) -> Ints:
+    """Take one step, given each row's candidates in descending log-probability. Return the slots that ended.
+
+    `debts` is empty, or has what steering has taken off each candidate's whole score for terms that it still lacks.
+    """
     taken, before = np.empty(rules.beam, np.int64), np.empty(rules.beam, np.float32)
     ended, count, next_row = np.empty(len(beams.alive), np.int64), 0, 0
     while next_row < len(scores):
@@ -201,14 +223,28 @@ def advance(beams: Beams, rules: Rules, rows: Rows, scores: Floats, tokens: Ints
                 continue
             floor = max(floor, score - rules.margin)
             if token != rules.end and step < beams.last_step[slot]:
-                line = first + children
-                beams.scores[line], beams.next_token[line] = score, token
-                beams.parent[line], beams.last_cell[line] = first + parent, cell
+                _branch(beams, first + children, first + parent, cell, token, score)
                 children += 1
             elif ranked < rules.beam:
                 _finish(beams, rules, slot, cell, token, score)
             ranked += 1
 
+        # A hypothesis that takes a term too early would crowd out the one that has yet to reach its place.
+        if len(debts) and rules.beam > 1 and step < beams.last_step[slot]:
+            own = slice(row, next_row)
+            parent, place = _likeliest(rules, before, scores[own], tokens[own], debts[own], floor)
+            if parent != _NONE and place >= taken[parent] and debts[row + parent, place] > 0:
+                token, cell, size = tokens[row + parent, place], rows.cells[row + parent], rules.no_repeat_ngram
+                if not (size and _repeats(beams, cell, token, step + 1, size)):
+                    children = min(children + 1, rules.beam)
+                    _branch(
+                        beams,
+                        first + children - 1,
+                        first + parent,
+                        cell,
+                        token,
+                        before[parent] + scores[row + parent, place],
+                    )
         if children == 0 and beams.finished[slot] == 0:
             _finish(beams, rules, slot, rows.cells[row], rules.end, before[0])  # Every candidate was forbidden.
         beams.alive[slot], beams.step[slot] = 0 if beams.finished[slot] == rules.beam else children, step + 1

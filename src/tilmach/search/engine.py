@@ -25,6 +25,7 @@ from tilmach.search.steppers import Stepper
 MARGIN = 1.5
 """How far behind, in log-probability, a beam counts as hopeless. See docs/performance.md."""
 _SPARES_FOR_REPEATS = 16
+_NO_DEBTS = np.zeros((0, 0), np.float32)
 _USUAL_CROWD = 8
 """A search that starts empty makes room for this many of the longest sentences, or a hundred usual ones."""
 
@@ -194,8 +195,8 @@ class Search:
             self.stepper.admit(table[:, 0], table[:, 0] * self.rules.beam, sources, cells)
         return bool(sources)
 
-    def _candidates(self, states: Tensor) -> tuple[Floats, Ints]:
-        """Each row's candidates for the next token: their log-probabilities and ids."""
+    def _candidates(self, states: Tensor) -> tuple[Floats, Ints, Floats]:
+        """Each row's candidates for the next token: their log-probabilities, ids, and debts for missing terms."""
         found = self._sampled(states) if self.settings.sample else self._likeliest(states)
         (logits, tokens, normalisers), rows, own = found, self.stepper.rows, found.logits.shape[1]
         steering = self.steering if self.steering and self.steering.has_terms(rows.slots[: len(states)]) else None
@@ -204,7 +205,7 @@ class Search:
             logits = torch.cat([logits, logits_of(self.engine.model, states, offered)], 1)
             tokens = torch.cat([tokens, offered], 1)
         ranked = (logits - normalisers[:, None]).cpu().numpy(), tokens.cpu().numpy()
-        return steering.steered(rows, len(self.prefix) - 1, *ranked, own) if steering else ranked
+        return steering.steered(rows, len(self.prefix) - 1, *ranked, own) if steering else (*ranked, _NO_DEBTS)
 
     def _likeliest(self, states: Tensor) -> Candidates:
         engine, beam = self.engine, self.rules.beam

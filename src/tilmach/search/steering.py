@@ -75,11 +75,17 @@ class Steering:
         """(rows, n): the tokens of each row's terms, some of them twice."""
         return self._tokens[slots, : self._sizes[slots].max()]
 
-    def steered(self, rows: Rows, first_step: int, scores: Floats, tokens: Ints, own: int) -> tuple[Floats, Ints]:
+    def steered(
+        self, rows: Rows, first_step: int, scores: Floats, tokens: Ints, own: int
+    ) -> tuple[Floats, Ints, Floats]:
         """Rank again each row's `own` candidates and the offered ones after them, by what they earn."""
-        _reward(self._debts, self._spellings, rows, first_step, scores, tokens, own)
+        left = _reward(self._debts, self._spellings, rows, first_step, scores, tokens, own)
         order = np.argsort(-scores, 1, kind="stable")
-        return np.take_along_axis(scores, order, 1), np.take_along_axis(tokens, order, 1)
+        return (
+            np.take_along_axis(scores, order, 1),
+            np.take_along_axis(tokens, order, 1),
+            np.take_along_axis(left, order, 1),
+        )
 
 
 def _letters(text: str) -> Ints:
@@ -121,8 +127,9 @@ def _owed(debts: _Debts, slot: int, before: Ints, letters: Ints, after: Ints) ->
 @njit(cache=True)
 def _reward(
     debts: _Debts, spellings: Spellings, rows: Rows, first_step: int, scores: Floats, tokens: Ints, own: int
-) -> None:
-    letters, starts = spellings
+) -> Floats:
+    """Add to `scores` what each candidate earns, and return what it still owes."""
+    (letters, starts), left = spellings, np.zeros_like(scores)
     inherited, after = debts.progress[rows.parents[: len(scores)]], np.empty(_MOST_TERMS, np.int64)
     for row in range(len(scores)):
         slot, fed, progress = rows.slots[row], rows.tokens[row], debts.progress[rows.lines[row]]
@@ -140,6 +147,6 @@ def _reward(
                 if tokens[row, earlier] == token and scores[row, earlier] > -np.inf:
                     scores[row, place] = -np.inf
             if scores[row, place] > -np.inf:
-                scores[row, place] += owed - _owed(
-                    debts, slot, progress, letters[starts[token] : starts[token + 1]], after
-                )
+                left[row, place] = _owed(debts, slot, progress, letters[starts[token] : starts[token + 1]], after)
+                scores[row, place] += owed - left[row, place]
+    return left
