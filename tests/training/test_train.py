@@ -334,3 +334,13 @@ def test_a_model_from_scratch_learns_resumes_and_moves(train, tmp_path, monkeypa
     assert train(**settings).scores.tuned.chrf > 50
     moved = (tmp_path / "run").rename(tmp_path / "moved")
     assert "Hund" in tilmach.load_translator(moved).translate(["red red red"])[0]
+
+
+def test_a_run_keeps_its_glossary_apart_from_its_data_and_scores(train, tmp_path):
+    before, terms = train(steps=1), tmp_path / "terms.tsv"
+    terms.write_text("dog\tKöter\nTilmach\n")
+    assert train(steps=1, glossary=terms) == before  # The same run, and so the same dev and test.
+    terms.unlink()
+    train(steps=1)
+    translator = tilmach.load_translator(tmp_path / "run", glossary={"dog": "Hund"}, precision="float32")
+    assert translator.glossary.terms == [("dog", "Hund"), ("dog", "Köter"), ("Tilmach", "")]

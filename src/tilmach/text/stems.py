@@ -38,8 +38,8 @@ def stem_of(word: str, language: str) -> str:
     for ending in _CITATION_ENDINGS.get(language, ()):
         if word.endswith(ending) and len(word) - len(ending) >= _SHORTEST_STEM:
             return word.removesuffix(ending)
-    for _ in range(2):
-        if len(word) > _SHORTEST_STEM and _is_vowel(word[-1]):
+    for shortest in _SHORTEST_STEM - 1, _SHORTEST_STEM:
+        if len(word) > shortest and _is_vowel(word[-1]):
             word = word[:-1]
     return word
 
@@ -53,7 +53,7 @@ def keys_for(word: str, language: str) -> list[str]:
     """The keys of all that `word` may be a form of, the nearest first."""
     if language != "en":
         # The shorter a stem, the likelier that a longer word only happens to begin with it.
-        return [word[: len(word) - cut] for cut in range(min(_LONGEST_ENDING, max(len(word) - 2, 0) // 2) + 1)]
+        return [word[: len(word) - cut] for cut in range(min(_LONGEST_ENDING, (len(word) - 1) // 2) + 1)]
     keys = [word]
     for ending in _ENGLISH_ENDINGS if word.endswith(_ENGLISH_ENDINGS) else ():
         if word.endswith(ending) and len(stem := word.removesuffix(ending)) > 2:

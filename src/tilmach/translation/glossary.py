@@ -32,6 +32,8 @@ class Use(NamedTuple):
     start: int
     end: int
     is_inflected: bool
+    is_doubtful: bool
+    """Whether it may be another part of speech, as `housing` is beside `house`."""
 
     def span(self) -> tuple[int, int]:
         return self.start, self.end
@@ -66,11 +68,13 @@ class Glossary:
         uses, taken = [], set[int]()
         for first, last, terms in sorted(found, key=lambda each: each[0] - each[1]):
             written = text[(start := places[first][0]) : (end := places[last - 1][1])]
-            fitting = [term for term in terms if _has_its_capitals(term, written)]
+            fitting = [term for term in terms if _may_be(term, written)]
             if fitting and taken.isdisjoint(range(first, last)):
                 taken.update(range(first, last))
                 term = min(fitting, key=lambda t: (self._words(t.source) != words[first:last], t.source != written))
-                uses.append(Use(term, start, end, self._words(term.source) != words[first:last]))
+                is_inflected = self._words(term.source) != words[first:last]
+                is_derived = self._language.code == "en" and words[last - 1].endswith(("ed", "ing"))
+                uses.append(Use(term, start, end, is_inflected, is_inflected and is_derived))
         return sorted(uses, key=Use.span)
 
     def finditer(self, text: str) -> Iterator[Use]:
@@ -93,8 +97,11 @@ def open_glossary(
     return Glossary([*terms, *(below.terms if below else ())], source)
 
 
-def _has_its_capitals(term: Term, written: str) -> bool:
+def _may_be(term: Term, written: str) -> bool:
     """`US` is not `us`, nor the name `Word` a word. Other terms may have a capital only as entries of a list."""
     if term.source.isupper() and len(term.source) < 6:
         return written.startswith(term.source) or written.isupper()
-    return bool(term.target) or not (term.source[0].isupper() and written[0].islower())
+    if term.target:
+        return True
+    is_whole = written.casefold().startswith(term.source.casefold()) or not term.source.isalpha()
+    return is_whole and not (term.source[0].isupper() and written[0].islower())

@@ -7,7 +7,7 @@ the term's translation in its place in the source. It tends to copy that to the 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from tilmach.search.settings import SearchSettings, Wanted
@@ -32,7 +32,14 @@ class _Attempt(NamedTuple):
     least_beam: int
 
 
-_ATTEMPTS = _Attempt(4.0, False, 1), _Attempt(6.0, True, 1), _Attempt(14.0, True, 4)
+class _Judged(NamedTuple):
+    missing: tuple[int, ...]
+    """How many sure uses of terms it lacks, and how many in all."""
+    translation: Translation
+    """With only the candidates that lack so few."""
+
+
+_ATTEMPTS = _Attempt(6.0, False, 1), _Attempt(6.0, True, 1), _Attempt(14.0, True, 4)
 """Chosen on the dev part of benchmarks/terms.py."""
 _SHORTEST_IN_COMPOUNDS = 4
 
@@ -40,43 +47,51 @@ _SHORTEST_IN_COMPOUNDS = 4
 class Terminology:
     def __init__(self, glossary: Glossary, direction: "Direction") -> None:
         self.glossary, self._direction = glossary, direction
-        self._wanted = lru_cache(maxsize=1 << 14)(self._wanted_for)
+        self._wanted = cache(self._wanted_for)
 
     def translate(
         self, search: CheckedSearch, settings: SearchSettings, sentences: Sequence[Sentence]
     ) -> Plan[list[Translation]]:
-        uses = lru_cache(maxsize=None)(lambda each: self.glossary.uses(masked(each.source, each.spans, "\0")))
-        best: dict[Sentence, tuple[int, Translation]] = {}
+        uses = cache(lambda each: self.glossary.uses(masked(each.source, each.spans, "\0")))
+        best: dict[Sentence, _Judged] = {}
         waiting = list(sentences)
         for attempt in _ATTEMPTS:
             way = replace(settings, beam=max(settings.beam, attempt.least_beam))
             found = yield from search.translate(way, waiting, partial(self._steered, attempt, uses))
             for sentence, translation in zip(waiting, found, strict=True):
-                missing, translation = self._judged(translation, self._all_wanted(uses(sentence)))
-                fewest, earlier = best.setdefault(sentence, (missing, translation))
+                judged = self._judged(translation, sentence, uses(sentence))
+                earlier = best.setdefault(sentence, judged)
                 # A term is not worth a lost number or placeholder.
-                if missing < fewest and translation.flags - {Flag.UNTRANSLATED} <= earlier.flags:
-                    best[sentence] = missing, translation
-            if not (waiting := [sentence for sentence in waiting if best[sentence][0]]):
+                is_sound = translation.flags - {Flag.UNTRANSLATED} <= earlier.translation.flags
+                if is_sound and judged.missing < earlier.missing:
+                    best[sentence] = judged
+            if not (waiting := [sentence for sentence in waiting if best[sentence].missing[0]]):
                 break
-        return [each.flagged(Flag.TERMS) if missing else each for missing, each in map(best.__getitem__, sentences)]
+        return [
+            each.flagged(Flag.TERMS) if any(missing) else each for missing, each in map(best.__getitem__, sentences)
+        ]
 
-    def _judged(self, translation: Translation, terms: Sequence[Wanted]) -> tuple[int, Translation]:
-        """How many terms are missing, and the translation with only the candidates that miss so few."""
-        missing = [sum(term.times - times_found(term, text) for term in terms) for text, _ in translation.candidates]
-        kept = [each for each, count in zip(translation.candidates, missing, strict=True) if count == min(missing)]
-        return min(missing), translation._replace(candidates=kept)
+    def _judged(self, translation: Translation, sentence: Sentence, uses: Sequence[Use]) -> _Judged:
+        if not uses:
+            return _Judged((0, 0), translation)
+        sure, every = self._all_wanted([use for use in uses if not use.is_doubtful]), self._all_wanted(uses)
 
-    def _steered(self, attempt: _Attempt, uses: Callable[[Sentence], list[Use]], sentence: Sentence) -> Steered:
-        shown = sentence
-        for use in reversed(uses(sentence)) if attempt.shows_terms else ():
-            if use.term.target and not unreadable_characters(self._direction, use.term.target):
-                shown = shown.edited(use.start, use.end, self._in_place_of(use, sentence.source))
-        return Steered(shown, self._all_wanted(uses(sentence)), attempt.bonus)
+        def missing(text: str) -> tuple[int, ...]:
+            for start, end, _ in sentence.spans:  # `{space}` is no use of a term.
+                text = text.replace(sentence.source[start:end], " ", 1)
+            return tuple(sum(term.times - times_found(term, text) for term in terms) for terms in (sure, every))
 
-    def _in_place_of(self, use: Use, source: str) -> str:
-        target = use.term.target
-        return self._titled(target) if use.start == 0 and source[0].isupper() else target
+        counts = [missing(candidate.text) for candidate in translation.candidates]
+        kept = [each for each, count in zip(translation.candidates, counts, strict=True) if count == min(counts)]
+        return _Judged(min(counts), translation._replace(candidates=kept))
+
+    def _steered(self, attempt: _Attempt, find: Callable[[Sentence], list[Use]], sentence: Sentence) -> Steered:
+        shown, uses = sentence, [use for use in find(sentence) if not (attempt.shows_terms and use.is_doubtful)]
+        for (_, target), start, end, *_ in reversed(uses) if attempt.shows_terms else ():
+            if target and not unreadable_characters(self._direction, target):
+                is_first = start == 0 and sentence.source[0].isupper()
+                shown = shown.edited(start, end, self._titled(target) if is_first else target)
+        return Steered(shown, self._all_wanted(uses), attempt.bonus)
 
     def _all_wanted(self, uses: Sequence[Use]) -> tuple[Wanted, ...]:
         counts = Counter(use.term.target or use.term.source for use in uses)
