@@ -1,5 +1,6 @@
 """A translator whose model is a Python function, so that tests can make it misbehave at will."""
 
+import re
 from dataclasses import replace
 
 from tilmach.search.settings import Hypothesis
@@ -72,3 +73,8 @@ class FunctionSearcher:
 
 def fake_translator(model=shout, identity="fake", **direction):
     return Translator(FunctionSearcher(model), Letters(**direction), identity, batch_size=72)
+
+
+def without_notes(document):
+    """A PO or XLIFF 1.2 file without the comments that Tilmach leaves for the reviewer."""
+    return re.sub(r'# tilmach: .*\n|\s*<[\w:]*note from="tilmach">[^<]*</[\w:]*note>', "", document)

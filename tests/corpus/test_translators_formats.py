@@ -114,8 +114,9 @@ msgstr[3] "few"
 def test_po_and_mo_give_contexts_and_the_right_plural_forms(tmp_path):
     path = file(tmp_path, "a.po", ARABIC)
     expected = [("May", 'two lines "here"'), ("a day", "one"), ("%d days", "few")]
+    expected += [("0 days", "zero"), ("2 days", "two"), ("3 days", "few")]
     assert pairs(path, "en", "ar") == expected
-    assert skipped(path, "en", "ar") == {5: "fuzzy", 13: "further plural form"}
+    assert skipped(path, "en", "ar") == {5: "fuzzy"}
     polib.pofile(str(path)).save_as_mofile(str(tmp_path / "a.mo"))
     assert sorted(pairs(tmp_path / "a.mo", "en", "ar")) == sorted(expected)
     assert pairs(tmp_path, "en", "ar") == expected

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polib
 import pytest
-from fake_translator import fake_translator
+from fake_translator import fake_translator, without_notes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
@@ -99,7 +99,7 @@ msgstr ""
 
 def test_existing_translations_and_layout_are_kept(tmp_path):
     expected = GERMAN.replace("#|", "#, fuzzy\r\n#|").replace('"no"\r\nmsgstr ""', '"no"\r\nmsgstr "NO"')
-    assert translated(tmp_path / "a.po", GERMAN) == expected
+    assert without_notes(translated(tmp_path / "a.po", GERMAN)) == expected
 
 
 def test_finished_translations_are_neither_mixed_nor_overwritten(tmp_path):
@@ -138,7 +138,9 @@ def test_xliff_1_gets_targets_with_the_sources_tags(tmp_path):
 </file></xliff>
 """
     added = f'\n  <target state="needs-review-translation" state-qualifier="mt-suggestion">{target}</target>'
-    assert translated(tmp_path / "a.xlf", document.format("", "")) == document.format(' target-language="de"', added)
+    assert without_notes(translated(tmp_path / "a.xlf", document.format("", ""))) == document.format(
+        ' target-language="de"', added
+    )
 
 
 def test_xliff_2_honours_markers_that_span_segments(tmp_path):

@@ -61,7 +61,7 @@ def test_repeated_sentences_are_searched_once_and_all_in_one_call():
         ("The X1 costs %s", ["The X1 costs X2"]),
         ("Fine! 👍🏽 In 10 m² rooms", ["Fine!", "In 10 X1 rooms"]),
         ("We saw Łódź today", ["We saw X1 today"]),
-        ("{n, plural, one {# cat} other {# cats}}", ["X1 cat", "X1 cats"]),
+        ("{n, plural, one {# cat} other {# cats}}", ["1 cat", "3 cats"]),
         ("  Name\tSize\n\nDone \n", ["Name", "Size", "Done"]),
         ("This line was wrapped by the hand\nof whoever wrote it to be a note.", None),
         ("12:30 -> %s", []),
@@ -78,7 +78,7 @@ def test_typographic_punctuation_is_simplified_only_if_the_vocabulary_lacks_it()
 
 
 def test_text_in_a_script_that_the_model_lacks_is_copied_and_flagged():
-    assert one("Привет, мир", lacks="Пм") == ([("Привет, мир", 0.0)], {Flag.UNREADABLE})
+    assert one("Привет, мир", lacks="Пм")[:2] == ([("Привет, мир", 0.0)], {Flag.UNREADABLE})
     assert not one("Anna Петрова came home late", lacks="П").flags
 
 
@@ -90,14 +90,14 @@ def test_placeholders_come_through_whatever_the_model_does(model):
 
 
 def test_lost_placeholders_fall_back_to_the_text_between_them():
-    assert one("Hi %s, you have %d left.", forgetful) == (
+    assert one("Hi %s, you have %d left.", forgetful)[:2] == (
         [("HI %s, YOU HAVE %d LEFT.", -1)],
         {Flag.PLACEHOLDERS},
     )
 
 
 def test_a_later_hypothesis_that_keeps_the_placeholders_is_preferred_to_pieces():
-    assert one("Hi {0} there", lambda *_: ["Hallo", "Hallo X1"]) == ([("Hallo {0}", -2)], set())
+    assert one("Hi {0} there", lambda *_: ["Hallo", "Hallo X1"])[:2] == ([("Hallo {0}", -2)], set())
 
 
 def test_only_placeholders_that_may_move_do():
@@ -134,7 +134,7 @@ def test_an_over_long_sentence_is_split_and_never_cut(text):
 )
 def test_a_faulty_sentence_is_retried_alone_and_then_flagged(bad, flag, cured_by):
     curable = fake_translator(lambda text, *how: bad if text == LONG and not cured_by(*how) else text.upper())
-    assert curable.translate_detailed([f"Fine. {LONG}"]) == [([(f"FINE. {LONG.upper()}", -1)], set())]
+    assert curable.translate_detailed([f"Fine. {LONG}"])[0][:2] == ([(f"FINE. {LONG.upper()}", -1)], set())
     assert curable.searcher.calls == [["Fine.", LONG], [LONG]]
     hopeless = one(LONG, lambda *_: bad)
     assert (hopeless.text, hopeless.flags) == (bad.strip() or LONG, {flag})
@@ -142,7 +142,7 @@ def test_a_faulty_sentence_is_retried_alone_and_then_flagged(bad, flag, cured_by
 
 def test_output_that_hits_its_limit_gets_more_room_and_then_a_flag():
     numbers = " ".join(map(str, range(100)))
-    assert one("Count", lambda *_: numbers[:58]) == ([(numbers[:58], -1)], set())
+    assert one("Count", lambda *_: numbers[:58])[:2] == ([(numbers[:58], -1)], set())
     assert one("Count", lambda *_: numbers).flags == {Flag.LIMIT}
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import chain, count, starmap
 from pathlib import Path
@@ -32,11 +32,10 @@ from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
 from tilmach.translation.memory import Memory
-from tilmach.translation.po_folder import PoFolder
 from tilmach.translation.review import check_review, review_list
 from tilmach.translation.settings import TranslateSettings
-from tilmach.translation.spans import compile_patterns
-from tilmach.translation.translator import Translation, Translator
+from tilmach.translation.spans import Patterns, compile_patterns
+from tilmach.translation.translator import Candidate, Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
 
@@ -88,7 +87,7 @@ def translate(
     path, destination, given, review = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score, chosen.review)
     )
-    origin, language = (parse_language(name) if name else None for name in (source, target))
+    _, language = (parse_language(name) if name else None for name in (source, target))
 
     document = open_document(path, encoding, columns) if path and not is_stream(path) else None
     check_in_place(document, destination, in_place)
@@ -104,7 +103,7 @@ def translate(
         raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
-    if chosen.redo and not (document and (document.records_review or isinstance(document, PoFolder))):
+    if chosen.redo and not (document and document.records_review):
         raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
     if chosen.review:
         _check_review(
@@ -118,31 +117,25 @@ def translate(
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
 
     start = time.perf_counter()
-    if isinstance(model, Translator):
-        memory = model.memory
-    elif origin and language and not Path(model).is_dir():  # A run may know them more exactly.
-        memory = Memory(origin, language)
+    load = cache(partial(_load, model, source, target, chosen, patterns))
+    may_need_no_model = document and not given and (chosen.memory or document.records_review or not total)
+    if may_need_no_model and not isinstance(model, Translator):
+        memory = Memory(*_languages(model, source, target))
     else:
-        from tilmach.translation.loading import languages_of
-
-        memory = Memory(*languages_of(model, source, target))
-    if _narrows(language, memory.target):
-        memory = replace(memory, target=language or memory.target)
+        memory = load().memory
+    if language and _narrows(language, memory.target):
+        memory = replace(memory, target=language)
     elif document:
         document.aim_at(memory.target)
-        total = _read_through(document, None, destination)  # Only now are its plural forms and a folder's files known.
+        if not isinstance(document, Lines):  # Only now are its plural forms, and a folder's files, known.
+            total = _read_through(document, None, destination)
     if chosen.memory:
         memory = memory.with_corpus(chosen.memory, encoding)
     if document and total:
         memory = memory.with_entries(document.approved())
-
     job = _Job(memory, settings, chosen.seed, total, TranslateSummary())
-    if isinstance(model, Translator) or given or document is None or not all(map(memory.recall, document.units())):
-        if not isinstance(model, Translator):
-            from tilmach.translation.loading import load_translator
-
-            model = load_translator(model, source, target, **chosen.hardware)
-        job.translator = model.protecting(patterns).with_memory(memory)
+    if not (document and may_need_no_model and all(map(memory.recall, filter(_has_text, document.units())))):
+        job.translator = load().with_memory(memory)
     job.summary.load_seconds, start = time.perf_counter() - start, time.perf_counter()
     with ExitStack() as stack:
         if review and ranks.rank() == 0:
@@ -160,6 +153,33 @@ def translate(
                 job.write_document(document, written)
     job.summary.seconds = time.perf_counter() - start
     return ranks.gather(job.summary)[0]
+
+
+def _load(
+    model: str | Path | Translator,
+    source: str | None,
+    target: str | None,
+    chosen: TranslateSettings,
+    patterns: Patterns,
+) -> Translator:
+    if not isinstance(model, Translator):
+        from tilmach.translation.loading import load_translator
+
+        model = load_translator(model, source, target, **chosen.hardware)
+    model = model.protecting(patterns)
+    return model.with_glossary(chosen.glossary, chosen.encoding) if chosen.glossary else model
+
+
+def _languages(model: str | Path, source: str | None, target: str | None) -> tuple[Language, Language]:
+    if source and target and not Path(model).is_dir():  # A run may know them more exactly.
+        return parse_language(source), parse_language(target)
+    from tilmach.translation.loading import languages_of
+
+    return languages_of(model, source, target)
+
+
+def _has_text(unit: Unit) -> bool:
+    return bool(unit.text.strip())
 
 
 def _check_review(review: Path, inputs: list[Path | None], output: Path | None, is_other_job: bool) -> None:
@@ -241,6 +261,7 @@ class _Job:
         memory = [index.identity for index in self.memory.indices], dict(self.translator.confidence_weights)
         patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
         digest = xxhash.xxh3_128(repr((version("tilmach"), names, memory, patterns, self.settings, self.seed)).encode())
+        digest.update(repr(self.translator.glossary.terms).encode() if self.translator.glossary else b"")
         for document in documents:
             for unit in document.units():
                 digest.update(repr((unit.text, unit.message_flags, unit.count, unit.context)).encode())
@@ -258,7 +279,7 @@ class _Job:
         if self.translator:
             found = self.translator.translate_detailed(units, self.settings, seed=self.seed, first_index=first)
         else:
-            found = list(filter(None, map(self.memory.recall, units)))
+            found = [self.memory.recall(unit) or Translation([Candidate(unit.text, 0.0)]) for unit in units]
         self._show_progress(first + len(units))
         return [
             (self._render(each), each.origin, 0, [Flag.RAGGED], None)

@@ -19,7 +19,7 @@ class PoFolder(Document):
     """
 
     is_text = False
-    allows_in_place = True
+    records_review = allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)

@@ -11,6 +11,7 @@ class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_
     in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
     columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
     protect: Many[str | re.Pattern[str]] = Field(default=(), description="Keep whatever this matches as it is.")
+    glossary: str | None = Field(default=None, description="Terms and their translations: TSV, CSV, XLSX or TBX.")
     memory: Many[str] = Field(default=(), description="A corpus of approved translations, used where they match.")
     review: str | None = Field(default=None, description="List origins, confidence and flags: JSONL, XLSX, CSV or TSV.")
     redo: bool = Field(

@@ -19,13 +19,15 @@ from tilmach.translation.checked_search import CheckedSearch
 from tilmach.translation.confidence import GENERAL, Weights, confidence_of, features_of
 from tilmach.translation.escapes import escaped, unescaped
 from tilmach.translation.faults import Flag
+from tilmach.translation.glossary import Glossary, Terms, open_glossary
 from tilmach.translation.layout import Layout, Sentence, derive_seed, is_foreign, lay_out
-from tilmach.translation.memory import OUT_OF_CONTEXT, Memory
-from tilmach.translation.messages import finish_message, text_for_model
+from tilmach.translation.memory import MEMORY_FLAGS, OUT_OF_CONTEXT, Memory
+from tilmach.translation.messages import finished, text_for_model
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.plurals import counted, with_sample_numbers
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
-from tilmach.translation.spans import Patterns, compile_patterns
+from tilmach.translation.spans import compile_patterns
+from tilmach.translation.terminology import Terminology
 
 if TYPE_CHECKING:
     from tilmach.tokenizer.direction import Direction
@@ -46,8 +48,9 @@ class Translator:
         self.searcher = searcher
         self.direction = direction
         self.identity = identity
-        self.patterns: Patterns = ()
+        self.patterns: tuple[re.Pattern[str], ...] = ()
         """The user's own, for what must stay as it is."""
+        self.glossary: Glossary | None = None
         self.memory = Memory(direction.source, direction.target)
         self.confidence_weights: Weights = GENERAL
         self._capitals = Capitals(direction)
@@ -57,6 +60,12 @@ class Translator:
         """Return a translator that shares this one's model, and also keeps whatever these expressions match."""
         other = copy.copy(self)
         other.patterns = (*self.patterns, *compile_patterns(patterns))
+        return other
+
+    def with_glossary(self, glossary: Terms, encoding: str = "utf-8") -> Self:
+        """Return a translator that shares this one's model, and uses these terms ahead of any that it has."""
+        other = copy.copy(self)
+        other.glossary = open_glossary(glossary, self.direction.source, self.direction.target, encoding, self.glossary)
         return other
 
     def with_memory(self, memory: Sources | Memory, encoding: str = "utf-8") -> Self:
@@ -110,21 +119,16 @@ class Translator:
         # A plural's sentences are not looked up, since the memory would not know which form is meant.
         plain = {index for index, (_, counts) in wanted.items() if not counts and self.memory.indices}
         made = yield from with_sample_numbers(partial(self._guarded, settings, seed, first_index, plain), wanted)
-        by_model = {
-            index: each for index, each in made.items() if each.candidates[0].score or each.flags - {Flag.CONFLICT}
-        }
-        sources, penalty = [wanted[index][0] for index in by_model], settings.length_penalty
-        for index, row in zip(
-            by_model, features_of(self.direction, sources, [*by_model.values()], penalty), strict=True
-        ):
+        self._assess(made, rest, settings.length_penalty)
+        return [found or finished(units[index], made[index]) for index, found in enumerate(recalled)]
+
+    def _assess(self, made: dict[int, Translation], units: dict[int, Unit], length_penalty: float) -> None:
+        """Add confidence and suggestions to those that the model had a part in."""
+        own = [index for index, each in made.items() if each.candidates[0].score or each.flags - MEMORY_FLAGS]
+        rows = features_of(self.direction, [units[i].text for i in own], [made[i] for i in own], length_penalty)
+        for index, row in zip(own, rows, strict=True):
             confidence, suggestion = confidence_of(row, self.confidence_weights), self.memory.suggest(units[index])
             made[index] = made[index]._replace(origin="model", confidence=confidence, suggestion=suggestion)
-        for index, unit in rest.items():
-            if unit.message_flags is not None:
-                made[index] = made[index].changed(
-                    partial(finish_message, source=unit.text, flags=[*unit.message_flags])
-                )
-        return [found or made[index] for index, found in enumerate(recalled)]
 
     def _guarded(
         self, settings: SearchSettings, seed: int, first_index: int, recallable: set[int], given: dict[int, str]
@@ -135,11 +139,14 @@ class Translator:
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in given]
         language, script = self.direction.source, self.direction.target.script
+        patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
         layouts = [
-            lay_out(text, language, lacking, self.patterns, own_seed)
+            lay_out(text, language, lacking, patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
         ]
         stage: Stage = partial(self._search.translate, settings)
+        if self.glossary:
+            stage = partial(Terminology(self.glossary, self.direction).translate, self._search, settings)
         stage = partial(keeping_anchors, stage, script)
         stage = partial(self._capitals.in_ordinary_case, stage)
         recalled = [
@@ -147,7 +154,7 @@ class Translator:
         ]
         translations = yield from translate_layouts(layouts, stage, script)
         for index, translation in enumerate(translations):
-            if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], self.patterns):
+            if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], patterns):
                 translation = translation.flagged(Flag.UNREADABLE)
             if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
                 translation = translation.flagged(Flag.TAGS)

@@ -1,0 +1,111 @@
+"""Getting a glossary's terms into translations.
+
+The first search reads the sentence as it is, and is steered gently. Where that misses a term, the model is shown
+the term's translation in its place in the source. It tends to copy that to the right place, and is steered harder.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from tilmach.search.settings import SearchSettings, Wanted
+from tilmach.search.steering import times_found
+from tilmach.text.placeholders import masked
+from tilmach.text.stems import UNSPACED, folded, stem_of
+from tilmach.translation.alphabet import unreadable_characters
+from tilmach.translation.capitals import upper
+from tilmach.translation.checked_search import CheckedSearch, Steered
+from tilmach.translation.faults import Flag
+from tilmach.translation.glossary import Glossary, Use
+from tilmach.translation.layout import Sentence
+from tilmach.translation.results import Plan, Translation
+
+if TYPE_CHECKING:
+    from tilmach.tokenizer.direction import Direction
+
+
+class _Attempt(NamedTuple):
+    bonus: float
+    shows_terms: bool
+    least_beam: int
+
+
+class _Judged(NamedTuple):
+    missing: tuple[int, ...]
+    """How many sure uses of terms it lacks, and how many in all."""
+    translation: Translation
+    """With only the candidates that lack so few."""
+
+
+_ATTEMPTS = _Attempt(6.0, False, 1), _Attempt(6.0, True, 1), _Attempt(14.0, True, 4)
+"""Chosen on the dev part of benchmarks/terms.py."""
+_SHORTEST_IN_COMPOUNDS = 4
+
+
+class Terminology:
+    def __init__(self, glossary: Glossary, direction: "Direction") -> None:
+        self.glossary, self._direction = glossary, direction
+        self._wanted = cache(self._wanted_for)
+
+    def translate(
+        self, search: CheckedSearch, settings: SearchSettings, sentences: Sequence[Sentence]
+    ) -> Plan[list[Translation]]:
+        uses = cache(lambda each: self.glossary.uses(masked(each.source, each.spans, "\0")))
+        best: dict[Sentence, _Judged] = {}
+        waiting = list(sentences)
+        for attempt in _ATTEMPTS:
+            way = replace(settings, beam=max(settings.beam, attempt.least_beam))
+            found = yield from search.translate(way, waiting, partial(self._steered, attempt, uses))
+            for sentence, translation in zip(waiting, found, strict=True):
+                judged = self._judged(translation, sentence, uses(sentence))
+                earlier = best.setdefault(sentence, judged)
+                # A term is not worth a lost number or placeholder.
+                is_sound = translation.flags - {Flag.UNTRANSLATED} <= earlier.translation.flags
+                if is_sound and judged.missing < earlier.missing:
+                    best[sentence] = judged
+            if not (waiting := [sentence for sentence in waiting if best[sentence].missing[0]]):
+                break
+        return [
+            each.flagged(Flag.TERMS) if any(missing) else each for missing, each in map(best.__getitem__, sentences)
+        ]
+
+    def _judged(self, translation: Translation, sentence: Sentence, uses: Sequence[Use]) -> _Judged:
+        if not uses:
+            return _Judged((0, 0), translation)
+        sure, every = self._all_wanted([use for use in uses if not use.is_doubtful]), self._all_wanted(uses)
+
+        def missing(text: str) -> tuple[int, ...]:
+            for start, end, _ in sentence.spans:  # `{space}` is no use of a term.
+                text = text.replace(sentence.source[start:end], " ", 1)
+            return tuple(sum(term.times - times_found(term, text) for term in terms) for terms in (sure, every))
+
+        counts = [missing(candidate.text) for candidate in translation.candidates]
+        kept = [each for each, count in zip(translation.candidates, counts, strict=True) if count == min(counts)]
+        return _Judged(min(counts), translation._replace(candidates=kept))
+
+    def _steered(self, attempt: _Attempt, find: Callable[[Sentence], list[Use]], sentence: Sentence) -> Steered:
+        shown, uses = sentence, [use for use in find(sentence) if not (attempt.shows_terms and use.is_doubtful)]
+        for (_, target), start, end, *_ in reversed(uses) if attempt.shows_terms else ():
+            if target and not unreadable_characters(self._direction, target):
+                is_first = start == 0 and sentence.source[0].isupper()
+                shown = shown.edited(start, end, self._titled(target) if is_first else target)
+        return Steered(shown, self._all_wanted(uses), attempt.bonus)
+
+    def _all_wanted(self, uses: Sequence[Use]) -> tuple[Wanted, ...]:
+        counts = Counter(use.term.target or use.term.source for use in uses)
+        return tuple(term._replace(times=n) for text, n in counts.items() if (term := self._wanted(text)).stem.strip())
+
+    def _wanted_for(self, text: str) -> Wanted:
+        direction, language = self._direction, self._direction.target.code
+        stem = " ".join(folded(" ".join(stem_of(word, language) for word in text.casefold().split())).split())
+        if len(stem) < _SHORTEST_IN_COMPOUNDS and not UNSPACED.match(stem):
+            stem = f" {stem}." if text.isascii() and len(stem) < 3 and stem else f" {stem}"
+        if unreadable_characters(direction, text, target=True):
+            return Wanted(stem, ())
+        empty, *spellings = direction.encode_targets(["", text, self._titled(text)])
+        return Wanted(stem, tuple(token for tokens in spellings for token in tokens if token not in empty))
+
+    def _titled(self, text: str) -> str:
+        return upper(text[0], self._direction.target) + text[1:]
