@@ -130,7 +130,8 @@ def test_a_corpus_is_indexed_once_until_it_changes(tmp_path, monkeypatch):
 def test_xliff_offers_its_approved_units_and_full_matches(tmp_path):
     (path := tmp_path / "a.xlf").write_text(
         """<xliff version="1.2"><file source-language="en" target-language="de"><body>
-<trans-unit id="1"><source>Save <x id="1"/> as <x id="2"/></source><target>Als <x id="2"/>: <x id="1"/></target></trans-unit>
+<trans-unit id="1"><source>Save <x id="1"/> as <x id="2"/></source>
+<target>Als <x id="2"/>: <x id="1"/></target></trans-unit>
 <trans-unit id="2"><source>Save <x id="7"/> as <x id="8"/></source></trans-unit>
 <trans-unit id="3"><source>Yes</source><alt-trans match-quality="100%"><target>Ja</target></alt-trans></trans-unit>
 <trans-unit id="4"><source>No</source><alt-trans match-quality="90"><target>Nie</target></alt-trans>

@@ -21,7 +21,7 @@ def forgetful(text, *_):
 
 @pytest.fixture
 def lines(tmp_path):
-    (path := tmp_path / "a.txt").write_text("=good day\nlost words\n")
+    (path := tmp_path / "a.txt").write_text("=a good day to all of you, my friends\nlost words\n")
     return path
 
 
@@ -33,9 +33,17 @@ def test_json_lines_keep_the_order_and_strict_sets_the_exit_code(lines, tmp_path
     command = ["translate", "model", "-o", str(output), "--review", str(review), "--strict", "--json"]
     assert CliRunner().invoke(app, command, input="good day\n").exit_code == 0
     assert CliRunner().invoke(app, [*command, str(lines)]).exit_code == 3
-    assert output.read_text() == "=GOOD DAY\nlost words\n"
+    assert output.read_text() == "=A GOOD DAY TO ALL OF YOU, MY FRIENDS\nlost words\n"
     good, bad = map(json.loads, review.read_text().splitlines())
-    assert good.items() >= {"place": "1", "source": "=good day", "translation": "=GOOD DAY", "origin": "model"}.items()
+    assert (
+        good.items()
+        >= {
+            "place": "1",
+            "source": "=a good day to all of you, my friends",
+            "translation": "=A GOOD DAY TO ALL OF YOU, MY FRIENDS",
+            "origin": "model",
+        }.items()
+    )
     assert (good["flags"], bad["flags"]) == ([], ["empty"]) and good["confidence"] > bad["confidence"]
 
 
@@ -43,9 +51,13 @@ def test_a_spreadsheet_has_the_worst_first_and_no_formulas(lines, tmp_path):
     for name in "r.csv", "r.xlsx":
         translate(fake_translator(forgetful), lines, output=tmp_path / "b.txt", review=tmp_path / name)
     rows = csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines())
-    assert [row["source"] for row in rows] == ["lost words", "'=good day"]
+    assert [row["source"] for row in rows] == ["lost words", "'=a good day to all of you, my friends"]
     sheet = openpyxl.load_workbook(tmp_path / "r.xlsx").active
-    assert (sheet["B3"].value, sheet["B3"].data_type, sheet["E2"].value) == ("=good day", "s", 0)
+    assert (sheet["B3"].value, sheet["B3"].data_type, sheet["E2"].value) == (
+        "=a good day to all of you, my friends",
+        "s",
+        0,
+    )
 
 
 @pytest.mark.parametrize("name", ["r.txt", "b.csv"])
@@ -79,7 +91,7 @@ def test_redo_replaces_outdated_entries_and_own_drafts_but_no_persons_edit(tmp_p
 @pytest.mark.parametrize(
     "document",
     [
-        '<xliff version="1.2"><file><trans-unit id="1">{}</trans-unit><trans-unit id="2">{}</trans-unit></file></xliff>',
+        '<xliff version="1.2"><file><trans-unit id="1">{}</trans-unit><trans-unit>{}</trans-unit></file></xliff>',
         '<xliff version="2.0"><file><unit id="1"><segment>{}</segment><segment>{}</segment></unit></file></xliff>',
     ],
 )
@@ -88,8 +100,8 @@ def test_xliff_has_notes_by_which_its_drafts_are_redone(tmp_path, document):
     first.write_text(document.format("<source>first</source>", "<source>second</source>"))
     translate(fake_translator(), first, output=second)
     first.write_text(second.read_text().replace("SECOND", "zweite"))
-    translate(second_model(), first, output=second, redo=True)
-    tree = etree.parse(second)
+    translate(second_model(), first, output=tmp_path / "c.xlf", redo=True)
+    tree = etree.parse(tmp_path / "c.xlf")
     assert tree.xpath("//target/text()") == ["Neu FIRST", "zweite"]
     assert [note[:26] for note in tree.xpath("//note/text()")] == ["tilmach: model, confidence"] * 2
 

@@ -4,7 +4,6 @@ import csv
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +34,7 @@ def review_list(path: Path) -> Iterator[Callable[[Unit, Draft], object]]:
     yield lambda unit, draft: rows.append(
         _row(unit, draft) | {"flags": ", ".join(draft.flags), "suggestion": str(draft.suggestion or "")}
     )
-    rows.sort(key=itemgetter("confidence"))
+    rows.sort(key=lambda row: (row["confidence"], not row["flags"]))
     with new_sheet(path, "Review", "Segment") if suffix_of(path) == ".xlsx" else _delimited(path) as write:
         write(*_COLUMNS)
         for row in rows:
