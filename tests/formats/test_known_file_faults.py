@@ -89,6 +89,8 @@ def test_keys_stand_for_the_english_beside_them(tmp_path):
         ("Pay for your order now", "Bezahlen Sie jetzt Ihre Bestellung"),
     ]
     assert rows(folder) == rows(folder / "de.po") == rows(f"{folder}/en.po,{folder}/de.po") == expected
+    opened = open_corpus(folder / "de.po", parse_language("en"), parse_language("de"))
+    assert [file.name for file in opened.files] == ["de.po", "en.po"]  # so the fingerprint follows both
     assert rows(folder, "de", "en")[0] == expected[0][::-1]
     assert 'msgid "k9XbT2"\nmsgstr "YOUR BASKET IS EMPTY"' in translated(folder / "de.po", tmp_path)
 

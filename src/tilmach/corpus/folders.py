@@ -11,6 +11,7 @@ from tilmach.base.progress import log
 from tilmach.corpus.corpus import Part
 from tilmach.formats.document import suffix_of
 from tilmach.formats.gettext import (
+    catalogue_files,
     catalogue_language,
     closest_catalogues,
     read_catalogue,
@@ -80,7 +81,9 @@ def catalogue_parts(files: list[Path], request: PairRequest) -> list[Part]:
             chosen.add(file)
         elif not tags[file]:
             log.warning("Left out %s: neither its header nor its path names a language.", file)
-    return [Part((file,), partial(read_catalogue, file, request)) for file in files if file in chosen]
+    return [
+        Part(catalogue_files(file, request), partial(read_catalogue, file, request)) for file in files if file in chosen
+    ]
 
 
 def is_named_for(path: Path, language: Language) -> bool:

@@ -14,6 +14,7 @@ from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, p
 from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
 from tilmach.formats.document import suffix_of
+from tilmach.formats.gettext import catalogue_files, read_catalogue
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, format_of, names_of
@@ -78,7 +79,8 @@ def _file(path: Path, request: PairRequest) -> Part:
             raise CorpusError(f"{path} holds one language; give two {format.name} files as A,B.")
         raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
     format.check_extra()
-    return Part((path,), partial(read, path, _as_written(request, path)))
+    files = catalogue_files(path, request) if read is read_catalogue else (path,)
+    return Part(files, partial(read, path, _as_written(request, path)))
 
 
 def _as_written(request: PairRequest, *files: Path) -> PairRequest:

@@ -34,6 +34,7 @@ from tilmach.text.lines import byte_blocks, read_lines
 from tilmach.text.placeholders import find_placeholders
 
 Catalogue = Any  # polib ships no types
+_Texts = dict[tuple[str | None, str], str]  # by context and msgid
 
 _STATEMENT = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[\d\])?)?\s*("(?:[^"\\]|\\.)*+")')
 _PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
@@ -196,24 +197,33 @@ def read_catalogue_pair(source: Path, target: Path, request: PairRequest) -> Ite
     return pair_by_key(source, units(source, request.source), target, units(target, request.target))
 
 
-def _english_beside(
-    path: Path, catalogue: Catalogue, encoding: str, *, only_keys: bool = False
-) -> dict[tuple[str | None, str], str]:
-    """The English for each msgid, where a sibling such as `en.po` shows that the msgids themselves are not."""
+def catalogue_files(path: Path, request: PairRequest) -> tuple[Path, ...]:
+    """All that a catalogue's pairs come from."""
+    sibling = _english_sibling(path) if "en" in (request.source.code, request.target.code) else None
+    with suppress(CorpusError):  # reading reports it
+        if sibling and _english_beside(path, _load(path, request.encoding), request.encoding):
+            return path, sibling
+    return (path,)
+
+
+def _english_sibling(path: Path) -> Path | None:
     name = str(path.absolute())
     found = _TAG_IN_PATH.finditer(name, len(str(path.absolute().parent.parent.parent)))
     tags = [tag for tag in found if recognise_language(tag[0])][::-1]
     siblings = [Path(name[: tag.start()] + en + name[tag.end() :]) for tag in tags for en in ("en", "en_US", "en-US")]
-    for sibling in *siblings, path.with_name("en.po"):
-        if sibling.is_file() and not sibling.samefile(path):
-            with suppress(CorpusError):  # It was not asked for, so its damage must not stop the job.
-                return _reworded(catalogue, _load(sibling, encoding), only_keys=only_keys)
+    files = filter(Path.is_file, [*siblings, path.with_name("en.po")])
+    return next((file for file in files if suffix_of(file) in (".po", ".mo") and not file.samefile(path)), None)
+
+
+def _english_beside(path: Path, catalogue: Catalogue, encoding: str, *, only_keys: bool = False) -> _Texts:
+    """The English for each msgid, where a sibling such as `en.po` shows that the msgids themselves are not."""
+    with suppress(CorpusError):  # It was not asked for, so its damage must not stop the job.
+        if sibling := _english_sibling(path):
+            return _reworded(catalogue, _load(sibling, encoding), only_keys=only_keys)
     return {}
 
 
-def _reworded(
-    catalogue: Catalogue, english: Catalogue, *, only_keys: bool = False
-) -> dict[tuple[str | None, str], str]:
+def _reworded(catalogue: Catalogue, english: Catalogue, *, only_keys: bool = False) -> _Texts:
     """The texts of `english`, if most differ from the catalogue's msgids by more than spelling."""
     texts = {(context, msgid): text for context, msgid, text, _, skip in _messages(english) if text and not skip}
     keys = {(context, msgid) for context, msgid, *_ in _messages(catalogue)}
