@@ -202,6 +202,8 @@ def test_a_column_of_labels_is_not_taken_for_a_side(tmp_path):
     assert summary.kept == 8 and rows(tmp_path / "out.tsv")[0] == ("The house is small.", "Das Haus ist klein.")
     with pytest.raises(InputError, match="column 1 holds labels"):
         rows(saved(tmp_path / "ids.tsv", "".join(f"MAT_1_{n}\tVerse {n}\tVers {n}\n" for n in range(9))))
+    with pytest.raises(InputError, match="leaves one side"):
+        rows(saved(tmp_path / "classes.tsv", "".join(f"news\tText {n}\n" for n in range(50))))
     several = saved(tmp_path / "several.tsv", "".join(f"Go.\tGeh {n}.\tby user {n}\n" for n in range(9)))
     assert rows(several)[0] == ("Go.", "Geh 0.")
 

@@ -117,6 +117,8 @@ def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideC
             f"{file} has no header, and column {label} holds labels such as {first.cells[label - 1][:30]!r}; "
             f'name the two sides, as in `columns="{sides[0]},{sides[1]}"`.'
         )
+    if sides == [2] and len(wide) >= _MOST_LABELS * len(set(texts_by_column[0])):
+        raise NotThisCorpus(f"{file} has no header, and column 1 holds labels, which leaves one side; {fix}")
     return _SIDES
 
 
