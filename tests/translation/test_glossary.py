@@ -63,6 +63,8 @@ def test_only_a_sentence_that_misses_a_term_is_searched_again_with_the_term_show
     assert [each.text for each in found] == ["öffne den Bereich", "öffne den Apfel", "öffne den {space}"]
     assert not any(each.flags for each in found)
     assert translator.searcher.calls[1:] == [["open the Bereich"]]
+    assert translator.translate(["the apple and the space"]) == ["den Apfel und den Bereich"]
+    assert translator.searcher.seen[-1] == "the apple and the Bereich"
     assert plain.translate(["open the space"]) == ["öffne den Raum"]
 
 

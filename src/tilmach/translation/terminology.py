@@ -54,13 +54,15 @@ class Terminology:
     ) -> Plan[list[Translation]]:
         uses = cache(lambda each: self.glossary.uses(masked(each.source, each.spans, "\0")))
         best: dict[Sentence, _Judged] = {}
+        unaided: dict[Sentence, str] = {}
         waiting = list(sentences)
         for attempt in _ATTEMPTS:
             way = replace(settings, beam=max(settings.beam, attempt.least_beam))
-            found = yield from search.translate(way, waiting, partial(self._steered, attempt, uses))
+            found = yield from search.translate(way, waiting, partial(self._steered, attempt, uses, unaided))
             for sentence, translation in zip(waiting, found, strict=True):
                 judged = self._judged(translation, sentence, uses(sentence))
                 earlier = best.setdefault(sentence, judged)
+                unaided.setdefault(sentence, judged.translation.text)
                 # A term is not worth a lost number or placeholder.
                 is_sound = translation.flags - {Flag.UNTRANSLATED} <= earlier.translation.flags
                 if is_sound and judged.missing < earlier.missing:
@@ -85,13 +87,18 @@ class Terminology:
         kept = [each for each, count in zip(translation.candidates, counts, strict=True) if count == min(counts)]
         return _Judged(min(counts), translation._replace(candidates=kept))
 
-    def _steered(self, attempt: _Attempt, find: Callable[[Sentence], list[Use]], sentence: Sentence) -> Steered:
+    def _steered(
+        self, attempt: _Attempt, find: Callable[[Sentence], list[Use]], unaided: dict[Sentence, str], sentence: Sentence
+    ) -> Steered:
+        """Terms that the `unaided` translation has are not shown, since that would hide their number and tense."""
         shown, uses = sentence, [use for use in find(sentence) if not (attempt.shows_terms and use.is_doubtful)]
+        terms = self._all_wanted(uses)
+        had = {term.stem for term in terms if times_found(term, unaided.get(sentence, "")) == term.times}
         for (_, target), start, end, *_ in reversed(uses) if attempt.shows_terms else ():
-            if target and not unreadable_characters(self._direction, target):
+            if target and self._wanted(target).stem not in had and not unreadable_characters(self._direction, target):
                 is_first = start == 0 and sentence.source[0].isupper()
                 shown = shown.edited(start, end, self._titled(target) if is_first else target)
-        return Steered(shown, self._all_wanted(uses), attempt.bonus)
+        return Steered(shown, terms, attempt.bonus)
 
     def _all_wanted(self, uses: Sequence[Use]) -> tuple[Wanted, ...]:
         counts = Counter(use.term.target or use.term.source for use in uses)
@@ -101,7 +108,7 @@ class Terminology:
         direction, language = self._direction, self._direction.target.code
         stem = " ".join(folded(" ".join(stem_of(word, language) for word in text.casefold().split())).split())
         if len(stem) < _SHORTEST_IN_COMPOUNDS and not UNSPACED.match(stem):
-            stem = f" {stem}." if text.isascii() and len(stem) < 3 and stem else f" {stem}"
+            stem = f" {stem}." if text.isupper() and len(stem) < 3 else f" {stem}"
         if unreadable_characters(direction, text, target=True):
             return Wanted(stem, ())
         empty, *spellings = direction.encode_targets(["", text, self._titled(text)])
