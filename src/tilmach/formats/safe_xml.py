@@ -28,22 +28,9 @@ class XmlDocument(Document):
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         self.root = parse_xml(path, encoding).getroot()
-        is_wide = next(byte_blocks(path)).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        declared = "utf-16" if is_wide else self.root.getroottree().docinfo.encoding
-        self._text = "".join(text_blocks(path, _named(encoding) or declared))
+        self._text = xml_text(path, encoding, self.root)
         self._edits: dict[tuple[int, int], str] = {}
-        # For each element: where it starts, where its start tag ends, and where it ends.
-        spans: list[list[int]] = []
-        unclosed: list[list[int]] = []
-        for tag in _MARKUP.finditer(self._text):
-            if tag[0][1] == "/":
-                unclosed.pop()[2] = tag.end()
-            elif tag[0][1] not in "!?":
-                spans.append([*tag.span(), tag.end()])
-                unclosed += [] if tag[0].endswith("/>") else spans[-1:]
-        if len(elements := list(self.root.iter("*"))) != len(spans):
-            raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
-        self._spans = dict(zip(elements, spans, strict=True))
+        self._spans = element_spans(path, self.root, self._text)
 
     def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> None:
         element.attrib.update(attributes)
@@ -72,7 +59,29 @@ class XmlDocument(Document):
         for (start, end), text in sorted(self._edits.items()):
             parts += [self._text[done:start], text]
             done = end
-        self.write_text([_DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))], output)
+        self.write_text(["".join([*parts, self._text[done:]])], output)
+
+
+def xml_text(path: Path, encoding: str, root: Element) -> str:
+    """The file's own text, declared as the UTF-8 that it will be written in."""
+    is_wide = next(byte_blocks(path)).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    declared = "utf-16" if is_wide else root.getroottree().docinfo.encoding
+    return _DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join(text_blocks(path, _named(encoding) or declared)))
+
+
+def element_spans(path: Path, root: Element, text: str) -> dict[Element, list[int]]:
+    """For each element: where it starts, where its start tag ends, and where it ends."""
+    spans: list[list[int]] = []
+    unclosed: list[list[int]] = []
+    for tag in _MARKUP.finditer(text):
+        if tag[0][1] == "/":
+            unclosed.pop()[2] = tag.end()
+        elif tag[0][1] not in "!?":
+            spans.append([*tag.span(), tag.end()])
+            unclosed += [] if tag[0].endswith("/>") else spans[-1:]
+    if len(elements := list(root.iter("*"))) != len(spans):
+        raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
+    return dict(zip(elements, spans, strict=True))
 
 
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:

@@ -1,0 +1,87 @@
+"""What a file is by its content. Names mislead: `.ts` is Qt, TypeScript or Tsonga, and `.pl` is Perl or Polish."""
+
+import re
+from contextlib import suppress
+from fnmatch import fnmatch
+from itertools import islice
+from pathlib import Path
+
+import regex
+
+from tilmach.base.errors import CorpusError
+from tilmach.formats.document import suffix_of
+from tilmach.formats.keyed import KeyedFile, is_language_key, leaves
+from tilmach.text.lines import byte_blocks, text_blocks
+from tilmach.text.placeholders import find_spans, masked
+
+_XML_ROOT = re.compile(rb"(?s)[\xef\xbb\xbf\xfe\xff]*+(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?]\s*)?>)*+<(?:\w+:)?(\w+)")
+_SIGNATURES = {
+    "a binary file, or text that needs `encoding`": r"\x00|\A%PDF-",
+    "a script": r"\A#! ?/",
+    "XML or HTML": r"(?i)\A\s*<(?:\?xml|\?php|!doctype|html\b|svg\b|template\b|script\b)|\A\s*<(\w+)[^<>]*>\s*\n(?s:.*)^</\1>",
+    "JSON": r'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
+    "subtitles": r"^[\d:.,]{9,} --> \d|^Dialogue: [^,\n]*,\d+:|\A\{\d+\}\{\d+\}",
+    "a gettext catalogue": r'^msgid ".*\n(?:".*\n)*msgstr',
+    "a typesetter's markup": r"\A\{\\rtf|^\\(?:documentclass|begin\{|(?:sub)*section\{|chapter\{)|^\.\. [\w:-]+::|^\.TH ",
+}
+_CODE_LINE = re.compile(
+    r"""(?x) .*[{\[(]$ | [}\])]+[,;]?$ | .*(?:\w\(.*\)|\ =\ .*|[\w-]:\ ?[^\s;]+);$ | .*;\ ?\}  # blocks and statements
+    | (?:[a-z]+\ )?[\w.$\[\]"-]+\ ?[:+?]?=\ ?(?:[^\s=]|$)                     # key = value
+    | \[[\w."-]+\]$ | \[\[[\w.-]+\]\]$ | (?:-\ )?[a-z_][\w.-]*:(?:\ \S+)?$ | "[^"]*"\ ?[:=]\  # sections and keys
+    | //|/\*|\#\ ?(?:include|define|if|endif|pragma)\b | \\[a-z]+[{\[] | </?[\w:-]+(?:\ [\w:-]+=[^<>]*)?/?>$
+    | (?:import|package|using|use|require)\ (?:[\w.:]+;?$|.*["';]$) | from\ [\w.]+\ import\  | export\ (?:\*|default|const)
+    | (?:def|class|function|fn|func|sub|module)\ [\w.]+(?:\ ?[(:<{]|$) | [\w.]+\(.*\)$ | (?:end|fi|done)$ | ([=~^-])\1{3,}$
+    | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
+)
+_WORDING = regex.compile(r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)\p{L}+,? [\p{L}\p{M}]+,? \p{L}")
+_MESSAGES_NAME = re.compile(r"(?i)i18n|l10n|intl|locale|lang|messages|strings|translat|bundle|\.arb|\.lproj")
+_SAMPLE_LINES = 300
+
+
+def first_mark(path: Path) -> str:
+    """The name of an XML file's root element, or `{` if the file starts as a JSON object."""
+    with suppress(CorpusError):  # Reading will say what is wrong.
+        start = next(byte_blocks(path), b"").replace(b"\0", b"") if path.is_file() else b""
+        if root := _XML_ROOT.match(start):
+            return root[1].decode()
+        return "{" if re.match(rb'[\xef\xbb\xbf\xfe\xff]*\s*\{\s*["}]', start) else ""
+    return ""
+
+
+def check_plain_text(path: Path, encoding: str) -> None:
+    """Refuse a file that would break if each of its lines were translated."""
+    start = next(text_blocks(path, encoding))
+    kind = next((kind for kind, pattern in _SIGNATURES.items() if re.search(pattern, start, re.MULTILINE)), None)
+    lines = list(islice(filter(None, map(str.strip, start.splitlines())), _SAMPLE_LINES))
+    code = sum(bool(_CODE_LINE.match(line[:500])) for line in lines)
+    # A name alone refuses nothing, but lowers the share of lines that it takes.
+    if kind or (code and (code >= max(0.4 * len(lines), 2) or code >= _share_if_named_as_code(path) * len(lines))):
+        raise CorpusError(
+            f"{path} looks like {kind or 'code or settings'}, which translating line by line would break; "
+            "if it is plain text, give it on standard input."
+        )
+
+
+def check_messages(file: KeyedFile) -> None:
+    """Refuse settings and data, which are kept in the same formats as messages."""
+    texts = [(key, entry.text) for key, entry in islice(leaves(file.root), 2000) if entry.text]
+    worded = sum(bool(_WORDING.search(masked(text, find_spans(text), "x"))) for _, text in texts)
+    names = [file.path.parent.name, *re.split(r"[._]", file.path.stem)]
+    if file.language or _MESSAGES_NAME.search("/".join(file.path.parts[-3:])) or any(map(is_language_key, names)):
+        return
+    has_records = any(isinstance(name, tuple) for key, _ in texts for name in key[:-1])
+    if has_records or worded < 0.7 * len(texts):
+        raise CorpusError(
+            f"{file.path} looks like settings or data, which translating would break; "
+            f"if it holds messages, name it for its language, as in en{suffix_of(file.path)}."
+        )
+
+
+def _share_if_named_as_code(path: Path) -> float:
+    from pygments.lexers import get_all_lexers
+
+    name = path.name.removesuffix(".gz")
+    patterns = (pattern for _, _, patterns, _ in get_all_lexers(plugins=False) for pattern in patterns)
+    if name.endswith((".txt", ".in", ".raw")) or not any(fnmatch(name, pattern) for pattern in patterns):
+        return 2
+    return 0.15 if is_language_key(suffix_of(path)[1:]) else 0.02
