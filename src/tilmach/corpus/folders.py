@@ -91,7 +91,7 @@ def _sides(files: Iterable[Path], language: Language) -> dict[tuple[Path, str, s
     """The files named for a language, keyed by the rest of the name: folder, stem, and format."""
     candidates: dict[tuple[Path, str, str], dict[str, Path]] = defaultdict(dict)
     for file in files:
-        kind = suffix_of(file) if format_of(file).is_monolingual else ""
+        kind = suffix_of(file) if (format := format_of(file)).is_monolingual or format.keyed else ""
         name = re.sub(rf"(?i)({re.escape(kind or '.txt')})?(\.gz)?$", "", file.name)
         starts = [0, *(mark.end() for mark in re.finditer(r"[._-]", name))]
         readings = [(file.parent, name[:start].rstrip("._-"), name[start:]) for start in starts]

@@ -11,12 +11,14 @@ from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
 from tilmach.corpus.corpus import Corpus, Part, Row
 from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, pair_up, sides_of_prefix
+from tilmach.corpus.locales import keyed_sides
 from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
+from tilmach.formats.nested import holds_messages
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
-from tilmach.formats.registry import LINES, format_of, names_of
+from tilmach.formats.registry import LINES, Format, format_of, names_of
 from tilmach.text.languages import Language
 
 
@@ -97,18 +99,38 @@ def _two_files(source: Path, target: Path, request: PairRequest) -> Part:
     if not read or read is not format_of(target).pair:
         raise CorpusError(
             f"{source} and {target} cannot be paired; A,B takes two files of lines or of one format "
-            f"({names_of(lambda f: f.pair and not f.table)}), and whole corpora are joined "
+            f"({names_of(lambda f: f.pair and (f.keyed or not f.table))}), and whole corpora are joined "
             "by naming one after the other."
         )
     return Part((source, target), partial(read, source, target, _as_written(request, source, target)))
+
+
+def _keyed_parts(formats: dict[Path, Format], request: PairRequest) -> list[Part]:
+    parts = []
+    for sides in keyed_sides([file for file, format in formats.items() if format.keyed], request):
+        files = [file for file in sides if file and _is_keyed(file, formats[file], request)]
+        if len(files) == 2:
+            parts.append(_two_files(files[0], files[1], request))
+        elif files and formats[files[0]].read:
+            parts.append(_file(files[0], request))
+        elif files:
+            log.warning("Left out %s: no file beside it holds the other language.", files[0])
+    return parts
+
+
+def _is_keyed(file: Path, format: Format, request: PairRequest) -> bool:
+    return format.keyed and (not format.table or holds_messages(file, request.encoding))
 
 
 def _folder(folder: Path, request: PairRequest) -> list[Part]:
     files = [file for file in files_under(folder) if not is_side_file(file)]
     catalogues = [file for file in files if suffix_of(file) in (".po", ".mo")]
     formats = {file: format_of(file) for file in files}
-    pairs = pair_up([file for file, f in formats.items() if f is LINES or not (f.table or f.read)], request)
-    parts = [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
+    parts = _keyed_parts(formats, request)
+    if parts:  # Beside messages, any other JSON object is another language's, or settings.
+        formats = {file: f for file, f in formats.items() if not _is_keyed(file, f, request)}
+    pairs = pair_up([file for file, f in formats.items() if f is LINES or not (f.table or f.read or f.keyed)], request)
+    parts += [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
     tables = [file for file, f in formats.items() if f is not LINES and (f.table or (f.read and not f.pair))]
     parts += [_file(file, request) for file in tables if not (file.suffix == ".gz" and file.with_suffix("").exists())]
     nothing = CorpusError(

@@ -41,7 +41,10 @@ class AndroidStrings(KeyedFile):
             locked |= "false" in (element.get("translatable"), element.get("translate"))
             if kind in ("resources", "plurals", "string-array"):
                 # An <item> outside these is a number, a colour or an id.
-                children = [entry(each, locked or (element is root and each.tag == "item")) for each in element.iterchildren("*")]
+                children = [
+                    entry(each, locked or (element is root and each.tag == "item"))
+                    for each in element.iterchildren("*")
+                ]
                 found.children = in_list(children) if kind == "string-array" else children
             elif kind in ("string", "item") and not locked and not text[first:last].lstrip().startswith(("@", "?")):
                 found.text = _decoded(text[first:last])[0]
@@ -71,7 +74,9 @@ class AndroidStrings(KeyedFile):
 
 
 def _escaped(text: str, but: str = "") -> str:
-    return _NEEDS_ESCAPE.sub(lambda mark: but if mark[0] == but else _ESCAPES.get(mark[0]) or unicode_escaped(mark[0]), text)
+    return _NEEDS_ESCAPE.sub(
+        lambda mark: but if mark[0] == but else _ESCAPES.get(mark[0]) or unicode_escaped(mark[0]), text
+    )
 
 
 def _decoded(raw: str, *, protect: bool = True) -> tuple[str, dict[str, list[str]]]:

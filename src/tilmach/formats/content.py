@@ -14,7 +14,9 @@ from tilmach.formats.keyed import KeyedFile, is_language_key, leaves
 from tilmach.text.lines import byte_blocks, text_blocks
 from tilmach.text.placeholders import find_spans, masked
 
-_XML_ROOT = re.compile(rb"(?s)[\xef\xbb\xbf\xfe\xff]*+(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?]\s*)?>)*+<(?:\w+:)?(\w+)")
+_XML_ROOT = re.compile(
+    rb"(?s)[\xef\xbb\xbf\xfe\xff]*+(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?]\s*)?>)*+<(?:\w+:)?(\w+)"
+)
 _SIGNATURES = {
     "a binary file, or text that needs `encoding`": r"\x00|\A%PDF-",
     "a script": r"\A#! ?/",
@@ -33,7 +35,9 @@ _CODE_LINE = re.compile(
     | (?:def|class|function|fn|func|sub|module)\ [\w.]+(?:\ ?[(:<{]|$) | [\w.]+\(.*\)$ | (?:end|fi|done)$ | ([=~^-])\1{3,}$
     | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
 )
-_WORDING = regex.compile(r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)\p{L}+,? [\p{L}\p{M}]+,? \p{L}")
+_WORDING = regex.compile(
+    r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)\p{L}+,? [\p{L}\p{M}]+,? \p{L}"
+)
 _MESSAGES_NAME = re.compile(r"(?i)i18n|l10n|intl|locale|lang|messages|strings|translat|bundle|\.arb|\.lproj")
 _SAMPLE_LINES = 300
 

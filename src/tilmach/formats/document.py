@@ -44,6 +44,8 @@ class Document(ABC):
     allows_in_place = False
     """Whether filling the file itself loses nothing."""
     in_place = False
+    source: Language | None = None
+    """The language to translate from, once it is known."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self.encoding = path, encoding

@@ -53,7 +53,9 @@ class Properties(KeyedFile):
         own = set(self.text)
         self.check_unchanged()
         with text_files(output, encoding=self.encoding) as (file,):
-            file.write(re.sub(r"[^\0-\x7f]", lambda found: found[0] if found[0] in own else unicode_escaped(found[0]), text))
+            file.write(
+                re.sub(r"[^\0-\x7f]", lambda found: found[0] if found[0] in own else unicode_escaped(found[0]), text)
+            )
 
 
 class AppleStrings(KeyedFile):
@@ -68,7 +70,9 @@ class AppleStrings(KeyedFile):
         while (gap := _APPLE_GAP.match(text, at)) and gap.end() < len(text):
             if not (found := _APPLE_ENTRY.match(text, gap.end())):
                 raise self.damaged(text, gap.end(), 'is not of the form "key" = "text";')
-            key, value = (part and unescaped(re.sub(r'\A"|"\Z', "", part), _LETTERS) for part in found.group("key", "value"))
+            key, value = (
+                part and unescaped(re.sub(r'\A"|"\Z', "", part), _LETTERS) for part in found.group("key", "value")
+            )
             entries.append(Entry(key, found.span(), found.span("value"), None if _KEEP.search(gap[0]) else value))
             at = found.end()
         return Entry("", (0, len(text)), (0, len(text)), children=entries)

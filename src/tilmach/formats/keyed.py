@@ -17,7 +17,7 @@ from tilmach.formats.document import Document, Unit, is_other_language, within_l
 from tilmach.formats.pairs import PairRequest, Row, pair_by_key
 from tilmach.text.languages import Language, recognise_language
 from tilmach.text.lines import text_blocks
-from tilmach.text.plurals import CATEGORIES, Count, category_rule, plural_forms, source_of_form
+from tilmach.text.plurals import CATEGORIES, Count, category_rule, plural_forms, source_of_form, with_samples
 
 Span = tuple[int, int]
 
@@ -204,7 +204,9 @@ class KeyedFile(Document):
             elif other:
                 yield _Edit(other.span, [_Moved(copy, self._line_start(entry), file._line_start(other))])
             elif isinstance(name, tuple):
-                log.warning("Left the list at line %d of %s: its source is another length.", file._line(theirs), file.path)
+                log.warning(
+                    "Left the list at line %d of %s: its source is another length.", file._line(theirs), file.path
+                )
                 return
             else:
                 start = file._line_start(last) if last else self._line_start(entry)
@@ -283,9 +285,13 @@ class KeyedFile(Document):
                 raise CorpusError(f"{file.path} holds {file.language.text}, not {language.label}; check the languages.")
         first.source, first._target = request.source, request.target
 
+        # Only a number in the source tells more than two forms apart.
+        sampled = _slots(first._plan()) if len(plural_forms(request.target)) > 2 else ()
+        counts = {key: [entry.count] for entry, key in sampled if entry.count}
+
         def units(file: KeyedFile) -> Iterator[Unit]:
             for entry, key in _slots(file._plan()):
-                yield Unit(file.original_text(entry), file._line(entry), key=key, count=entry.count)
+                yield Unit(with_samples(file.original_text(entry), counts.get(key, ())), file._line(entry), key=key)
 
         return pair_by_key(source, units(first), target, units(second))
 
@@ -327,4 +333,6 @@ def leaves(group: Entry, key: tuple[object, ...] = ()) -> Iterator[tuple[tuple[o
 
 
 def _texts(root: Entry) -> dict[tuple[object, ...], str]:
-    return {key: (entry.text or "").strip() for key, entry in leaves(root) if entry.text != "" and entry.children is None}
+    return {
+        key: (entry.text or "").strip() for key, entry in leaves(root) if entry.text != "" and entry.children is None
+    }

@@ -78,7 +78,9 @@ class JsonMessages(_Nested):
                 key, end = _DECODER.raw_decode(text, at) if text[first] == "{" else ("", at)
                 children.append(entry(key, at, skip(end)))
                 at = skip(children[-1].span[1])
-            return Entry(name, (start, at + 1), (first + 1, at), None, children if text[first] == "{" else in_list(children), ",")
+            return Entry(
+                name, (start, at + 1), (first + 1, at), None, children if text[first] == "{" else in_list(children), ","
+            )
 
         return entry("", skip(0), skip(0))
 
@@ -96,7 +98,9 @@ class YamlMessages(_Nested):
             events = list(yaml.parse(text, yaml.SafeLoader))
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
-            raise self.damaged(text, mark.index if mark else getattr(error, "position", 0), "is not valid YAML") from None
+            raise self.damaged(
+                text, mark.index if mark else getattr(error, "position", 0), "is not valid YAML"
+            ) from None
         anchors = set()
         for event in events:
             if isinstance(event, yaml.AliasEvent) and event.anchor not in anchors:
@@ -116,9 +120,18 @@ class YamlMessages(_Nested):
             while not isinstance(inner := next(rest), yaml.CollectionEndEvent):
                 if isinstance(inner, yaml.CollectionStartEvent) and not is_list:
                     raise self.damaged(text, _span(inner)[0], "has a key that is no text")
-                children.append(self._entry(inner, rest, text) if is_list else self._entry(next(rest), rest, text, inner))
+                children.append(
+                    self._entry(inner, rest, text) if is_list else self._entry(next(rest), rest, text, inner)
+                )
             end = _span(inner)[1] if event.flow_style else children[-1].span[1]
-            return Entry(name, (start, end), (first, end - 1), None, in_list(children) if is_list else children, "," * bool(event.flow_style))
+            return Entry(
+                name,
+                (start, end),
+                (first, end - 1),
+                None,
+                in_list(children) if is_list else children,
+                "," * bool(event.flow_style),
+            )
         end = first + len(text[first:end].rstrip())
         first = found.end() if (found := _YAML_PROPERTIES.match(text, first, end)) else first
         return Entry(name, (start, end), (first, end), _scalar_text(event))
@@ -142,7 +155,10 @@ class YamlMessages(_Nested):
 def holds_messages(path: Path, encoding: str) -> bool:
     """Whether a JSON file is one object with no list of records in it."""
     file = JsonFile(path, encoding, ColumnChoice(lambda *_: False))
-    first = [record.values for record in islice(file.records(), 2)] if file.has_lines else []
+    try:
+        first = [record.values for record in islice(file.records(), 2)] if file.has_lines else []
+    except CorpusError:  # Reading it as a table will say what is wrong.
+        return False
     return len(first) == 1 and isinstance(first[0], dict) and file.unwrapped(lambda *_: False) is file
 
 
@@ -153,7 +169,9 @@ def _are_languages(entries: list[Entry], *, groups: bool = False) -> bool:
 def _lock_notes(root: Entry) -> None:
     """Comments, metadata and descriptions for translators are no messages."""
     entries = root.children or []
-    fields = [{child.name for child in entry.children or ()} for entry in entries if not _NOT_A_MESSAGE.match(str(entry.name))]
+    fields = [
+        {child.name for child in entry.children or ()} for entry in entries if not _NOT_A_MESSAGE.match(str(entry.name))
+    ]
     is_described = all(names & _MESSAGE_FIELDS and names <= _MESSAGE_FIELDS | _ABOUT_A_MESSAGE for names in fields)
     for key, entry in leaves(root):
         if any(_NOT_A_MESSAGE.match(str(name)) for name in key) or (is_described and key[1] in _ABOUT_A_MESSAGE):

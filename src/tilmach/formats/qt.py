@@ -6,11 +6,10 @@ from pathlib import Path
 from lxml import etree
 
 from tilmach.formats.document import Unit, is_other_language, wrong_language
-from tilmach.formats.gettext import plural_rule_of
 from tilmach.formats.pairs import PairRequest, Row, lacks_languages, make_row, pair_by_key
 from tilmach.formats.safe_xml import Element, XmlDocument
 from tilmach.text.languages import Language, find_tag
-from tilmach.text.plurals import Count, plural_forms
+from tilmach.text.plurals import Count, plural_forms, with_samples
 
 
 class QtFile(XmlDocument):
@@ -33,20 +32,28 @@ class QtFile(XmlDocument):
             raise wrong_language(self.path, stated, target)
         if not (stated and find_tag(target, [stated])):
             self.set_attributes(self.root, {"language": target.tag.replace("-", "_")})
-        # Qt has no forms for fractions or millions. A file made for this language shows how many it has.
+        self._samples = self.samples_for(target, made_for_it=bool(stated and find_tag(target, [stated])))
+
+    def samples_for(self, language: Language, *, made_for_it: bool) -> list[str]:
+        """A number for each plural form. Qt has none for fractions or millions, and merges some languages' forms."""
+        samples = [form.samples[0] for form in plural_forms(language) if form.samples[0].isdigit()]
+        samples = [sample for sample in samples if sample != "1000000"]
         made = max((len(message.findall("*/numerusform")) for message in self._messages), default=0)
-        count = made if stated and find_tag(target, [stated]) and made else plural_rule_of(target).forms
-        samples = [form.samples[0] for form in plural_forms(target) if form.samples[0] != "1000000"]
-        self._samples = ["3"] if count == 1 else [*samples, *["3"] * count][:count]
+        count = made if made_for_it and made else len(samples)
+        return ["3"] if count == 1 else [*samples, *["3"] * count][:count]
 
     def finished(self) -> set[str]:
         return {form for message in self._messages if not _is_draft(message) for form in _forms(message) if form}
+
+    def drafts(self) -> set[str]:
+        drafts = {form for message in self._messages if _is_draft(message) for form in _forms(message) if form}
+        return drafts | {note.text or "" for note in self.root.iter("translatorcomment")}
 
     def units(self) -> Iterator[Unit]:
         for message in self._open:
             text = message.findtext("source")
             for sample, done in self._wanted(message):
-                count = next((Count(mark, sample) for mark in ("%n", "%Ln") if sample and mark in text), None)
+                count = next(iter(_counts(text, sample)), None)
                 if not done:
                     yield Unit(text, message.sourceline, key=_key(message), message_flags=(), count=count)
 
@@ -68,6 +75,7 @@ class QtFile(XmlDocument):
                     form.text = text
             self.write_anew(translation)
         self.save(output)
+        self.leave_receipt(output)
 
     def _wanted(self, message: Element) -> list[tuple[str, str]]:
         """Each form's sample number, and its translation so far."""
@@ -80,9 +88,13 @@ def read_qt(path: Path, request: PairRequest) -> Iterator[Row]:
     tags = file.root.get("sourcelanguage") or "en", file.root.get("language")
     if (backwards := request.is_reversed(*tags)) is None:
         raise lacks_languages(path, set(filter(None, tags)), request)
+    samples = file.samples_for(request.source if backwards else request.target, made_for_it=True)
     for message in file._messages:
-        for form in _forms(message):
-            first, second = (form, message.findtext("source"))[:: 1 if backwards else -1]
+        text, forms = message.findtext("source"), _forms(message)
+        for form, sample in zip(forms, samples if len(forms) > 1 else [""], strict=False):
+            first, second = (
+                with_samples(side, _counts(text, sample)) for side in (form, text)[:: 1 if backwards else -1]
+            )
             yield make_row(first, second, str(path), message.sourceline, "fuzzy" if form and _is_draft(message) else "")
 
 
@@ -103,6 +115,10 @@ def _forms(message: Element) -> list[str]:
     forms = message.findall("translation/numerusform") or message.findall("translation")
     texts = [form.findtext("lengthvariant") or "".join(form.itertext()) for form in forms]
     return [text if text.strip() else "" for text in texts] or [""]
+
+
+def _counts(text: str, sample: str) -> list[Count]:
+    return [Count(mark, sample) for mark in ("%n", "%Ln") if sample and mark in text]
 
 
 def _is_draft(message: Element) -> bool:

@@ -8,16 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilmach.base.extras import import_extra
+from tilmach.formats.android import AndroidStrings
+from tilmach.formats.content import first_mark
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
 from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
 from tilmach.formats.json_records import JsonFile, create_json
+from tilmach.formats.key_value import AppleStrings, Properties
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
+from tilmach.formats.nested import JsonMessages, YamlMessages
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
+from tilmach.formats.qt import QtFile, read_qt, read_qt_pair
 from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
 from tilmach.formats.tmx import create_tmx, read_tmx
+from tilmach.formats.tmx_filling import TmxFile
 from tilmach.formats.xliff import Xliff, read_xliff
 from tilmach.formats.xlsx import Workbook, create_xlsx
 from tilmach.text.languages import Language
@@ -38,6 +44,10 @@ class Format(NamedTuple):
     """Write a new corpus."""
     extra: tuple[str, str] | None = None
     """The library that a binary format needs, and the extra that installs it."""
+    mark: str = ""
+    """What such a file starts with (see `first_mark`), by which it is known under a name that does not decide."""
+    keyed: bool = False
+    """Whether a project keeps a file of it for each language."""
 
     @property
     def is_monolingual(self) -> bool:
@@ -58,27 +68,40 @@ FORMATS = (
     Format("XLSX", ".xlsx", Workbook, create=create_xlsx, extra=("openpyxl", "xlsx")),
     Format("XLSM", ".xlsm", Workbook, extra=("openpyxl", "xlsx")),
     Format("JSON Lines", ".jsonl .ndjson", JsonFile, create=create_json),
-    Format("JSON", ".json", JsonFile, create=create_json),
+    Format("JSON", ".json", JsonFile, JsonMessages, pair=JsonMessages.pair, create=create_json, keyed=True),
     Format("Parquet", ".parquet", ParquetTable, create=create_parquet, extra=("pyarrow", "parquet")),
-    Format("TMX", ".tmx", read=read_tmx, create=create_tmx),
-    Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff),
+    Format("TMX", ".tmx", document=TmxFile, read=read_tmx, create=create_tmx, mark="tmx"),
+    Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff, mark="xliff"),
     Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
     Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),
     Format("SRT", ".srt", document=Subtitles, pair=read_subtitles),
+    Format("Qt", ".ts", document=QtFile, read=read_qt, pair=read_qt_pair, mark="TS", keyed=True),
+    Format("Android XML", ".xml", document=AndroidStrings, pair=AndroidStrings.pair, mark="resources", keyed=True),
+    Format("ARB", ".arb", document=JsonMessages, pair=JsonMessages.pair, mark="{", keyed=True),
+    Format("YAML", ".yaml .yml", document=YamlMessages, pair=YamlMessages.pair, keyed=True),
+    Format("Java properties", ".properties", document=Properties, pair=Properties.pair, keyed=True),
+    Format("Apple strings", ".strings", document=AppleStrings, pair=AppleStrings.pair, keyed=True),
     # Taken for plain lines, these would be misread and come back broken.
     Format("CoNLL", ".conll .conllu"),
     Format("an archive", ".zip .tar .tgz .xz .bz2"),
     Format("an office document", ".xls .ods .doc .docx .odt .pptx .rtf .pdf"),
-    Format("structured text", ".xml .yaml .yml .properties .strings .vtt .ass .arrow"),
+    Format("structured text", ".xml .vtt .ass .arrow"),
 )
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
+_BY_SUFFIX |= {".ts": LINES, ".arb": LINES}  # the codes of Tsonga and Standard Arabic
+_BY_MARK = {format.mark: format for format in FORMATS if format.mark}
 _JSON_START = re.compile(r'(?!.*\t)\s*+\[?\s*+\{\s*"[^"]*"\s*:')
 
 
 def format_of(path: Path) -> Format:
     if suffix_of(path) == ".tar" and not (path.is_file() and tarfile.is_tarfile(path)):  # the code of Tarahumara
         return LINES
-    return _BY_SUFFIX.get(suffix_of(path), LINES)
+    named = _BY_SUFFIX.get(suffix := suffix_of(path), LINES)
+    if named is not LINES and suffix != ".xml":
+        return named
+    # JSON under any other name is a table.
+    mark = first_mark(path)
+    return _BY_MARK.get(mark, named) if mark != "{" or suffix == ".arb" else named
 
 
 def names_of(can: Callable[[Format], object]) -> str:

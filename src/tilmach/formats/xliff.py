@@ -19,13 +19,13 @@ _UNFINISHED = ("new", "needs-", "initial")
 _GAP = "\0"
 _MACHINE_STATE = {"state": "needs-review-translation", "state-qualifier": "mt-suggestion"}
 _MACHINE_STATE_2 = {"state": "translated", "subState": "tilmach:machine"}
-_WRAPPERS = {"g", "pc", "mrk"}
+_WRAPPERS = {"g", "pc", "mrk", "hi"}  # the last is TMX's
 _SENTENCE_MARKS = ".//{*}mrk[@mtype='seg']"
 _TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
 
 
 class Xliff(XmlDocument):
-    records_review = True
+    records_review = allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)

@@ -6,8 +6,11 @@ from pathlib import Path
 
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.progress import log
+from tilmach.formats.content import check_messages, check_plain_text
 from tilmach.formats.document import Document, is_gzipped, suffix_of
 from tilmach.formats.grid import GridFile
+from tilmach.formats.keyed import KeyedFile
+from tilmach.formats.nested import holds_messages
 from tilmach.formats.registry import LINES, format_of, names_of, open_table
 from tilmach.formats.table import ColumnChoice, RecordTable, columns_called, listed
 from tilmach.translation.po_folder import PoFolder
@@ -19,7 +22,7 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
     format = format_of(path)
     if not path.exists():
         raise CorpusError(f"{path} does not exist; check its name.")
-    if format.table and not format.document and not path.is_dir():
+    if format.table and format is not LINES and not path.is_dir() and (columns or not _is_messages(path, encoding)):
         return _open_columns(path, encoding, columns)
     if columns:
         raise InputError(f"`columns` is for tables ({names_of(lambda f: f.table)}), and {path} is not one.")
@@ -28,14 +31,25 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
     if not format.document:
         formats = names_of(lambda f: f.table or f.document)
         raise CorpusError(f"{path} cannot be translated in its format; save it as plain lines or as {formats}.")
-    return format.document(path, encoding)
+    if format is LINES:
+        check_plain_text(path, encoding)
+    document = format.document(path, encoding)
+    if isinstance(document, KeyedFile) and not format.mark:
+        check_messages(document)
+    return document
+
+
+def _is_messages(path: Path, encoding: str) -> bool:
+    return format_of(path).keyed and holds_messages(path, encoding)
 
 
 def check_in_place(document: Document | None, output: Path | None, in_place: bool) -> None:
     """Allow filling in place where it loses nothing, and point to it when such a file's output is missing or itself."""
     if not (document and document.allows_in_place):
         if in_place:
-            raise InputError("`in_place=True` is for a PO file or a folder of them; name an output with `output`.")
+            raise InputError(
+                "`in_place=True` is for files that hold both languages (PO, XLIFF, TMX, Qt); name an output with `output`."
+            )
     elif in_place:
         if output:
             raise InputError("Give either `in_place=True` or `output`, not both.")
@@ -54,7 +68,10 @@ def check_output_format(document: Document | None, output: Path | None, is_json:
             raise InputError(f"The translation of {document.path} cannot be printed; name an output with `output`.")
     elif not isinstance(document, PoFolder):
         given, wanted = format_of(document.path) if document else LINES, format_of(output)
-        if wanted not in (LINES, given) and not (is_json and ".jsonl" in wanted.suffixes):
+        is_named_so = suffix_of(output) in given.suffixes.split() or (
+            document and suffix_of(output) == suffix_of(document.path)
+        )
+        if wanted not in (LINES, given) and not is_named_so and not (is_json and ".jsonl" in wanted.suffixes):
             raise InputError(f"The output has the input's format ({given.name}); rename {output}.")
         if document and not document.is_text and is_gzipped(output):
             raise InputError(f"{given.name} is packed already; leave .gz out of {output}.")

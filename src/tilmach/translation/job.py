@@ -75,7 +75,7 @@ def translate(
 ) -> TranslateSummary:
     """Translate `file` (or standard input) into `output` (or standard output), in the file's own format.
 
-    With `in_place`, a PO file or a folder of them is filled where it is. With `n_best` above 1, each output line
+    With `in_place`, a file that holds both languages is filled where it is. With `n_best` above 1, each output line
     is a JSON list of translations and scores. With `score`, a file of given translations, each output line is the
     model's score for one of them. Under torchrun the processes share the file, and each returns the same summary.
     """
@@ -113,6 +113,8 @@ def translate(
         model = load_translator(model, source, target, **chosen.hardware)
     model = model.protecting(patterns)
     job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
+    if document:
+        document.source = model.direction.source
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
         if isinstance(document, PoFolder):  # only now is it known which of its files count
@@ -137,10 +139,9 @@ def _read_through(document: Document, language: Language | None, output: Path | 
     """Count the units. That finds bad input before a model is loaded or a line is printed."""
     if language:
         document.aim_at(language)
-    total = sum(1 for _ in document.units())
     if output and output.exists() and not is_stream(output) and not document.in_place:
         document.check_replaceable(output)
-    return total
+    return sum(1 for _ in document.units())
 
 
 def _narrows(asked: Language | None, own: Language) -> bool:

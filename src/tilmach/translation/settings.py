@@ -8,7 +8,7 @@ from tilmach.base.settings import HardwareSettings, Many, TextSettings
 
 
 class TranslateSettings(HardwareSettings, TextSettings, title="Options", coerce_numbers_to_str=True):
-    in_place: bool = Field(default=False, description="Fill a PO file, or a folder's catalogues, where they are.")
+    in_place: bool = Field(default=False, description="Fill a PO, XLIFF, TMX or Qt file, or a PO folder, where it is.")
     columns: Many[str] = Field(default=(), description="A table's column, by name or number.")
     protect: Many[str | re.Pattern[str]] = Field(default=(), description="Keep whatever this matches as it is.")
     score: str | None = Field(default=None, description="Score this file's lines as translations of the input's.")
