@@ -122,13 +122,22 @@ def _is_keyed(file: Path, format: Format, request: PairRequest) -> bool:
     return format.keyed and (not format.table or holds_messages(file, request.encoding))
 
 
+def _is_beside_messages(file: Path, format: Format, request: PairRequest) -> bool:
+    """Whether a file is another language's messages, or a project's settings, which may be JSON with comments."""
+    try:
+        return _is_keyed(file, format, request)
+    except CorpusError as reason:
+        log.warning("Left out: %s", reason)
+        return True
+
+
 def _folder(folder: Path, request: PairRequest) -> list[Part]:
     files = [file for file in files_under(folder) if not is_side_file(file)]
     catalogues = [file for file in files if suffix_of(file) in (".po", ".mo")]
     formats = {file: format_of(file) for file in files}
     parts = _keyed_parts(formats, request)
-    if parts:  # Beside messages, any other JSON object is another language's, or settings.
-        formats = {file: f for file, f in formats.items() if not _is_keyed(file, f, request)}
+    if parts:
+        formats = {file: f for file, f in formats.items() if not _is_beside_messages(file, f, request)}
     pairs = pair_up([file for file, f in formats.items() if f is LINES or not (f.table or f.read or f.keyed)], request)
     parts += [_two_files(*pair, request) for pair in pairs] + catalogue_parts(catalogues, request)
     tables = [file for file, f in formats.items() if f is not LINES and (f.table or (f.read and not f.pair))]

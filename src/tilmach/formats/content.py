@@ -11,6 +11,7 @@ import regex
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import suffix_of
 from tilmach.formats.keyed import KeyedFile, is_language_key, leaves
+from tilmach.text.languages import recognise_language
 from tilmach.text.lines import byte_blocks, text_blocks
 from tilmach.text.placeholders import find_spans, masked
 
@@ -18,27 +19,26 @@ _XML_ROOT = re.compile(
     rb"(?s)[\xef\xbb\xbf\xfe\xff]*+(?:\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?]\s*)?>)*+<(?:\w+:)?(\w+)"
 )
 _SIGNATURES = {
-    "a binary file, or text that needs `encoding`": r"\x00|\A%PDF-",
-    "a script": r"\A#! ?/",
-    "XML or HTML": r"(?i)\A\s*<(?:\?xml|\?php|!doctype|html\b|svg\b|template\b|script\b)|\A\s*<(\w+)[^<>]*>\s*\n(?s:.*)^</\1>",
+    "a binary file, or text that needs `encoding`": r"\x00(?s:.){0,7}\x00|\A%PDF-",
+    "a script": r"\A#! ?/|\A<\?php",
+    "XML or HTML": r"(?i)\A\s*<(?:\?xml|!doctype|html\b|svg\b|script\b)|\A\s*<(\w+)[^<>]*>\s*\n(?s:.*)^</\1>",
     "JSON": r'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
     "subtitles": r"^[\d:.,]{9,} --> \d|^Dialogue: [^,\n]*,\d+:|\A\{\d+\}\{\d+\}",
     "a gettext catalogue": r'^msgid ".*\n(?:".*\n)*msgstr',
-    "a typesetter's markup": r"\A\{\\rtf|^\\(?:documentclass|begin\{|(?:sub)*section\{|chapter\{)|^\.\. [\w:-]+::|^\.TH ",
+    "a typesetter's markup": r"\A\{\\rtf|^\\(?:documentclass|begin\{|section\{)|^\.\. [\w:-]+::|^\.TH |^\[source,",
 }
 _CODE_LINE = re.compile(
     r"""(?x) .*[{\[(]$ | [}\])]+[,;]?$ | .*(?:\w\(.*\)|\ =\ .*|[\w-]:\ ?[^\s;]+);$ | .*;\ ?\}  # blocks and statements
-    | (?:[a-z]+\ )?[\w.$\[\]"-]+\ ?[:+?]?=\ ?(?:[^\s=]|$)                     # key = value
-    | \[[\w."-]+\]$ | \[\[[\w.-]+\]\]$ | (?:-\ )?[a-z_][\w.-]*:(?:\ \S+)?$ | "[^"]*"\ ?[:=]\  # sections and keys
+    | (?:[a-z]+\ )?[\w.$\[\]"-]+\ ?[:+?]?=\ ?(?:[^\s=]|$)                                    # key = value
+    | \[\[?[\w."-]+\]\]?$ | (?:-\ )?[a-z_][\w.-]*:(?:\ \S+)?$ | "[^"]*"\ ?[:=]\                 # sections and keys
     | //|/\*|\#\ ?(?:include|define|if|endif|pragma)\b | \\[a-z]+[{\[] | </?[\w:-]+(?:\ [\w:-]+=[^<>]*)?/?>$
-    | (?:import|package|using|use|require)\ (?:[\w.:]+;?$|.*["';]$) | from\ [\w.]+\ import\  | export\ (?:\*|default|const)
-    | (?:def|class|function|fn|func|sub|module)\ [\w.]+(?:\ ?[(:<{]|$) | [\w.]+\(.*\)$ | (?:end|fi|done)$ | ([=~^-])\1{3,}$
-    | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
+    | (?:import|package|using|use|require)\ (?:[\w.:]+;?$|.*["';]$) | from\ [\w.]+\ import\ | export\ (?:\*|default)
+    | (?:def|class|function|fn|func|sub|module)\ [\w.]+(?:\ ?[(:<{]|$) | [\w.]+\(.*\)$ | (?:end|fi|done)$
+    | ([=~^-])\1{3,}$ | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
 )
-_WORDING = regex.compile(
-    r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)\p{L}+,? [\p{L}\p{M}]+,? \p{L}"
-)
-_MESSAGES_NAME = re.compile(r"(?i)i18n|l10n|intl|locale|lang|messages|strings|translat|bundle|\.arb|\.lproj")
+_CODE_SIGN = re.compile(r"^[#;]|\w_\w|\$\w|\s--?[A-Za-z]|[={}\\]|\w\(|\w[./][a-z]{2}|^\S+(?: \S+){0,2};$")
+_WORDING = regex.compile(r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)(?:[\p{L}\p{M}]+,? ){2}")
+_MESSAGES_NAME = re.compile(r"(?i:i18n|l10n|intl|locale|\blang|messages|strings|translat)|Bundle|\.lproj")
 _SAMPLE_LINES = 300
 
 
@@ -56,10 +56,12 @@ def check_plain_text(path: Path, encoding: str) -> None:
     """Refuse a file that would break if each of its lines were translated."""
     start = next(text_blocks(path, encoding))
     kind = next((kind for kind, pattern in _SIGNATURES.items() if re.search(pattern, start, re.MULTILINE)), None)
-    lines = list(islice(filter(None, map(str.strip, start.splitlines())), _SAMPLE_LINES))
-    code = sum(bool(_CODE_LINE.match(line[:500])) for line in lines)
-    # A name alone refuses nothing, but lowers the share of lines that it takes.
-    if kind or (code and (code >= max(0.4 * len(lines), 2) or code >= _share_if_named_as_code(path) * len(lines))):
+    lines = [line[:500] for line in islice(filter(None, map(str.strip, start.splitlines())), _SAMPLE_LINES)]
+    code = sum(bool(_CODE_LINE.match(line)) for line in lines)
+    signs = sum(bool(_CODE_LINE.match(line) or _CODE_SIGN.search(line)) for line in lines)
+    # A name alone refuses nothing, but with it fewer and weaker signs are enough.
+    weight = max(code / 0.15, signs / 0.5) if recognise_language(suffix_of(path)[1:]) else signs / 0.1
+    if kind or code >= max(0.4 * len(lines), 2) or (weight > len(lines) and _is_named_as_code(path)):
         raise CorpusError(
             f"{path} looks like {kind or 'code or settings'}, which translating line by line would break; "
             "if it is plain text, give it on standard input."
@@ -68,24 +70,25 @@ def check_plain_text(path: Path, encoding: str) -> None:
 
 def check_messages(file: KeyedFile) -> None:
     """Refuse settings and data, which are kept in the same formats as messages."""
-    texts = [(key, entry.text) for key, entry in islice(leaves(file.root), 2000) if entry.text]
-    worded = sum(bool(_WORDING.search(masked(text, find_spans(text), "x"))) for _, text in texts)
+    found = [(key, entry.text) for key, entry in islice(leaves(file.root), 2000) if entry.text]
+    texts = [masked(text, find_spans(text), "x") for _, text in found]
     names = [file.path.parent.name, *re.split(r"[._]", file.path.stem)]
-    if file.language or _MESSAGES_NAME.search("/".join(file.path.parts[-3:])) or any(map(is_language_key, names)):
-        return
-    has_records = any(isinstance(name, tuple) for key, _ in texts for name in key[:-1])
-    if has_records or worded < 0.7 * len(texts):
+    if _MESSAGES_NAME.search("/".join(file.path.parts[-3:])) or any(map(is_language_key, names)):
+        is_worded = 2 * sum(bool(_WORDING.search(text) or not _CODE_SIGN.search(text)) for text in texts) >= len(texts)
+    else:
+        has_records = any(isinstance(name, tuple) for key, _ in found for name in key[:-1])
+        is_worded = not has_records and sum(bool(_WORDING.search(text)) for text in texts) > 0.7 * len(texts)
+    if not (is_worded or file.language):
         raise CorpusError(
             f"{file.path} looks like settings or data, which translating would break; "
             f"if it holds messages, name it for its language, as in en{suffix_of(file.path)}."
         )
 
 
-def _share_if_named_as_code(path: Path) -> float:
+def _is_named_as_code(path: Path) -> bool:
     from pygments.lexers import get_all_lexers
 
     name = path.name.removesuffix(".gz")
     patterns = (pattern for _, _, patterns, _ in get_all_lexers(plugins=False) for pattern in patterns)
-    if name.endswith((".txt", ".in", ".raw")) or not any(fnmatch(name, pattern) for pattern in patterns):
-        return 2
-    return 0.15 if is_language_key(suffix_of(path)[1:]) else 0.02
+    is_common = re.search(r"\.(?:txt|in|raw|\d+)$", name)
+    return not is_common and any(fnmatch(name, pattern) for pattern in patterns)

@@ -155,10 +155,7 @@ class YamlMessages(_Nested):
 def holds_messages(path: Path, encoding: str) -> bool:
     """Whether a JSON file is one object with no list of records in it."""
     file = JsonFile(path, encoding, ColumnChoice(lambda *_: False))
-    try:
-        first = [record.values for record in islice(file.records(), 2)] if file.has_lines else []
-    except CorpusError:  # Reading it as a table will say what is wrong.
-        return False
+    first = [record.values for record in islice(file.records(), 2)] if file.has_lines else []
     return len(first) == 1 and isinstance(first[0], dict) and file.unwrapped(lambda *_: False) is file
 
 

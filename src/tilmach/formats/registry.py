@@ -85,7 +85,7 @@ FORMATS = (
     Format("CoNLL", ".conll .conllu"),
     Format("an archive", ".zip .tar .tgz .xz .bz2"),
     Format("an office document", ".xls .ods .doc .docx .odt .pptx .rtf .pdf"),
-    Format("structured text", ".xml .vtt .ass .arrow"),
+    Format("structured text", ".xml .adoc .vtt .ass .arrow"),
 )
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 _BY_SUFFIX |= {".ts": LINES, ".arb": LINES}  # the codes of Tsonga and Standard Arabic
