@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -61,8 +62,8 @@ def write_properties(messages, draw):
     return pytest.importorskip("javaproperties").dumps(messages, comments="a = b", timestamp=False, **options)
 
 
-def write_yaml(messages, draw):
-    options = {"default_style": draw.choice([None, "'", '"', "|", ">"]), "default_flow_style": draw.random() < 0.2}
+def write_yaml(messages, draw, flow=False):
+    options = {"default_style": draw.choice([None, "'", '"', "|", ">"]), "default_flow_style": flow}
     return yaml.safe_dump({"top": messages}, allow_unicode=True, width=20, indent=draw.choice([2, 4]), **options)
 
 
@@ -80,6 +81,7 @@ FORMATS = {
     ),
     "messages.arb": (lambda messages, _: json.dumps(messages, indent=1), lambda text, _: json.loads(text)),
     "messages.yml": (write_yaml, lambda text, _: yaml.safe_load(text)["top"]),
+    "messages.yaml": (partial(write_yaml, flow=True), lambda text, _: yaml.safe_load(text)["top"]),
     "messages.properties": (write_properties, lambda text, _: pytest.importorskip("javaproperties").loads(text)),
     "messages.strings": (
         lambda messages, draw: "".join(
@@ -213,7 +215,7 @@ def test_an_encoding_that_the_format_expects_stays(tmp_path, name, encoding):
         ("app.yml", "en:\n  a: One\n", "# Ours\n", "# Ours\nde:\n  a: ONE\n"),
         ("app.json", '{"a": "One", "b": "Two"}', '{"a": ""}', '{"a": "ONE", "b": "TWO"}'),
         ("app.json", '{"a": ["One", "Two"]}', '{"a": ["Zwei"]}', '{"a": ["Zwei"]}'),
-        ("app.json", '{"a": "One"}', "{}", '{ "a": "ONE"}'),
+        ("app.json", '{"a": "One"}', "{}", '{"a": "ONE"}'),
         ("app.properties", "a=One\n", "# Ours\n", "# Ours\na=ONE\n"),
         (
             "strings.xml",
@@ -225,7 +227,7 @@ def test_an_encoding_that_the_format_expects_stays(tmp_path, name, encoding):
             "strings.xml",
             android('<string name="b"><xliff:g>%s</xliff:g> is here</string>'),
             "<resources/>",
-            android('<string name="b"><xliff:g>%s</xliff:g> IS HERE</string>')[:-1],
+            android('<string name="b"><xliff:g>%s</xliff:g> IS HERE</string>'),
         ),
         (
             "strings.xml",
@@ -361,7 +363,7 @@ def test_any_text_is_filled_in_and_the_rest_stays(tmp_path, name):
 @pytest.mark.parametrize("name", ["a.xlf", "a.xml", "a.txlf"])
 def test_xliff_is_known_under_any_name_and_filled_in_place(tmp_path, name):
     file = shutil.copy(FAULTS / "half-translated-unit.xlf", tmp_path / name)
-    assert translate(fake_translator(), file, in_place=True).segments == 1
+    assert translate(fake_translator(), file, in_place=True).segments == 2
     assert "needs-review-translation" in file.read_text()
 
 
@@ -390,7 +392,7 @@ def test_xliff_is_known_under_any_name_and_filled_in_place(tmp_path, name):
 )
 def test_what_translating_would_break_is_refused(tmp_path, name, text):
     with pytest.raises(InputError, match=r"would break|in its format|several languages"):
-        translate("no-such-model", saved(tmp_path / name, text))
+        translate(fake_translator(), saved(tmp_path / name, text))
 
 
 @pytest.mark.parametrize("name", ["train.de", "train.ts", "train.arb", "train.pl", "train.cs", "a.css", "a.1", "text"])

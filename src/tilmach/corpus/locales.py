@@ -58,6 +58,9 @@ def _readings(part: str, language: Language) -> Iterator[tuple[str, str]]:
             yield part[:start].rstrip("._-"), part[start:]
         if is_language_key(part[start:]):  # The AR of es_AR is not Arabic.
             return
+    first, _, rest = part.partition(".")
+    if find_tag(language, [first]):
+        yield rest, first
 
 
 def _name(file: Path) -> tuple[str, str]:

@@ -56,6 +56,14 @@ class AndroidStrings(KeyedFile):
         found = re.compile(r"""\stools:locale\s*=\s*["']([\w-]+)""").search(self.text, root.span[0], root.value[0])
         return root, found and Entry("locale", found.span(), found.span(1), found[1])
 
+    def with_declarations(self, text: str) -> str:
+        for found in re.finditer(
+            rf"\sxmlns:(\w+)\s*=\s*[\"'].*?[\"']", self.raw((self.root.span[0], self.root.value[0]))
+        ):
+            if f"xmlns:{found[1]}" not in text and re.search(rf"[<\s]{found[1]}:\w+[\s=>]", text):
+                text = text.replace("<resources", f"<resources{found[0]}", 1)
+        return text
+
     def is_plural(self, forms: dict[str, Entry]) -> bool:
         return True
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tilmach.formats.document import text_files
-from tilmach.formats.keyed import Entry, KeyedFile, unescaped, unicode_escaped
+from tilmach.formats.keyed import Entry, KeyedFile, flat, unescaped, unicode_escaped
 from tilmach.text.lines import byte_blocks
 
 _CONTINUED = r"\\(?:\r\n?|\n|\Z)[ \t\f]*+"
@@ -37,7 +37,7 @@ class Properties(KeyedFile):
                 value = None if _KEEP.search(comment) else decoded(found["value"])
                 entries.append(Entry(decoded(found["key"]), found.span(), found.span("value"), value))
             comment = found[0] if found["key"] is None else ""
-        return Entry("", (0, len(text)), (0, len(text)), children=entries)
+        return flat(text, entries)
 
     def message_flags(self, text: str) -> tuple[str, ...]:
         return ("java-format",) if re.search(r"\{\d", text) else ()
@@ -75,7 +75,7 @@ class AppleStrings(KeyedFile):
             )
             entries.append(Entry(key, found.span(), found.span("value"), None if _KEEP.search(gap[0]) else value))
             at = found.end()
-        return Entry("", (0, len(text)), (0, len(text)), children=entries)
+        return flat(text, entries)
 
     def spell(self, text: str, entry: Entry) -> str:
         return '"' + re.sub(r'[\\\n\r\t"]', lambda mark: _ESCAPES.get(mark[0], r"\""), text) + '"'

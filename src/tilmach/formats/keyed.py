@@ -98,6 +98,10 @@ class KeyedFile(Document):
     def save(self, text: str, output: Path) -> None:
         self.write_text([text], output)
 
+    def with_declarations(self, text: str) -> str:
+        """Give a completed file what the messages that it gained depend on."""
+        return text
+
     def original_text(self, entry: Entry) -> str:
         """The text as a corpus holds it."""
         return entry.text or ""
@@ -138,7 +142,7 @@ class KeyedFile(Document):
     def write(self, translations: Iterator[str], output: Path) -> None:
         self.check_unchanged()
         plan = self._plan()
-        base, text = self._existing or self, "".join(self._filled(plan, translations))
+        base, text = self._existing or self, self.with_declarations("".join(self._filled(plan, translations)))
         if base is self or text != base.text:
             self._check(text, plan, output)
             base.save(text, output)
@@ -146,22 +150,25 @@ class KeyedFile(Document):
     def _check(self, text: str, plan: list[_Piece], output: Path) -> None:
         """Read the result back. Two files' styles may not mix, as when one uses a YAML anchor that the other lacks."""
         kept = _texts(self._existing.root) if self._existing else {}
-        base = self._existing or self
         try:
             whole = self.parse(text)
-            found = _texts(whole if base.root is base._whole else (whole.children or [whole])[0])
+            found = _texts((whole.children or [whole])[0]) | _texts(whole)  # They may be under a language's code.
         except CorpusError:
             found = {}
         if not (kept.items() <= found.items() and all(slot.key in found for slot in _slots(plan))):
             raise CorpusError(f"The messages of {self.path} would not read back from {output}; name a new `output`.")
 
     def _plan(self) -> list[_Piece]:
-        if file := self._existing:
+        file = self._existing
+        if file and (file._whole.children or re.search("<!--|#", file.text[file._whole.span[0] :])):
             return file._edited((0, len(file.text)), self._completion(self.root, file.root, file, ()))
         edits = list(self._edits(self.root, ()))
         if self.language and self._target:
             edits.append(_Edit(self.language.value, [self.spell(self.language_field(self._target), self.language)]))
-        return self._edited((0, len(self.text)), edits)
+        # A file with no entries yet keeps the comments above where they will be.
+        head = file.text[: file._whole.span[0]] if file else ""
+        head += file.line_end if file and head.strip() and not head.endswith(("\n", "\r")) else ""
+        return [head, *self._edited((self._whole.span[0] if head else 0, len(self.text)), edits)]
 
     def _edited(self, span: Span, edits: Iterable[_Edit]) -> list[_Piece]:
         pieces: list[_Piece] = []
@@ -180,10 +187,12 @@ class KeyedFile(Document):
             yield _Edit(entry.value, [_Slot(entry, key)])
         done = entry.span[0]
         for child, becomes in self._in_target(entry):
-            pieces = [self._copy(each, key) for each in becomes]
-            gap = entry.separator + (self._line_start(child) or " ")
-            joined = [piece for each in pieces for piece in (gap, *each)][1:]
-            yield _Edit(child.span if becomes else (done, child.span[1]), joined)
+            if becomes == [child]:
+                yield from self._edits(child, (*key, child.name))
+            else:
+                gap = entry.separator + (self._line_start(child) or " ")
+                joined = [piece for each in becomes for piece in (gap, *self._copy(each, key))][1:]
+                yield _Edit(child.span if becomes else (done, child.span[1]), joined)
             done = child.span[1]
 
     def _copy(self, entry: Entry, parent: tuple[object, ...]) -> list[_Piece]:
@@ -210,7 +219,10 @@ class KeyedFile(Document):
                 return
             else:
                 start = file._line_start(last) if last else self._line_start(entry)
-                added += [theirs.separator if last or added else "", start or " "]
+                added += [
+                    theirs.separator if last or added else "",
+                    start or (" " if theirs.separator else file.line_end),
+                ]
                 added.append(_Moved(copy, self._line_start(entry), start))
         if added:
             end = last.span[1] if last else max(theirs.value[0], len(file.text[: theirs.value[1]].rstrip()))
@@ -296,11 +308,16 @@ class KeyedFile(Document):
         return pair_by_key(source, units(first), target, units(second))
 
 
-def is_language_key(name: object, path: Path | None = None) -> bool:
-    """Most words of three letters are some language's code, so these count only if the file is named for them."""
+def is_language_key(name: object) -> bool:
+    """Most words of three letters are some language's code, so these do not count."""
     if not isinstance(name, str) or not re.fullmatch(r"[a-z]{2,3}([-_][A-Z0-9]\w+)*", name):
         return False
-    return bool(recognise_language(name)) and (len(name) != 3 or bool(path and name in path.name.split(".")))
+    return bool(recognise_language(name)) and len(name) != 3
+
+
+def flat(text: str, entries: list[Entry]) -> Entry:
+    span = (0 if entries else len(text), len(text))
+    return Entry("", span, span, children=entries)
 
 
 def in_list(items: list[Entry]) -> list[Entry]:

@@ -14,7 +14,7 @@ import yaml
 
 from tilmach.base.errors import CorpusError
 from tilmach.formats.json_records import JsonFile
-from tilmach.formats.keyed import Entry, KeyedFile, in_list, is_language_key, leaves
+from tilmach.formats.keyed import Entry, KeyedFile, flat, in_list, is_language_key, leaves
 from tilmach.formats.table import ColumnChoice
 from tilmach.text.languages import Language, recognise_language
 
@@ -54,7 +54,9 @@ class _Nested(KeyedFile):
         if len(entries) != 1 or entries[0].text:
             return root, None
         top, name, start = entries[0], str(entries[0].name), entries[0].span[0]
-        if not (is_language_key(name, self.path) or (like and like.language and recognise_language(name))):
+        # A lone group may as well be called `hi` or `nav`.
+        is_expected = name in ("en", *self.path.name.split(".")) or (like and like.language)
+        if not (recognise_language(name) if is_expected else isinstance(self, YamlMessages) and is_language_key(name)):
             return root, None
         return top, Entry(name, top.span, (start, start + len(name) + 2 * (self.text[start] in "'\"")), name)
 
@@ -92,10 +94,19 @@ class JsonMessages(_Nested):
         return target.tag.replace("-", "_") if is_arb else target.tag
 
 
+class _Loader(yaml.SafeLoader):
+    def check_plain(self) -> bool:
+        """Ruby's symbols, as in `[:day, :month]`, are YAML 1.2."""
+        return super().check_plain() or (self.peek() == ":" and self.peek(1).isalpha())  # type: ignore[no-untyped-call,no-any-return]
+
+    def check_value(self) -> bool:
+        return super().check_value() and not self.peek(1).isalpha()  # type: ignore[no-untyped-call]
+
+
 class YamlMessages(_Nested):
     def tree(self, text: str) -> Entry:
         try:
-            events = list(yaml.parse(text, yaml.SafeLoader))
+            events = list(yaml.parse(text, _Loader))
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             raise self.damaged(
@@ -110,7 +121,7 @@ class YamlMessages(_Nested):
             raise CorpusError(f"{self.path} holds several YAML documents; name a program's file of messages.")
         rest = iter(events[2:])
         root = next((self._entry(first, rest, text) for first in rest), None)
-        return root if root and root.text != "" else Entry("", (0, len(text)), (0, len(text)), children=[])
+        return root if root and root.text != "" else flat(text, [])
 
     def _entry(self, event: Any, rest: Iterator[Any], text: str, key: Any = None) -> Entry:
         first, end = _span(event)
