@@ -94,7 +94,7 @@ def _in_order(first: Path, second: Path, request: PairRequest) -> tuple[Path, Pa
 
 def _two_files(source: Path, target: Path, request: PairRequest) -> Part:
     read = format_of(source).pair
-    if not read or read is not format_of(target).pair:
+    if not read or read != format_of(target).pair:
         raise CorpusError(
             f"{source} and {target} cannot be paired; A,B takes two files of lines or of one format "
             f"({names_of(lambda f: f.pair and not f.table)}), and whole corpora are joined "

@@ -48,6 +48,10 @@ class Document(ABC):
     def units(self) -> Iterator[Unit]:
         """Yield the texts to translate, the same ones each time."""
 
+    def plain_units(self) -> Iterator[Unit]:
+        """Yield the texts as a corpus holds them, without marks for the format's own markup."""
+        return self.units()
+
     @abstractmethod
     def write(self, translations: Iterator[str], output: Path) -> None:
         """Write the file again, atomically, with one translation for each unit."""

@@ -14,10 +14,16 @@ from tilmach.text.lines import line_batches, read_lines, tidy
 
 class Lines(Document):
     def units(self) -> Iterator[Unit]:
-        return (Unit(tidy(line), number) for number, line in enumerate(read_lines(self.path, self.encoding), 1))
+        return (line_unit(line, number) for number, line in enumerate(read_lines(self.path, self.encoding), 1))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         write_lines(translations, output)
+
+
+def line_unit(line: str, number: int) -> Unit:
+    """A line with its indentation, which the translator passes through."""
+    text = tidy(line)
+    return Unit(text and line[: len(line) - len(line.lstrip(" \t\xa0\u3000"))] + text, number)
 
 
 def write_lines(lines: Iterable[str], output: Path) -> None:

@@ -10,18 +10,22 @@ from typing import NamedTuple
 from tilmach.base.extras import import_extra
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
+from tilmach.formats.docx import Docx
 from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
+from tilmach.formats.html import Html
 from tilmach.formats.json_records import JsonFile, create_json
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
+from tilmach.formats.markdown import Markdown
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
 from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
 from tilmach.formats.tmx import create_tmx, read_tmx
+from tilmach.formats.usfm import Usfm, read_verses
 from tilmach.formats.xliff import Xliff, read_xliff
 from tilmach.formats.xlsx import Workbook, create_xlsx
 from tilmach.text.languages import Language
-from tilmach.text.lines import text_blocks
+from tilmach.text.lines import byte_blocks, text_blocks
 
 
 class Format(NamedTuple):
@@ -65,11 +69,16 @@ FORMATS = (
     Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
     Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),
     Format("SRT", ".srt", document=Subtitles, pair=read_subtitles),
+    Format("WebVTT", ".vtt", document=Subtitles, pair=read_subtitles),
+    Format("Markdown", ".md .markdown", document=Markdown, pair=Markdown.pair),
+    Format("HTML", ".html .htm .xhtml", document=Html, pair=Html.pair),
+    Format("DOCX", ".docx", document=Docx, pair=Docx.pair),
+    Format("USFM", ".usfm .sfm", document=Usfm, pair=read_verses),
     # Taken for plain lines, these would be misread and come back broken.
     Format("CoNLL", ".conll .conllu"),
     Format("an archive", ".zip .tar .tgz .xz .bz2"),
-    Format("an office document", ".xls .ods .doc .docx .odt .pptx .rtf .pdf"),
-    Format("structured text", ".xml .yaml .yml .properties .strings .vtt .ass .arrow"),
+    Format("an office document", ".xls .ods .doc .odt .pptx .rtf .pdf"),
+    Format("structured text", ".xml .yaml .yml .properties .strings .ass .arrow"),
 )
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 _JSON_START = re.compile(r'(?!.*\t)\s*+\[?\s*+\{\s*"[^"]*"\s*:')
@@ -77,6 +86,8 @@ _JSON_START = re.compile(r'(?!.*\t)\s*+\[?\s*+\{\s*"[^"]*"\s*:')
 
 def format_of(path: Path) -> Format:
     if suffix_of(path) == ".tar" and not (path.is_file() and tarfile.is_tarfile(path)):  # the code of Tarahumara
+        return LINES
+    if suffix_of(path) == ".sfm" and path.is_file() and b"\\" not in next(byte_blocks(path), b""):  # also a language
         return LINES
     return _BY_SUFFIX.get(suffix_of(path), LINES)
 

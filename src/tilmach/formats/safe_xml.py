@@ -32,18 +32,7 @@ class XmlDocument(Document):
         declared = "utf-16" if is_wide else self.root.getroottree().docinfo.encoding
         self._text = "".join(text_blocks(path, _named(encoding) or declared))
         self._edits: dict[tuple[int, int], str] = {}
-        # For each element: where it starts, where its start tag ends, and where it ends.
-        spans: list[list[int]] = []
-        unclosed: list[list[int]] = []
-        for tag in _MARKUP.finditer(self._text):
-            if tag[0][1] == "/":
-                unclosed.pop()[2] = tag.end()
-            elif tag[0][1] not in "!?":
-                spans.append([*tag.span(), tag.end()])
-                unclosed += [] if tag[0].endswith("/>") else spans[-1:]
-        if len(elements := list(self.root.iter("*"))) != len(spans):
-            raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
-        self._spans = dict(zip(elements, spans, strict=True))
+        self._spans = element_spans(path, self.root, self._text)
 
     def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> None:
         element.attrib.update(attributes)
@@ -73,6 +62,21 @@ class XmlDocument(Document):
             parts += [self._text[done:start], text]
             done = end
         self.write_text([_DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))], output)
+
+
+def element_spans(path: Path, root: Element, text: str) -> dict[Element, list[int]]:
+    """For each element: where in `text` it starts, where its start tag ends, and where it ends."""
+    spans: list[list[int]] = []
+    unclosed: list[list[int]] = []
+    for tag in _MARKUP.finditer(text):
+        if tag[0][1] == "/":
+            unclosed.pop()[2] = tag.end()
+        elif tag[0][1] not in "!?":
+            spans.append([*tag.span(), tag.end()])
+            unclosed += [] if tag[0].endswith("/>") else spans[-1:]
+    if len(elements := list(root.iter("*"))) != len(spans):
+        raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
+    return dict(zip(elements, spans, strict=True))
 
 
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:

@@ -1,5 +1,6 @@
-"""SRT subtitles: two languages pair up by time, and a translation keeps the numbers, timings and line ends."""
+"""SRT and WebVTT subtitles: two languages pair up by time, and a translation keeps all but the words."""
 
+import html
 import math
 import re
 from bisect import bisect_left
@@ -7,71 +8,39 @@ from collections import deque
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 import srt
 
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
-from tilmach.formats.document import Document, Unit, split_end, within_limit
+from tilmach.formats.document import suffix_of, within_limit
+from tilmach.formats.markup import Part
 from tilmach.formats.pairs import PairRequest, Row, make_row
+from tilmach.formats.prose import Prose
+from tilmach.formats.speeches import TAG, Cue, speech_parts
 from tilmach.text.lines import read_lines
-from tilmach.text.placeholders import find_spans, masked
-from tilmach.text.sentences import rewrap
 
-_NEW_SPEAKER = re.compile(r"\s*(?:<[^<>]*>|\{[^{}]*\})*[-–—]\s*")
-_TIME = r"(\d{1,4}:\d\d?:\d\d?(?:[,.:]\d{1,3})?)"
+_TIME = r"(\d{1,4}:\d\d?:\d\d?(?:[,.:]\d{1,3})?|\d\d:\d\d\.\d{3})"
 _TIMING = re.compile(rf"\s*{_TIME}\s*-[ -]?>\s*{_TIME}(?:\s.*)?")
 _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S+\s*-+>|.*-->\s*\d+:\d|\s*\d\d:\d\d:\d\d,\d")
 _MOST_CUES_IN_A_PAIR = 4
 _LEAST_SHARED_TIME = 0.6
 _SLACK_SECONDS = 0.5  # how far two subtitlers differ about one moment
 
-
-class Cue(NamedTuple):
-    line: int  # of the timing; the text is on the lines that follow it
-    start: float  # seconds
-    end: float
-    lines: list[str]  # untouched
-
-
 Group = tuple[list[Cue], list[Cue]]
 _start = attrgetter("start")
 
 
-class Subtitles(Document):
-    def __init__(self, path: Path, encoding: str) -> None:
-        super().__init__(path, encoding)
-        # What one speaker says in a cue is translated as a whole, however it is broken into lines.
-        self._speeches: dict[int, list[str]] = {}  # by the number of their first line
-        for cue in load_cues(path, encoding):
-            speech: list[str] = []
-            for number, line in enumerate(cue.lines, cue.line + 1):
-                if not line.strip():
-                    speech = []
-                elif speech and not _NEW_SPEAKER.match(line):
-                    speech.append(line)
-                else:
-                    self._speeches[number] = speech = [line]
-
-    def units(self) -> Iterator[Unit]:
-        for number, speech in self._speeches.items():
-            text = " ".join(line.strip() for line in speech)
-            yield Unit(text[len(_dash(text)) :], number)
-
-    def write(self, translations: Iterator[str], output: Path) -> None:
-        lines = list(self.raw_lines())
-        for unit, text in zip(self.units(), translations, strict=True):
-            if text != unit.text:
-                speech = self._speeches[unit.line]
-                first, last = unit.line - 1, unit.line + len(speech) - 2
-                broken = _broken(_dash(speech[0].strip()), text, len(speech)).replace("\n", split_end(lines[first])[1])
-                lines[first : last + 1] = [broken + split_end(lines[last])[1], *[""] * (last - first)]
-        self.write_text(lines, output)
+class Subtitles(Prose):
+    def parse(self) -> list[Part]:
+        self.check_size(sum(map(len, lines := list(self.raw_lines()))))
+        return speech_parts(lines, load_cues(self.path, self.encoding), _is_webvtt(self.path))
 
 
 def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
     """The cues in file order. Cue numbers and the blank lines between cues may be missing."""
+    if _is_webvtt(path):
+        return _webvtt_cues(path, encoding)
     cues: list[Cue] = []
     texts: list[str] = []
     for number, line in enumerate(within_limit(path, read_lines(path, encoding)), 1):
@@ -90,9 +59,35 @@ def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:
     return cues
 
 
+def _is_webvtt(path: Path) -> bool:
+    return suffix_of(path) == ".vtt"
+
+
+def _webvtt_cues(path: Path, encoding: str) -> list[Cue]:
+    """A cue ends at an empty line. What follows, up to the next timing, is a note, a style or a cue's name."""
+    cues: list[Cue] = []
+    texts: list[str] = []
+    lines = list(within_limit(path, read_lines(path, encoding)))
+    if not next(filter(str.strip, lines), "").lstrip().startswith("WEBVTT"):
+        raise CorpusError(f"{path}, line 1, should be WEBVTT; if it holds SRT, name it .srt.")
+    in_note = False
+    for number, line in enumerate(lines, 1):
+        if timing := _TIMING.fullmatch(line):
+            if len(texts) > 1 and not texts[-2].strip():  # the cue's name, after a line that only looks empty
+                texts.pop()
+            cues.append(Cue(number, _seconds(timing[1]), _seconds(timing[2]), texts := []))
+        elif not line or (texts and not texts[-1].strip() and line.startswith("NOTE")):
+            texts, in_note = [], bool(line)
+        elif not (in_note := in_note or line.startswith("NOTE")) and _MEANT_AS_TIMING.match(line):
+            raise CorpusError(f"{path}, line {number}, should be a timing like 00:01:02.500 --> 00:01:04.000.")
+        else:
+            texts.append(line)
+    return cues
+
+
 def read_subtitles(source: Path, target: Path, request: PairRequest) -> Iterator[Row]:
     """Pair what is on screen together. A sentence that one side splits over several cues is joined."""
-    first, second = (sorted(load_cues(path, request.encoding), key=_start) for path in (source, target))
+    first, second = (sorted(_corpus_cues(path, request.encoding), key=_start) for path in (source, target))
     groups = _group(first, second)
     if lag := _lag(first, second):
         shifted = _group(first, [cue._replace(start=cue.start - lag, end=cue.end - lag) for cue in second])
@@ -104,7 +99,7 @@ def read_subtitles(source: Path, target: Path, request: PairRequest) -> Iterator
     if (share := _matched_share(groups)) < 2 / 3:
         raise CorpusError(
             f"Only {share:.0%} of the cues in {source} and {target} are on screen together; "
-            "use subtitles timed for the same version of the film."
+            "use subtitles timed for the same version of the film, or pair them with `tilmach align`."
         )
     for sources, targets in groups:
         file, line = (source, sources[0].line) if sources else (target, targets[0].line)
@@ -112,7 +107,13 @@ def read_subtitles(source: Path, target: Path, request: PairRequest) -> Iterator
         yield make_row(_text(sources), _text(targets), str(file), line, skip)
 
 
+def _corpus_cues(path: Path, encoding: str) -> Iterator[Cue]:
+    for cue in load_cues(path, encoding):
+        yield cue._replace(lines=[html.unescape(TAG.sub("", line)) for line in cue.lines]) if _is_webvtt(path) else cue
+
+
 def _seconds(time: str) -> float:
+    time = time if time.count(":") > 1 else f"0:{time}"
     return float(srt.srt_timestamp_to_timedelta(time).total_seconds())
 
 
@@ -176,17 +177,3 @@ def _matched_share(groups: list[Group]) -> float:
         sum(len(group[side]) for group in matched) / max(1, sum(len(group[side]) for group in groups))
         for side in (0, 1)
     )
-
-
-def _dash(text: str) -> str:
-    """The mark of a change of speaker, which models tend to drop."""
-    found = _NEW_SPEAKER.match(text)
-    return found[0] if found else ""
-
-
-def _broken(dash: str, text: str, lines: int) -> str:
-    """Break a speech into at most this many lines, and never inside a tag."""
-    outline = rewrap(masked(text, find_spans(text), "X"), ["\n"] * (lines - 1))
-    if len(outline) != len(text):  # a break fell on a run of spaces
-        return _broken(dash, " ".join(text.split()), lines)
-    return dash + "".join("\n" if mark == "\n" else own for mark, own in zip(outline, text, strict=True))

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from tilmach.formats.html import Fragment
 from tilmach.search.settings import SearchSettings
 from tilmach.server.catalogue import Catalogue, Route
 from tilmach.server.detection import Detector
-from tilmach.server.markup import Fragment
 from tilmach.server.messages import Answer, Detection, Question
 from tilmach.server.scheduler import Scheduler
 from tilmach.translation.translator import Candidate, Translation

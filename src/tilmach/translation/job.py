@@ -20,10 +20,10 @@ from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
 from tilmach.formats.document import Document, Unit
-from tilmach.formats.lines import Lines
+from tilmach.formats.lines import Lines, line_unit
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.lines import lines_of, tidy
+from tilmach.text.lines import lines_of
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
@@ -201,7 +201,7 @@ class _Job:
         return digest.hexdigest()
 
     def _score(self, pairs: list[tuple[Unit, Unit]], first: int) -> list[str]:
-        left, right = ([pair[side].text for pair in pairs] for side in (0, 1))
+        left, right = ([pair[side].text.lstrip() for pair in pairs] for side in (0, 1))
         scores = self.translator.score(left, right, first_index=first)
         self._show_progress(first + len(pairs))
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
@@ -253,7 +253,7 @@ def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
 
     numbers = count(1)
     for batch in arriving_batches(lines()):
-        yield [Unit(tidy(line), next(numbers)) for line in batch]
+        yield [line_unit(line, next(numbers)) for line in batch]
 
 
 def _standard_input() -> IO[bytes]:

@@ -3,7 +3,7 @@ from fake_translator import fake_translator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.server.markup import Fragment
+from tilmach.formats.html import Fragment
 
 
 def through(source, *model):
@@ -17,7 +17,7 @@ def through(source, *model):
         ('<p class="green">Hello!</p>', '<p class="green">HELLO!</p>'),
         (
             'Click <a href="/a?b=1&amp;c" title="a > b">here</a> now',
-            'CLICK <a href="/a?b=1&amp;c" title="a > b">HERE</a> NOW',
+            'CLICK <a href="/a?b=1&amp;c" title="A &gt; B">HERE</a> NOW',
         ),
         ("<P>A caf&eacute;\n   &amp; bar, 1 &lt; 2</P>", "<P>A CAFÉ &amp; BAR, 1 &lt; 2</P>"),
         (
@@ -30,7 +30,7 @@ def through(source, *model):
         ),
         ("<div translate=no><div>a</div>b</div><div>c</div>", "<div translate=no><div>a</div>b</div><div>C</div>"),
         ('Ask <span class="x notranslate">Bob</span> too', 'ASK <span class="x notranslate">Bob</span> TOO'),
-        ("<ul>\n  <li>one<li>two<br>three\n</ul>", "<ul>\n  <li>ONE<li>TWO<br>THREE </ul>"),
+        ("<ul>\n  <li>one<li>two<br>three\n</ul>", "<ul>\n  <li>ONE<li>TWO<br>THREE\n</ul>"),
         ("type &lt;m0_1&gt; or <b>not</b>", "TYPE &lt;m0_1&gt; OR <b>NOT</b>"),
         ("<!DOCTYPE html><title>hi</title>", "<!DOCTYPE html><title>HI</title>"),
     ],
