@@ -58,7 +58,7 @@ class AndroidStrings(KeyedFile):
 
     def with_declarations(self, text: str) -> str:
         for found in re.finditer(
-            rf"\sxmlns:(\w+)\s*=\s*[\"'].*?[\"']", self.raw((self.root.span[0], self.root.value[0]))
+            r"\sxmlns:(\w+)\s*=\s*[\"'].*?[\"']", self.raw((self.root.span[0], self.root.value[0]))
         ):
             if f"xmlns:{found[1]}" not in text and re.search(rf"[<\s]{found[1]}:\w+[\s=>]", text):
                 text = text.replace("<resources", f"<resources{found[0]}", 1)

@@ -12,10 +12,13 @@ from tilmach.formats.android import AndroidStrings
 from tilmach.formats.content import first_mark
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
+from tilmach.formats.docx import Docx
 from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
+from tilmach.formats.html import Html
 from tilmach.formats.json_records import JsonFile, create_json
 from tilmach.formats.key_value import AppleStrings, Properties
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
+from tilmach.formats.markdown import Markdown
 from tilmach.formats.nested import JsonMessages, YamlMessages
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
@@ -24,10 +27,11 @@ from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
 from tilmach.formats.tmx import create_tmx, read_tmx
 from tilmach.formats.tmx_filling import TmxFile
+from tilmach.formats.usfm import Usfm, read_verses
 from tilmach.formats.xliff import Xliff, read_xliff
 from tilmach.formats.xlsx import Workbook, create_xlsx
 from tilmach.text.languages import Language
-from tilmach.text.lines import text_blocks
+from tilmach.text.lines import byte_blocks, text_blocks
 
 
 class Format(NamedTuple):
@@ -81,11 +85,16 @@ FORMATS = (
     Format("YAML", ".yaml .yml", document=YamlMessages, pair=YamlMessages.pair, keyed=True),
     Format("Java properties", ".properties", document=Properties, pair=Properties.pair, keyed=True),
     Format("Apple strings", ".strings", document=AppleStrings, pair=AppleStrings.pair, keyed=True),
+    Format("WebVTT", ".vtt", document=Subtitles, pair=read_subtitles),
+    Format("Markdown", ".md .markdown", document=Markdown, pair=Markdown.pair),
+    Format("HTML", ".html .htm .xhtml", document=Html, pair=Html.pair),
+    Format("DOCX", ".docx", document=Docx, pair=Docx.pair),
+    Format("USFM", ".usfm .sfm", document=Usfm, pair=read_verses),
     # Taken for plain lines, these would be misread and come back broken.
     Format("CoNLL", ".conll .conllu"),
     Format("an archive", ".zip .tar .tgz .xz .bz2"),
-    Format("an office document", ".xls .ods .doc .docx .odt .pptx .rtf .pdf"),
-    Format("structured text", ".xml .adoc .vtt .ass .arrow"),
+    Format("an office document", ".xls .ods .doc .odt .pptx .rtf .pdf"),
+    Format("structured text", ".xml .adoc .ass .arrow"),
 )
 _BY_SUFFIX = {suffix: format for format in FORMATS for suffix in format.suffixes.split()}
 _BY_SUFFIX |= {".ts": LINES, ".arb": LINES}  # the codes of Tsonga and Standard Arabic
@@ -95,6 +104,8 @@ _JSON_START = re.compile(r'(?!.*\t)\s*+\[?\s*+\{\s*"[^"]*"\s*:')
 
 def format_of(path: Path) -> Format:
     if suffix_of(path) == ".tar" and not (path.is_file() and tarfile.is_tarfile(path)):  # the code of Tarahumara
+        return LINES
+    if suffix_of(path) == ".sfm" and path.is_file() and b"\\" not in next(byte_blocks(path), b""):  # also a language
         return LINES
     named = _BY_SUFFIX.get(suffix := suffix_of(path), LINES)
     if named is not LINES and suffix != ".xml":

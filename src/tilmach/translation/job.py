@@ -23,11 +23,11 @@ from tilmach.base.summary import Summary
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.drafts import Draft, Suggestion
 from tilmach.formats.gettext import PoFile
-from tilmach.formats.lines import Lines
+from tilmach.formats.lines import Lines, line_unit
 from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.lines import lines_of, tidy
+from tilmach.text.lines import lines_of
 from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, send_lines
@@ -252,7 +252,7 @@ class _Job:
 
     def _score(self, pairs: list[tuple[Unit, Unit]], first: int) -> list[str]:
         assert self.translator
-        left, right = ([pair[side].text for pair in pairs] for side in (0, 1))
+        left, right = ([pair[side].text.lstrip() for pair in pairs] for side in (0, 1))
         scores = self.translator.score(left, right, first_index=first)
         self._show_progress(first + len(pairs))
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
@@ -311,7 +311,7 @@ def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
 
     numbers = count(1)
     for batch in arriving_batches(lines()):
-        yield [Unit(tidy(line), next(numbers)) for line in batch]
+        yield [line_unit(line, next(numbers)) for line in batch]
 
 
 def _standard_input() -> IO[bytes]:
