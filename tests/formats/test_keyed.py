@@ -124,7 +124,8 @@ def test_an_existing_file_gains_the_missing_keys_and_loses_nothing(tmp_path, nam
         output = saved(tmp_path / f"out-{name}", before := write(old, draw))
         document.check_replaceable(output)
         document.write(iter(new.values()), output)
-        assert read(after := output.read_bytes().decode(), tmp_path) == old | new
+        after = output.read_bytes().decode()
+        assert read(after, tmp_path) == old | new
         rest = iter(after)
         assert all(character in rest for character in before)
 

@@ -79,6 +79,7 @@ class KeyedFile(Document):
         self.root, self.language = self.messages_in(self._whole, like)
         self._target: Language | None = None
         self._existing: KeyedFile | None = None
+        self._unlike_lists: set[int] = set()
 
     @abstractmethod
     def parse(self, text: str) -> Entry:
@@ -143,6 +144,8 @@ class KeyedFile(Document):
         self.check_unchanged()
         plan = self._plan()
         base, text = self._existing or self, self.with_declarations("".join(self._filled(plan, translations)))
+        for line in sorted(self._unlike_lists):
+            log.warning("The list at line %d of %s stays as it is: its source has another length.", line, output)
         if base is self or text != base.text:
             self._check(text, plan, output)
             base.save(text, output)
@@ -213,9 +216,7 @@ class KeyedFile(Document):
             elif other:
                 yield _Edit(other.span, [_Moved(copy, self._line_start(entry), file._line_start(other))])
             elif isinstance(name, tuple):
-                log.warning(
-                    "Left the list at line %d of %s: its source is another length.", file._line(theirs), file.path
-                )
+                self._unlike_lists.add(file._line(theirs))
                 return
             else:
                 start = file._line_start(last) if last else self._line_start(entry)

@@ -6,6 +6,7 @@ from pathlib import Path
 from lxml import etree
 
 from tilmach.formats.document import Unit, is_other_language, wrong_language
+from tilmach.formats.drafts import Approved
 from tilmach.formats.pairs import PairRequest, Row, lacks_languages, make_row, pair_by_key
 from tilmach.formats.safe_xml import Element, XmlDocument
 from tilmach.text.languages import Language, find_tag
@@ -45,6 +46,11 @@ class QtFile(XmlDocument):
     def finished(self) -> set[str]:
         return {form for message in self._messages if not _is_draft(message) for form in _forms(message) if form}
 
+    def approved(self) -> Iterator[Approved]:
+        for message in self._messages:
+            if message.get("numerus") != "yes" and not _is_draft(message) and (text := _forms(message)[0]):
+                yield Approved(message.findtext("source"), text, _context(message))
+
     def drafts(self) -> set[str]:
         drafts = {form for message in self._messages if _is_draft(message) for form in _forms(message) if form}
         return drafts | {note.text or "" for note in self.root.iter("translatorcomment")}
@@ -55,7 +61,14 @@ class QtFile(XmlDocument):
             for sample, done in self._wanted(message):
                 count = next(iter(_counts(text, sample)), None)
                 if not done:
-                    yield Unit(text, message.sourceline, key=_key(message), message_flags=(), count=count)
+                    yield Unit(
+                        text,
+                        message.sourceline,
+                        key=_key(message),
+                        message_flags=(),
+                        count=count,
+                        context=_context(message),
+                    )
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         for message in self._open:
@@ -123,6 +136,10 @@ def _counts(text: str, sample: str) -> list[Count]:
 
 def _is_draft(message: Element) -> bool:
     return message.find("translation[@type='unfinished']") is not None
+
+
+def _context(message: Element) -> str:
+    return f"{message.getparent().findtext('name')} {message.findtext('comment', '')}"
 
 
 def _key(message: Element) -> tuple[str, ...]:

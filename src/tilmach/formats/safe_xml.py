@@ -96,21 +96,6 @@ def element_spans(path: Path, root: Element, text: str) -> dict[Element, list[in
     return dict(zip(elements, spans, strict=True))
 
 
-def element_spans(path: Path, root: Element, text: str) -> dict[Element, list[int]]:
-    """For each element: where in `text` it starts, where its start tag ends, and where it ends."""
-    spans: list[list[int]] = []
-    unclosed: list[list[int]] = []
-    for tag in _MARKUP.finditer(text):
-        if tag[0][1] == "/":
-            unclosed.pop()[2] = tag.end()
-        elif tag[0][1] not in "!?":
-            spans.append([*tag.span(), tag.end()])
-            unclosed += [] if tag[0].endswith("/>") else spans[-1:]
-    if len(elements := list(root.iter("*"))) != len(spans):
-        raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
-    return dict(zip(elements, spans, strict=True))
-
-
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:
     """The whole file, or `blocks` of a part inside it, as an lxml ElementTree with its comments and CDATA sections."""
     parser = etree.XMLParser(strip_cdata=False, **_options(encoding))

@@ -6,7 +6,7 @@ from pathlib import Path
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Unit
 from tilmach.formats.safe_xml import XML_LANG, Element, XmlDocument
-from tilmach.formats.xliff import _Inline
+from tilmach.formats.xliff import InlineText
 from tilmach.text.languages import Language, find_tag, recognise_language
 
 _MACHINE = "MT!"  # the author that translators' tools know as a machine
@@ -42,7 +42,7 @@ class TmxFile(XmlDocument):
         self.save(output)
         self.leave_receipt(output)
 
-    def _gaps(self) -> Iterator[tuple[Element, Element, _Inline]]:
+    def _gaps(self) -> Iterator[tuple[Element, Element, InlineText]]:
         """Each source that needs translating, the empty variant for it if there is one, and its text."""
         header = self.root.find("{*}header")
         language = self.source or recognise_language("" if header is None else header.get("srclang", ""))
@@ -55,7 +55,7 @@ class TmxFile(XmlDocument):
             target = variants.get(find_tag(self._target, variants) or "")
             has_source |= source is not None
             if source is not None and _text(source).strip() and (target is None or not _text(target).strip()):
-                yield source, target, _Inline(source.find("{*}seg"), {"": True})
+                yield source, target, InlineText(source.find("{*}seg"), {"": True})
         if self.source and not has_source:
             raise CorpusError(f"{self.path} has no units in {language.label}; check `source`.")
 

@@ -39,12 +39,12 @@ class Xliff(XmlDocument):
         if local_name(self.root) != "xliff":
             raise CorpusError(f"{path} is XML but not XLIFF; export it as XLIFF 1.2 or 2.0.")
         self._is_2 = self.root.get("version", "").startswith("2")
-        segments: list[tuple[Element, _Inline]] = []
+        segments: list[tuple[Element, InlineText]] = []
         for unit in self.root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
             markers = {"": _inherited(unit, "translate") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
-                    inline = _Inline(source, markers)
+                    inline = InlineText(source, markers)
                     if inline.has_text and local_name(segment) != "ignorable":
                         segments.append((segment, inline))
         self._copies = sum(_is_bare_copy(segment) for segment, _ in segments)
@@ -61,7 +61,7 @@ class Xliff(XmlDocument):
     def _is_translated(self, target: Element) -> bool:
         return _is_filled(target) and not (self._only_copies and _is_bare_copy(target.getparent()))
 
-    def _gaps(self, segment: Element, inline: "_Inline") -> Iterator[tuple[Element, "_Inline"]]:
+    def _gaps(self, segment: Element, inline: "InlineText") -> Iterator[tuple[Element, "InlineText"]]:
         """What is left to translate: the whole segment, or those of its marked sentences that are empty."""
         target = segment.find("{*}target")
         if not self._is_translated(target) or (self.redo and self._is_own_draft(segment, inline, target)):
@@ -69,10 +69,10 @@ class Xliff(XmlDocument):
         elif targets := _marks(target):
             for mid, mark in _marks(segment.find("{*}seg-source")).items():
                 if mid in targets and not "".join(targets[mid].itertext()).strip():
-                    sentence = _Inline(mark, {"": True}, into=targets[mid])
+                    sentence = InlineText(mark, {"": True}, into=targets[mid])
                     yield from [(segment, sentence)] if sentence.has_text else []
 
-    def _is_own_draft(self, segment: Element, inline: "_Inline", target: Element) -> bool:
+    def _is_own_draft(self, segment: Element, inline: "InlineText", target: Element) -> bool:
         note = self._own_note(segment)
         is_unapproved = _is_draft(target) and segment.get("approved") != "yes"
         return is_unapproved and note is not None and is_unedited(note.text or "", inline.text_of(target) or "")
@@ -186,7 +186,7 @@ class Xliff(XmlDocument):
             new_notes.setdefault(segment.getparent(), []).append(markup)
 
 
-class _Inline:
+class InlineText:
     """A source's content as text, with a placeholder for each inline element."""
 
     def __init__(self, source: Element, markers: dict[str, bool], into: Element = None) -> None:
@@ -217,7 +217,7 @@ class _Inline:
 
     def text_of(self, target: Element) -> str | None:
         """A target as `fill` would take it, or None if it has an inline element that the source lacks."""
-        other, free = _Inline(target, {"": True}), dict(enumerate(map(_identity, self._codes)))
+        other, free = InlineText(target, {"": True}), dict(enumerate(map(_identity, self._codes)))
         numbers = []
         for code in map(_identity, other._codes):
             if (number := next((number for number, own in free.items() if own == code), None)) is None:

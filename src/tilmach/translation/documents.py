@@ -48,7 +48,7 @@ def check_in_place(document: Document | None, output: Path | None, in_place: boo
     if not (document and document.allows_in_place):
         if in_place:
             raise InputError(
-                "`in_place=True` is for files that hold both languages (PO, XLIFF, TMX, Qt); name an output with `output`."
+                "`in_place=True` is for PO, XLIFF, TMX and Qt, which hold both languages; name an output with `output`."
             )
     elif in_place:
         if output:
