@@ -47,6 +47,8 @@ class Document(ABC):
     allows_in_place = False
     """Whether filling the file itself loses nothing."""
     in_place = False
+    source: Language | None = None
+    """The language to translate from, once it is known."""
     redo = False
     """Whether to translate outdated entries and Tilmach's own unedited drafts again. Set before `aim_at`."""
 
@@ -57,6 +59,10 @@ class Document(ABC):
     @abstractmethod
     def units(self) -> Iterator[Unit]:
         """Yield the texts to translate, the same ones each time."""
+
+    def plain_units(self) -> Iterator[Unit]:
+        """Yield the texts as a corpus holds them, without marks for the format's own markup."""
+        return self.units()
 
     @abstractmethod
     def write(self, translations: Iterator[str], output: Path) -> None:

@@ -22,16 +22,19 @@ from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.drafts import Draft, Suggestion
-from tilmach.formats.lines import Lines
+from tilmach.formats.gettext import PoFile
+from tilmach.formats.lines import Lines, line_unit
+from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.lines import lines_of, tidy
+from tilmach.text.lines import lines_of
 from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
 from tilmach.translation.memory import Memory
+from tilmach.translation.po_folder import PoFolder
 from tilmach.translation.review import check_review, review_list
 from tilmach.translation.settings import TranslateSettings
 from tilmach.translation.spans import Patterns, compile_patterns
@@ -77,7 +80,7 @@ def translate(
 ) -> TranslateSummary:
     """Translate `file` (or standard input) into `output` (or standard output), in the file's own format.
 
-    With `in_place`, a PO file or a folder of them is filled where it is. With `n_best` above 1, each output line
+    With `in_place`, a file that holds both languages is filled where it is. With `n_best` above 1, each output line
     is a JSON list of translations and scores. With `score`, a file of given translations, each output line is the
     model's score for one of them. Under torchrun the processes share the file, and each returns the same summary.
     """
@@ -103,14 +106,14 @@ def translate(
         raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
-    if chosen.redo and not (document and document.records_review):
+    if chosen.redo and not isinstance(document, PoFile | PoFolder | Xliff):
         raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
     if chosen.review:
         _check_review(
             Path(chosen.review), [path, *map(Path, chosen.memory)], destination, bool(score) or settings.n_best > 1
         )
     if document:
-        document.redo = chosen.redo
+        document.redo, document.source = chosen.redo, origin
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
     total = _read_through(document, language, destination) if document else None
     if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
@@ -123,6 +126,8 @@ def translate(
         memory = Memory(*_languages(model, source, target))
     else:
         memory = load().memory
+    if document:
+        document.source = memory.source
     if language and _narrows(language, memory.target):
         memory = replace(memory, target=language)
     elif document:
@@ -195,10 +200,9 @@ def _read_through(document: Document, language: Language | None, output: Path | 
     """Count the units. That finds bad input before a model is loaded or a line is printed."""
     if language:
         document.aim_at(language)
-    total = sum(1 for _ in document.units())
     if output and output.exists() and not is_stream(output) and not document.in_place:
         document.check_replaceable(output)
-    return total
+    return sum(1 for _ in document.units())
 
 
 def _narrows(asked: Language | None, own: Language) -> bool:
@@ -270,7 +274,7 @@ class _Job:
 
     def _score(self, pairs: list[tuple[Unit, Unit]], first: int) -> list[str]:
         assert self.translator
-        left, right = ([pair[side].text for pair in pairs] for side in (0, 1))
+        left, right = ([pair[side].text.lstrip() for pair in pairs] for side in (0, 1))
         scores = self.translator.score(left, right, first_index=first)
         self._show_progress(first + len(pairs))
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
@@ -329,7 +333,7 @@ def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
 
     numbers = count(1)
     for batch in arriving_batches(lines()):
-        yield [Unit(tidy(line), next(numbers)) for line in batch]
+        yield [line_unit(line, next(numbers)) for line in batch]
 
 
 def _standard_input() -> IO[bytes]:
