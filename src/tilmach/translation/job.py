@@ -90,7 +90,7 @@ def translate(
     path, destination, given, review = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score, chosen.review)
     )
-    _, language = (parse_language(name) if name else None for name in (source, target))
+    origin, language = (parse_language(name) if name else None for name in (source, target))
 
     document = open_document(path, encoding, columns) if path and not is_stream(path) else None
     check_in_place(document, destination, in_place)

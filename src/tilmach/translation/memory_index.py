@@ -13,12 +13,15 @@ from typing import Self
 import regex
 import xxhash
 
-from tilmach.base.errors import CorpusError
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path, cache_folder
 from tilmach.base.progress import log
 from tilmach.corpus.corpus import Corpus
 from tilmach.formats.drafts import Approved
+from tilmach.formats.gettext import PoFile
+from tilmach.formats.qt import QtFile
 from tilmach.formats.registry import format_of
+from tilmach.formats.xliff import Xliff
 from tilmach.text.lines import tidy
 from tilmach.text.sentences import UNSPACED_LETTERS
 from tilmach.translation.variables import skeleton
@@ -108,8 +111,8 @@ def _entries_of(corpus: Corpus) -> Iterator[Approved]:
     for name, pairs in groupby(corpus.pairs(), attrgetter("file")):
         first, own = next(pairs), list[Approved]()
         kind = format_of(path := Path(name))
-        if kind.read and kind.document and path.is_file():
-            with suppress(CorpusError, ValueError):
+        if kind.read and kind.document in (PoFile, Xliff, QtFile):
+            with suppress(InputError):
                 document = kind.document(path, corpus.encoding)
                 document.aim_at(corpus.target)
                 own = list(document.approved())
