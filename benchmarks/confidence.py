@@ -24,11 +24,12 @@ FIT = {
     "interface, de": ("formats/xliff12/focus-ios.de.xliff", "de", 250),
     "manuals, de": ("terms/wmt25.en-de.jsonl", "de", 150),
     "captions, fr": ("parallel/multi30k/val", "fr", 150),
+    "interface, ro": ("formats/po/django.ro.po", "ro", 300),
 }
 HELD_OUT = {
     "news, ro": ("parallel/wmt-newstest/ro-en/newstest2016", "ro", 250),
     "captions, de": ("parallel/multi30k/test_2016_flickr", "de", 300),
-    "interface, ro": ("formats/po/django.ro.po", "ro", 300),
+    "interface, fr": ("/usr/share/locale/fr/LC_MESSAGES/gtk20.mo", "fr", 300),  # Debian's libgtk2.0-common
     "help with tags, fr": ("markup/salesforce.en-fr.jsonl.gz", "fr", 200),
 }
 

@@ -17,7 +17,7 @@ from tilmach.training.recipe import Recipe
 from tilmach.translation.translator import Translator
 
 MARK = "<!-- The rest is generated from the code: python tests/test_docs.py -->\n"
-_TRANSLATOR_METHODS = "translate", "translate_detailed", "stream", "score"
+_TRANSLATOR_METHODS = "translate", "translate_detailed", "stream", "score", "with_memory"
 _FEWEST_SHARED = 4
 """With fewer options in common, repeating them reads better than pointing to another command."""
 

@@ -23,6 +23,7 @@ from tilmach.server.running import Server
 from tilmach.server.settings import ServerSettings
 from tilmach.tasks.learning import translate_test as bridge
 from tilmach.translation import loading
+from tilmach.translation.confidence import GENERAL
 
 PAGES = Path(__file__).parents[1] / "docs" / "tutorials"
 BUDGETS = {"--minutes": ["--steps", "2"], "--epochs": ["--epochs", "1"]}
@@ -65,11 +66,11 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
         monkeypatch.setattr(log, name, getattr(log, name))
 
 
-def test_the_localiser_gets_the_empty_entries_filled(standin):
-    def write(name, pairs):
+def test_the_localiser_gets_a_release_translated(standin):
+    def write(name, pairs, folder="project/shop/locale"):
         catalogue = polib.POFile()
         catalogue.extend(polib.POEntry(msgid=english, msgstr=other) for english, other in pairs)
-        (path := Path("project/shop/locale", name)).parent.mkdir(parents=True, exist_ok=True)
+        (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
         catalogue.save(path)
         return path
 
@@ -78,13 +79,24 @@ def test_the_localiser_gets_the_empty_entries_filled(standin):
     turkish = write("tr/LC_MESSAGES/shop.po", [sentences()[0][:2], *empty])
     write("shop.pot", [(done[0][0], ""), *empty])
     before = turkish.read_bytes()
+    write("de/LC_MESSAGES/shop.po", [("Pay now", "Jetzt zahlen")], "release-1")
+    android = '<resources><string name="pay">Pay now</string></resources>'
+    files = {"web/en.json": '{"pay": "Pay now"}', "res/values/strings.xml": android, "NEWS.md": "# Pay now\n"}
+    for name, text in files.items():
+        (path := Path("project", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    Path("terms.tsv").write_text("basket\tWarenkorb\nShoply\n")
 
     follow("localiser", {"google-t5/t5-small": standin("t5")})
 
     *old, new = polib.pofile(german)
     assert [(entry.msgid, entry.msgstr) for entry in old if not entry.fuzzy] == done
     assert new.fuzzy and "%(name)s" in new.msgstr and turkish.read_bytes() == before
-    assert polib.pofile("romanian/shop/locale/shop.po").metadata["Language"] == "ro"
+    for name in "web/de.json", "res/values-de/strings.xml", "NEWS.de.md":
+        assert "Jetzt zahlen" in Path("project", name).read_text()
+    assert openpyxl.load_workbook("server.xlsx").active["B2"].value == "Hello, %(name)s!"
+    weights = json.loads(Path("runs/de/summary.json").read_bytes())["directions"][0]["confidence"]["weights"]
+    assert loading.load_translator("runs/de").confidence_weights == weights != GENERAL
     assert json.loads(Path("runs/de/summary.json").read_bytes())["directions"][0]["data"]["read"] == 41
 
 

@@ -16,8 +16,8 @@ Weights = Mapping[str, float]
 GENERAL: Weights = {
     "constant": 68.31,
     "doubt": -59.47,
-    "doubt_per_word": -32.91,
-    "tokens_per_letter": -17.07,
+    "density": -32.91,
+    "density_if_long": -17.07,
     "flagged": -22.12,
     "wrecked": -20.0,
 }
@@ -34,9 +34,10 @@ def features_of(
         (text, score), length = translation.candidates[0], max(len(tokens) - len(direction.prefix), 1)
         # A score of 0 means that the model gave nothing.
         doubt = math.sqrt(abs(score) * length ** (length_penalty - 1)) or 1.0
-        row = {"constant": 1.0, "doubt": doubt, "doubt_per_word": doubt / (1 + length_of(source) / 6)}
-        # Rare words take more tokens, each of which is then easy to predict.
-        row["tokens_per_letter"] = math.log(length / (length_of(text) + 4))
+        # Rare words take more tokens, each of which is then easy to predict. A short text says little about that.
+        density = math.log((length + 6) / (length_of(text) + 24))
+        row = {"constant": 1.0, "doubt": doubt, "density": density}
+        row["density_if_long"] = math.log(length / (length_of(text) + 4)) * min(length_of(source) / 48, 1)
         rows.append(row | {"flagged": bool(translation.flags), "wrecked": bool(translation.flags & _WRECKED)})
     return rows
 
