@@ -31,7 +31,9 @@ halves = ((draw.choice(real), draw.choice(real)) for _ in range(size))
 sources = [" ".join(a[: len(a) // 2 + 1] + b[len(b) // 2 :]) for a, b in halves]
 with TemporaryDirectory() as folder:
     os.environ["TILMACH_CACHE"] = folder
-    (file := Path(folder, "memory.tsv")).write_text("en\tde\n" + "".join(f"{s}\t{s.upper()}\n" for s in sources), "utf-8")
+    (file := Path(folder, "memory.tsv")).write_text(
+        "en\tde\n" + "".join(f"{s}\t{s.upper()}\n" for s in sources), "utf-8"
+    )
     empty = Memory(parse_language("en"), parse_language("de"))
     timed("first start", lambda: empty.with_corpus(file))
     memory = timed("second start", lambda: empty.with_corpus(file))

@@ -53,7 +53,10 @@ def start(fake_model):
     def run(*models, **options):
         settings = ServerSettings(port=0, **options)
         listener = stack.enter_context(listen(settings))
-        server = Server(Catalogue(models or [fake_model()]), settings)
+        catalogue = Catalogue(models or [fake_model()])
+        if settings.memory:
+            catalogue.remember(settings.memory)
+        server = Server(catalogue, settings)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         (thread := threading.Thread(target=server.run, args=[listener], daemon=True)).start()
         stack.callback(thread.join)

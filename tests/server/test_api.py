@@ -5,6 +5,9 @@ from urllib.error import HTTPError
 import pytest
 from libretranslatepy import LibreTranslateAPI
 
+from tilmach import InputError
+from tilmach.server.catalogue import Catalogue
+
 ENGLISH = "The children are playing in the garden behind the old house."
 FRENCH = "Les enfants jouent dans le jardin derrière la vieille maison."
 GERMAN = "Die Kinder spielen im Garten hinter dem alten Haus."
@@ -146,3 +149,13 @@ def test_the_other_routes_that_clients_call(start):
     body = described["paths"]["/translate"]["post"]["requestBody"]["content"]["application/json"]["schema"]
     assert body["required"] == ["q", "source", "target"] and client.get("/spec").json() == described
     assert "translatedText" in (page := client.get("/docs").text) and "//" not in page
+
+
+def test_a_memory_answers_and_a_review_says_so(start, fake_model, tmp_path):
+    (memory := tmp_path / "memory.tsv").write_text("en\tde\nGood night\tGute Nacht\n")
+    answer = start(memory=str(memory)).ask(["Good night", "Good light"], review=True).json()
+    assert answer["translatedText"] == ["Gute Nacht", "GOOD LIGHT"]
+    assert answer["review"][0] == {"origin": "memory", "confidence": 100, "flags": [], "suggestions": []}
+    assert answer["review"][1]["suggestions"] == ["90%: Good night → Gute Nacht"]
+    with pytest.raises(InputError, match="one direction"):
+        Catalogue([fake_model(directions={"en": ["de", "fr"]})]).remember([str(memory)])

@@ -14,11 +14,11 @@ Weights = Mapping[str, float]
 """Runs store these by name, so a feature that changes its meaning needs a new name."""
 
 GENERAL: Weights = {
-    "constant": 68.31,
-    "doubt": -59.47,
-    "density": -32.91,
-    "density_if_long": -17.07,
-    "flagged": -22.12,
+    "constant": 74.41,
+    "doubt": -59.83,
+    "density": -5.51,
+    "density_if_long": -6.72,
+    "flagged": -22.33,
     "wrecked": -20.0,
 }
 """For a model with no fit of its own. From benchmarks/confidence.py."""
