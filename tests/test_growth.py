@@ -70,6 +70,7 @@ def line(shape, length):
     return start + unit * (length // len(unit)) + end
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind to count instructions")
 def test_every_pattern_that_sees_users_text_is_linear(tmp_path):
     found = [("quadratic", regex.compile(r"\.\P{L}*+\p{L}"), False), *patterns()]

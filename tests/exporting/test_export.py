@@ -72,7 +72,7 @@ def lose_joiners(patch):
 
 
 def lose_language_code(patch):
-    patch.setattr(stock_tokenizer.StockTokenizer, "call", lambda *_: stock_tokenizer.Call(src_lang="deu_Latn"))
+    patch.setattr(stock_tokenizer.StockTokenizer, "call", lambda *_: stock_tokenizer.TokenizerCall(src_lang="deu_Latn"))
 
 
 def force_nothing(patch):

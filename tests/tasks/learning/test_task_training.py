@@ -309,7 +309,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "JSON Lines": {"output": tmp_path / "out.csv"},
         "is the input": {"texts": lines, "output": lines},
         "not a task model": {"model": encoder},
-        "`score` needs": {"score": True},
+        "no labels to score against": {"score": True},
     }.items():
         with pytest.raises(InputError, match=message):
             predict_task(**{"model": trained("nli"), "texts": [("a", "b")]} | arguments)

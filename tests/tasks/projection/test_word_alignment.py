@@ -46,7 +46,7 @@ def test_a_text_that_spells_a_special_token_is_only_text(tmp_path):
 def test_an_encoder_without_all_its_weights_is_refused(tmp_path):
     config = tiny_encoder("bert", tmp_path) / "config.json"
     config.write_text(config.read_text().replace('"num_hidden_layers": 2', '"num_hidden_layers": 12'))
-    with pytest.raises(ModelError, match="lacks some of its weights"):
+    with pytest.raises(ModelError, match="do not fit its config"):
         TokenEncoder(str(tmp_path), "cpu")
 
 
