@@ -8,6 +8,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import EXACT, INT8, distance, engine, load, needs_kernels, sentences
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilmach.adapters.settings import Method
 from tilmach.model.hardware import Hardware
@@ -99,12 +100,31 @@ def test_length_limits_and_bans_hold(tuned, hardware, how):
         assert not set(found.tokens) & {direction.eos, *direction.banned}
 
 
-class Uncaptured:
+class Uncaptured(TorchDispatchMode):
+    """Stands in for CUDA graphs: a shape's first work is repeated for ever, and may not touch the host's data."""
+
     def __class_getitem__(cls, _):
         return lambda device: cls()
 
+    def __init__(self):
+        super().__init__()
+        self.first = {}
+
     def run(self, shape, values, work):
-        return work(torch.from_numpy(values))
+        given = torch.from_numpy(values)
+        if shape not in self.first:
+            return self.first.setdefault(shape, work)(given)
+        with self:
+            return self.first[shape](given)
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        assert operation.overloadpacket.__name__ not in (
+            "lift_fresh",
+            "_local_scalar_dense",
+            "nonzero",
+            "masked_select",
+        )
+        return operation(*arguments, **keywords or {})
 
 
 def test_the_spare_rows_of_a_graph_change_nothing(tuned, monkeypatch):
@@ -128,7 +148,8 @@ def test_the_gpu_kernels_search_as_the_plain_path_does(tuned, monkeypatch):
     monkeypatch.setattr(runtime, "PlainStepper", KernelGraphStepper)
     monkeypatch.setattr(runtime, "MergedOps", gpu_ops.MergedGpuOps)
     monkeypatch.setattr(runtime, "OutputLayer", gpu_ops.GpuOutputLayer)
-    found = engine(model, direction).search(requests, how)
+    (searcher := engine(model, direction)).search([Request(r.source[::-1], 1) for r in requests], how)
+    found = searcher.search(requests, how)
     assert tokens_of(found) == tokens_of(expected)
     assert [h.score for row in found for h in row] == pytest.approx([h.score for row in expected for h in row], 1e-4)
 
