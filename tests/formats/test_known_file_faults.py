@@ -81,8 +81,9 @@ def test_comments_need_no_space(tmp_path):
     assert rows(file) == ["fuzzy", ("e", "f")]
 
 
-def test_keys_stand_for_the_english_beside_them(tmp_path):
-    folder = FAULTS / "keyed-po"
+def test_keys_stand_for_the_english_beside_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(FAULTS)
+    folder = Path("keyed-po")
     expected = [
         ("Welcome to our shop", "Willkommen in unserem Laden"),
         "empty side",
@@ -102,7 +103,8 @@ def test_only_an_english_catalogue_that_rewords_replaces_the_msgids(tmp_path, la
     saved(english, catalogue("en", {"Color": "Colour", "Center": "Centre", "x.y": ""}))
     assert rows(tmp_path) == [("Color", "Farbe"), ("Center", "Mitte"), ("x.y", "Ja")]
     saved(english, catalogue("en", {"Color": "Paint", "Center": "Middle", "x.y": ""}))
-    assert rows(tmp_path) == [("Paint", "Farbe"), ("Middle", "Mitte"), "empty side"]
+    own_folder = (tmp_path / layout.format("de")).parent
+    assert rows(tmp_path) == rows(own_folder) == [("Paint", "Farbe"), ("Middle", "Mitte"), "empty side"]
 
 
 @pytest.mark.parametrize(

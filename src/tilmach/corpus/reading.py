@@ -123,7 +123,7 @@ def _folder(folder: Path, request: PairRequest) -> list[Part]:
     if not parts:
         raise nothing
     used = tuple(file for part in parts for file in part.files)
-    shown = ", ".join(str(file.relative_to(folder)) for file in used[:6]) + (", ..." if len(used) > 6 else "")
+    shown = ", ".join(os.path.relpath(file, folder) for file in used[:6]) + (", ..." if len(used) > 6 else "")
     log.info("Reading %s of the %s files in %s: %s", f"{len(used):,}", f"{len(files):,}", folder, shown)
 
     def read(group: list[Part]) -> Iterator[Row]:
