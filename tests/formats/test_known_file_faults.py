@@ -128,6 +128,7 @@ def test_the_empty_sentences_of_a_unit_are_filled(tmp_path, name):
 
 def test_copied_targets_are_translated_or_explained(tmp_path, caplog):
     assert ">OUR OPENING HOURS</target>" in translated(FAULTS / "copied-target.xlf", tmp_path)
+    assert caplog.text.count("so all are translated") == 1
     mixed = (FAULTS / "copied-target.xlf").read_text().replace("<target><![CDATA[Our", "<target><![CDATA[Unsere")
     assert translated(saved(tmp_path / "a.xliff", mixed), tmp_path) == mixed
     assert caplog.text.count("only copy their source (1)") == 1

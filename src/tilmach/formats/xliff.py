@@ -73,12 +73,14 @@ class Xliff(XmlDocument):
                 raise wrong_language(self.path, stated, target)
             if not (stated and find_tag(target, [stated])):
                 self.set_attributes(holder, {attribute: target.tag})
-        if self._copies and not self._only_copies:
+        if self._copies and self._only_copies:
+            log.warning("Every target in %s only copies its source, so all are translated.", self.path)
+        elif self._copies:
             log.warning(
                 '%s has targets that only copy their source (%s); to have one translated, empty it or set state="%s".',
                 *(self.path, f"{self._copies:,}", "initial" if self._is_2 else "new"),
             )
-            self._copies = 0
+        self._copies = 0  # A job may aim twice, and one note is enough.
 
     def finished(self) -> set[str]:
         return self._finished
