@@ -14,22 +14,25 @@ from tilmach.corpus.folders import catalogue_parts, files_under, is_named_for, p
 from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
 from tilmach.formats.document import suffix_of
+from tilmach.formats.gettext import catalogue_files, read_catalogue
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, format_of, names_of
 from tilmach.text.languages import Language
 
 
-def open_corpus(specs: Sources, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
+def open_corpus(
+    specs: Sources, source: Language, target: Language, encoding: str = "utf-8", columns: tuple[str, ...] = ()
+) -> Corpus:
     """Open files, folders, prefixes, `A,B`, `hf:NAME`, `opus:CORPUS` or tables in memory as one corpus."""
     names = sources_of(specs)
     if not names or not all(names):
         raise CorpusError("No corpus was named; give a file, a folder or the prefix of two aligned files.")
-    request = PairRequest(source, target, encoding)
+    request = PairRequest(source, target, encoding, columns)
     parts = tuple(part for name in names for part in _parts(name, request))
     with suppress(LookupError):  # reading reports an unknown encoding
         encoding = codecs.lookup(encoding).name
-    return Corpus(" + ".join(map(str, names)), source, target, parts, encoding)
+    return Corpus(" + ".join(map(str, names)), source, target, parts, encoding, columns)
 
 
 def _parts(spec: str | MemoryTable, request: PairRequest) -> list[Part]:
@@ -76,12 +79,15 @@ def _file(path: Path, request: PairRequest) -> Part:
             raise CorpusError(f"{path} holds one language; give two {format.name} files as A,B.")
         raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
     format.check_extra()
-    return Part((path,), partial(read, path, _as_written(request, path)))
+    files = catalogue_files(path, request) if read is read_catalogue else (path,)
+    return Part(files, partial(read, path, _as_written(request, path)))
 
 
 def _as_written(request: PairRequest, *files: Path) -> PairRequest:
-    """Synthetic pairs are UTF-8, whatever the encoding of the corpus that they join."""
-    return request._replace(encoding="utf-8") if marks_among(files) or is_saved_table(files[0]) else request
+    """Synthetic pairs are UTF-8 and have a header, whatever holds for the corpus that they join."""
+    if marks_among(files):
+        return request._replace(encoding="utf-8", columns=())
+    return request._replace(encoding="utf-8") if is_saved_table(files[0]) else request
 
 
 def _in_order(first: Path, second: Path, request: PairRequest) -> tuple[Path, Path]:
@@ -117,7 +123,7 @@ def _folder(folder: Path, request: PairRequest) -> list[Part]:
     if not parts:
         raise nothing
     used = tuple(file for part in parts for file in part.files)
-    shown = ", ".join(str(file.relative_to(folder)) for file in used[:6]) + (", ..." if len(used) > 6 else "")
+    shown = ", ".join(os.path.relpath(file, folder) for file in used[:6]) + (", ..." if len(used) > 6 else "")
     log.info("Reading %s of the %s files in %s: %s", f"{len(used):,}", f"{len(files):,}", folder, shown)
 
     def read(group: list[Part]) -> Iterator[Row]:
