@@ -111,3 +111,16 @@ def test_a_fit_follows_the_dev_set_and_keeps_the_general_cost_of_flags_that_it_n
     rows = [dict.fromkeys(GENERAL, 0) | {"constant": 1, "doubt": 2 * draw.random()} for _ in range(500)]
     weights = fit_weights(rows, [40 - 15 * row["doubt"] for row in rows])
     assert confidence_of({"constant": 1, "doubt": 1}, weights) == 25 and weights["wrecked"] == GENERAL["wrecked"]
+
+
+def test_a_unit_that_a_person_began_is_not_redone(tmp_path):
+    marks = '<mrk mtype="seg" mid="1">{}</mrk> <mrk mtype="seg" mid="2">{}</mrk>'.format
+    unit = (
+        f"<source>Yes. No.</source><seg-source>{marks('Yes.', 'No.')}</seg-source><target>{marks('Ja.', '')}</target>"
+    )
+    (path := tmp_path / "a.xlf").write_text(
+        f'<xliff version="1.2"><file><trans-unit>{unit}</trans-unit></file></xliff>'
+    )
+    translate(fake_translator(), path, in_place=True)
+    translate(second_model(), path, in_place=True, redo=True)
+    assert marks("Ja.", "NO.") in path.read_text()

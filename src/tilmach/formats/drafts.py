@@ -59,7 +59,7 @@ def note_lines(texts: Iterable[str], written: Mapping[int, str]) -> list[str]:
     origin, confidence = "memory" if is_from_memory(drafts) else "model", min(draft.confidence for draft in drafts)
     flags = ", ".join(sorted({flag for draft in drafts for flag in draft.flags}))
     digests = " ".join(_digest(*form) for form in written.items())
-    lines = [f"{origin}, confidence {confidence}{flags and f', flags: {flags}'} [{digests}]"]
+    lines = [f"{origin}, confidence {confidence}{flags and f', flags: {flags}'}{digests and f' [{digests}]'}"]
     lines += dict.fromkeys(f"suggestion, {draft.suggestion}" for draft in drafts if draft.suggestion)
     return list(map(note_line, lines))
 

@@ -168,7 +168,8 @@ class Xliff(XmlDocument):
                 draft = _MEMORY_STATE if is_from_memory(texts) else _MACHINE_STATE
                 target.attrib.update(_APPROVED_STATE if is_approved else draft)
             self.write_anew(target)
-            if lines := note_lines(texts, {0: inline.text_of(target) or ""}):
+            # A unit that a person began is never redone.
+            if lines := note_lines(texts, {0: inline.text_of(target) or ""} if inline.into is None else {}):
                 self._annotate(segment, target, "\n".join(lines), new_notes)
         for unit, notes in new_notes.items():
             first = next(unit.iterchildren("{*}originalData", "{*}segment", "{*}ignorable"))

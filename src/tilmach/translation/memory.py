@@ -13,6 +13,7 @@ from tilmach.formats.document import Unit
 from tilmach.formats.drafts import Approved, Suggestion
 from tilmach.formats.memory import Sources
 from tilmach.text.languages import Language
+from tilmach.text.lines import tidy
 from tilmach.text.placeholders import find_placeholders
 from tilmach.text.plurals import category_rule, with_samples, without_samples
 from tilmach.translation.faults import Flag
@@ -58,7 +59,7 @@ class Memory:
             (_placeholders(best) ^ _placeholders(text)) - _placeholders(unit.count.placeholder if unit.count else "")
         )
         return Translation(
-            [Candidate(lead + best + tail, 0.0)],
+            [Candidate(lead + (best if "\n" in text else tidy(best)) + tail, 0.0)],
             frozenset([Flag.CONFLICT] * bool(others) + [Flag.MISMATCH] * is_mismatched),
             origin="memory",
             confidence=(100 if is_exact else OUT_OF_CONTEXT) * votes // len(matches) // (1 + is_mismatched),

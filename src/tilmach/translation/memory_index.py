@@ -110,10 +110,10 @@ def _entries_of(corpus: Corpus) -> Iterator[Approved]:
     """A corpus has no contexts, line breaks or obsolete entries, so a catalogue that runs our way is read itself."""
     for name, pairs in groupby(corpus.pairs(), attrgetter("file")):
         first, own = next(pairs), list[Approved]()
-        kind = format_of(path := Path(name))
-        if kind.read and kind.document in (PoFile, Xliff, QtFile):
+        kind = format_of(path).document if (path := Path(name)).is_file() else None
+        if kind and kind in (PoFile, Xliff, QtFile):
             with suppress(InputError):
-                document = kind.document(path, corpus.encoding)
+                document = kind(path, corpus.encoding)
                 document.aim_at(corpus.target)
                 own = list(document.approved())
         if any(tidy(entry.source) == first.source for entry in own):
