@@ -129,7 +129,9 @@ class PoFile(Document):
         for entry in [*self._entries, *self._obsolete]:
             for index, form in enumerate([] if entry.fuzzy else self._written(entry)):
                 texts = self._texts(entry)
-                pair = sampled_pair(self._rule.forms[index], *texts, form) if entry.msgid_plural else (texts[0], form)
+                pair = (texts[0], form)
+                if entry.msgid_plural:
+                    pair = sampled_pair(self._rule.forms[index], texts[0], texts[1], form)
                 yield from [Approved(*pair, _context(entry, index))] if form else []
 
     def finished(self) -> set[str]:
@@ -143,7 +145,9 @@ class PoFile(Document):
         for entry, indices in self._gaps():
             texts, flags = self._texts(entry), tuple(entry.flags)
             for index in indices:
-                text, count = source_of_form(self._rule.forms[index], *texts) if entry.msgid_plural else (*texts, None)
+                text, count = (
+                    source_of_form(self._rule.forms[index], *texts) if entry.msgid_plural else (texts[0], None)
+                )
                 key, context = (entry.msgctxt, entry.msgid, index), _context(entry, index)
                 yield Unit(text, entry.linenum, key=key, message_flags=flags, count=count, context=context)
 

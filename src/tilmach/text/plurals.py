@@ -120,7 +120,7 @@ def without_samples(translation: str, counts: Sequence[Count]) -> tuple[str, lis
     wanted = defaultdict(list)
     for count in counts:
         wanted[count.sample].append(count)
-    edits, lost = [], []
+    edits, lost = list[tuple[tuple[int, int], Count]](), list[Count]()
     for sample, same in wanted.items():
         if len(places[sample]) == len(same):
             edits += zip(places[sample], same, strict=True)

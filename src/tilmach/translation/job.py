@@ -1,6 +1,7 @@
 """`tilmach translate`: a file or a pipe in, its translation out."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +38,7 @@ from tilmach.translation.memory import Memory
 from tilmach.translation.po_folder import PoFolder
 from tilmach.translation.review import check_review, review_list
 from tilmach.translation.settings import TranslateSettings
-from tilmach.translation.spans import Patterns, compile_patterns
+from tilmach.translation.spans import compile_patterns
 from tilmach.translation.translator import Candidate, Translation, Translator
 
 MAX_LISTED_FLAGS = 1000
@@ -165,7 +166,7 @@ def _load(
     source: str | None,
     target: str | None,
     chosen: TranslateSettings,
-    patterns: Patterns,
+    patterns: Iterable[re.Pattern[str]],
 ) -> Translator:
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator

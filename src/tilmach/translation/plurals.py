@@ -65,7 +65,7 @@ def with_sample_numbers(
 
 def _rebuilt(text: str, spans: Iterator[KeptSpan], start: int, target: Language, depth: int) -> tuple[str, str, int]:
     """Read up to the end of a branch or the text. Return that stretch rebuilt, the syntax after it, and its end."""
-    parts = []
+    parts: list[str] = []
     for first, last, kind in spans:
         if kind is Kind.BRANCH:
             return "".join([*parts, text[start:first]]), text[first:last], last
