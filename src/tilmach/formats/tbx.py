@@ -23,8 +23,8 @@ def read_tbx(path: Path, request: PairRequest) -> Iterator[Row]:
         usable = [term for term in targets if not any(status in _notes(term) for status in _NOT_TO_BE_USED)]
         best = max(usable, key=lambda term: "preferred" in _notes(term), default=None)
         for term in sources:
-            texts = ("" if each is None else "".join(each.itertext()) for each in (term, best))
-            yield make_row(*texts, str(path), term.sourceline, "deprecated" if targets and not usable else "")
+            source, target = ("" if each is None else "".join(each.itertext()) for each in (term, best))
+            yield make_row(source, target, str(path), term.sourceline, "deprecated" if targets and not usable else "")
     if not (find_tag(request.source, seen) and find_tag(request.target, seen)):
         raise lacks_languages(path, seen, request)
 

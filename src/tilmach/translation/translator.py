@@ -20,7 +20,7 @@ from tilmach.translation.glossary import Glossary, Terms, open_glossary
 from tilmach.translation.layout import derive_seed, is_foreign, lay_out
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
-from tilmach.translation.spans import compile_patterns
+from tilmach.translation.spans import Patterns, compile_patterns
 from tilmach.translation.terminology import Terminology
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class Translator:
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
         language, script = self.direction.source, self.direction.target.script
-        patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
+        patterns: Patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
         layouts = [
             lay_out(text, language, lacking, patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
