@@ -26,7 +26,7 @@ from tilmach.translation.messages import finished, text_for_model
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.plurals import counted, with_sample_numbers
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
-from tilmach.translation.spans import compile_patterns
+from tilmach.translation.spans import Patterns, compile_patterns
 from tilmach.translation.terminology import Terminology
 
 if TYPE_CHECKING:
@@ -139,7 +139,7 @@ class Translator:
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in given]
         language, script = self.direction.source, self.direction.target.script
-        patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
+        patterns: Patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
         layouts = [
             lay_out(text, language, lacking, patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
