@@ -184,10 +184,11 @@ def test_escapes_and_marks_hold_and_the_language_is_set(tmp_path, name, source, 
     ],
 )
 def test_only_the_messages_change(tmp_path, name, changes):
-    expected = source = (FAULTS / name).read_text()
+    expected = (FAULTS / name).read_text()
     for change in changes:
         expected = expected.replace(change, change.upper())
-    assert translated(tmp_path, name, source) == expected
+    translate(fake_translator(), FAULTS / name, output=tmp_path / name)
+    assert (tmp_path / name).read_text() == expected
 
 
 def test_an_apostrophe_is_doubled_only_where_java_formats_the_message(tmp_path):
@@ -324,6 +325,12 @@ def test_qt_is_filled_in_place_and_its_drafts_are_not_learned_from(tmp_path):
     assert pairs(tmp_path, "de", "ru") == [("Ende", "Выход")]
     with pytest.raises(InputError, match="into ru"):
         translate(fake_translator(), file, in_place=True)
+
+
+def test_qt_keeps_its_sources(tmp_path):
+    translate(fake_translator(), FAULTS / "structured.ts", output=tmp_path / "de.ts")
+    expected = (FAULTS / "structured.ts").read_text().replace("></translation>", ">OPEN THE FILE</translation>")
+    assert (tmp_path / "de.ts").read_text() == expected
 
 
 def tmx(body):

@@ -37,7 +37,10 @@ _CODE_LINE = re.compile(
     | ([=~^-])\1{3,}$ | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
 )
 _CODE_SIGN = re.compile(r"^[#;]|\w_\w|\$\w|\s--?[A-Za-z]|[={}\\]|\w\(|\w[./][a-z]{2}|^\S+(?: \S+){0,2};$")
-_WORDING = regex.compile(r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)(?:[\p{L}\p{M}]+,? ){2}")
+# A capitalised word first, or two words in a row.
+_WORDING = regex.compile(
+    r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)[\p{L}\p{M}]+,?\s[\p{L}\p{M}]+[,.!?]?(?!\S)"
+)
 _MESSAGES_NAME = re.compile(r"(?i:i18n|l10n|intl|locale|\blang|messages|strings|translations?\b)|Bundle|\.lproj")
 _SAMPLE_LINES = 300
 

@@ -47,7 +47,7 @@ class Document(ABC):
     allows_in_place = False
     """Whether filling the file itself loses nothing."""
     in_place = False
-    source: Language | None = None
+    source_language: Language | None = None
     """The language to translate from, once it is known."""
     redo = False
     """Whether to translate outdated entries and Tilmach's own unedited drafts again. Set before `aim_at`."""

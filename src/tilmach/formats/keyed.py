@@ -252,7 +252,7 @@ class KeyedFile(Document):
         # i18next and Rails use a text for zero in any language.
         branches = {"zero": forms["zero"]} if "zero" in forms else {}
         for form in plural_forms(target):
-            own = category_rule(self.source)(Decimal(form.samples[0])) if self.source else "other"
+            own = category_rule(self.source_language)(Decimal(form.samples[0])) if self.source_language else "other"
             plural = forms.get(own if own != "one" else "other", forms["other"])
             singular, named = forms.get("one", plural), _COUNT.search(plural.text or "")
             text, count = source_of_form(form, singular.text or "", plural.text or "", named[0] if named else "")
@@ -296,7 +296,7 @@ class KeyedFile(Document):
         for file, language in (first, request.source), (second, request.target):
             if file.language and is_other_language(file.language.text, language):
                 raise CorpusError(f"{file.path} holds {file.language.text}, not {language.label}; check the languages.")
-        first.source, first._target = request.source, request.target
+        first.source_language, first._target = request.source, request.target
 
         # Only a number in the source tells more than two forms apart.
         sampled = _slots(first._plan()) if len(plural_forms(request.target)) > 2 else ()

@@ -94,13 +94,13 @@ class JsonMessages(_Nested):
         return target.tag.replace("-", "_") if is_arb else target.tag
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
     def check_plain(self) -> bool:
         """Ruby's symbols, as in `[:day, :month]`, are YAML 1.2."""
-        return super().check_plain() or (self.peek() == ":" and self.peek(1).isalpha())  # type: ignore[no-untyped-call,no-any-return]
+        return super().check_plain() or (self.peek() == ":" and self.peek(1).isalpha())
 
     def check_value(self) -> bool:
-        return super().check_value() and not self.peek(1).isalpha()  # type: ignore[no-untyped-call]
+        return super().check_value() and not self.peek(1).isalpha()
 
 
 class YamlMessages(_Nested):
@@ -196,7 +196,7 @@ def _scalar_text(event: Any) -> str | None:
         return None
     if event.style or event.tag:
         return str(event.value)
-    kind = yaml.resolver.Resolver().resolve(yaml.ScalarNode, event.value, (True, False)).rpartition(":")[2]  # type: ignore[no-untyped-call]
+    kind = yaml.resolver.Resolver().resolve(yaml.ScalarNode, event.value, (True, False)).rpartition(":")[2]
     return "" if kind == "null" else event.value if kind == "str" and not event.value.startswith(":") else None
 
 

@@ -45,7 +45,7 @@ class TmxFile(XmlDocument):
     def _gaps(self) -> Iterator[tuple[Element, Element, InlineText]]:
         """Each source that needs translating, the empty variant for it if there is one, and its text."""
         header = self.root.find("{*}header")
-        language = self.source or recognise_language("" if header is None else header.get("srclang", ""))
+        language = self.source_language or recognise_language("" if header is None else header.get("srclang", ""))
         if not (language and self._target):
             return
         has_source = False
@@ -56,7 +56,7 @@ class TmxFile(XmlDocument):
             has_source |= source is not None
             if source is not None and _text(source).strip() and (target is None or not _text(target).strip()):
                 yield source, target, InlineText(source.find("{*}seg"), {"": True})
-        if self.source and not has_source:
+        if self.source_language and not has_source:
             raise CorpusError(f"{self.path} has no units in {language.label}; check `source`.")
 
 

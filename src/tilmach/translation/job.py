@@ -113,7 +113,7 @@ def translate(
             Path(chosen.review), [path, *map(Path, chosen.memory)], destination, bool(score) or settings.n_best > 1
         )
     if document:
-        document.redo, document.source = chosen.redo, origin
+        document.redo, document.source_language = chosen.redo, origin
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
     total = _read_through(document, language, destination) if document else None
     if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
@@ -129,7 +129,7 @@ def translate(
 
         memory = Memory(*languages_of(model, source, target))
     if document:
-        document.source = memory.source
+        document.source_language = memory.source
     if _narrows(language, memory.target):
         memory = replace(memory, target=language or memory.target)
     elif document:
