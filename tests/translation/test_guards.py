@@ -82,7 +82,7 @@ def test_what_touched_in_the_source_touches_in_the_output(text):
 
 def test_a_script_without_spaces_adds_none_at_a_messages_syntax():
     text = r"{n, plural, other {文件}}你好\n再见"
-    assert one(text, says("Word"), source="zh")[0] == r"{n, plural, other {Word}} Word\nWord"
+    assert one(text, says("Word"), source="zh")[0] == r"{n, plural, one {Word} other {Word}} Word\nWord"
 
 
 @pytest.mark.parametrize("text", ["<i>%sX1", "<sub>[a](u)Ł</b>' '<", "word😀😀word", "字~"])

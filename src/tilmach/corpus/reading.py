@@ -15,6 +15,7 @@ from tilmach.corpus.locales import keyed_sides
 from tilmach.corpus.origin import is_side_file, marks_among
 from tilmach.corpus.tables import read_records, read_table
 from tilmach.formats.document import suffix_of
+from tilmach.formats.gettext import catalogue_files, read_catalogue
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.nested import holds_messages
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
@@ -80,7 +81,8 @@ def _file(path: Path, request: PairRequest) -> Part:
             raise CorpusError(f"{path} holds one language; give two {format.name} files as A,B.")
         raise CorpusError(f"{path} cannot be read; unpack it, or save it as XLSX, CSV or TMX.")
     format.check_extra()
-    return Part((path,), partial(read, path, _as_written(request, path)))
+    files = catalogue_files(path, request) if read is read_catalogue else (path,)
+    return Part(files, partial(read, path, _as_written(request, path)))
 
 
 def _as_written(request: PairRequest, *files: Path) -> PairRequest:

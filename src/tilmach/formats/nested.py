@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import regex
 import yaml
 
 from tilmach.base.errors import CorpusError
@@ -24,7 +23,7 @@ _NOT_A_MESSAGE = re.compile(r"@|\$schema|//|_+comment|_meta")
 _MESSAGE_FIELDS = {"message", "defaultMessage", "string"}
 _ABOUT_A_MESSAGE = {"description", "placeholders", "context", "developer_comment", "character_limit"}
 _YAML_PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")
-_UNPRINTABLE = regex.compile(r"[\p{Cc}\p{Cs}\u2028\u2029\ufeff\ufffe\uffff]")
+_UNPRINTABLE = re.compile(r"[\0-\x1f\x7f-\x9f\ud800-\udfff\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class _Nested(KeyedFile):
@@ -97,10 +96,10 @@ class JsonMessages(_Nested):
 class _Loader(yaml.SafeLoader):  # type: ignore[misc]
     def check_plain(self) -> bool:
         """Ruby's symbols, as in `[:day, :month]`, are YAML 1.2."""
-        return super().check_plain() or (self.peek() == ":" and self.peek(1).isalpha())
+        return bool(super().check_plain() or (self.peek() == ":" and self.peek(1).isalpha()))
 
     def check_value(self) -> bool:
-        return super().check_value() and not self.peek(1).isalpha()
+        return bool(super().check_value()) and not self.peek(1).isalpha()
 
 
 class YamlMessages(_Nested):

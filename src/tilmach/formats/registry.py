@@ -25,6 +25,7 @@ from tilmach.formats.parquet import ParquetTable, create_parquet
 from tilmach.formats.qt import QtFile, read_qt, read_qt_pair
 from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
+from tilmach.formats.tbx import read_tbx
 from tilmach.formats.tmx import create_tmx, read_tmx
 from tilmach.formats.tmx_filling import TmxFile
 from tilmach.formats.usfm import Usfm, read_verses
@@ -75,6 +76,7 @@ FORMATS = (
     Format("JSON", ".json", JsonFile, JsonMessages, pair=JsonMessages.pair, create=create_json, keyed=True),
     Format("Parquet", ".parquet", ParquetTable, create=create_parquet, extra=("pyarrow", "parquet")),
     Format("TMX", ".tmx", document=TmxFile, read=read_tmx, create=create_tmx, mark="tmx"),
+    Format("TBX", ".tbx", read=read_tbx),
     Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff, mark="xliff"),
     Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
     Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),

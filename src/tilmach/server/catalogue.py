@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from tilmach.base.errors import InputError, LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
+from tilmach.translation.glossary import Terms
 from tilmach.translation.memory import Memory
 from tilmach.translation.translator import Translator
 
@@ -49,6 +50,8 @@ class Catalogue:
                 self.targets[source] |= dict.fromkeys(targets)
         self.targets = {target: {} for targets in self.targets.values() for target in targets} | self.targets
         self._memory: Memory | None = None
+        self.terms: dict[tuple[str, str], Terms] = {}
+        """The server's glossary, by the tags of a direction."""
         # A multilingual model has tens of thousands of directions, and each that is in use holds a few MB.
         self.translator = lru_cache(maxsize=64)(self._translator)
         self.route = lru_cache(maxsize=4096)(self._route)
@@ -62,7 +65,9 @@ class Catalogue:
 
     def _translator(self, route: Route) -> Translator:
         translator = route.model.between(parse_language(route.source), parse_language(route.target))
-        return translator.with_memory(self._memory) if self._memory else translator
+        translator = translator.with_memory(self._memory) if self._memory else translator
+        terms = self.terms.get((route.source, route.target))
+        return translator.with_glossary(terms) if terms else translator
 
     def _route(self, source: str, target: str, name: str | None = None, untuned: bool = False) -> Route | None:
         """The first model that fits, or None if the two languages are one and the text needs no translating."""

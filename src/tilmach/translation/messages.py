@@ -6,6 +6,7 @@ from tilmach.formats.document import Unit
 from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.escapes import escaped
+from tilmach.translation.results import Translation
 from tilmach.translation.spans import spans_to_keep
 
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.
@@ -15,6 +16,11 @@ _MOST_WORDS_IN_A_LABEL = 12
 
 def text_for_model(unit: Unit) -> str:
     return unit.text if unit.message_flags is None else without_accelerator(unit.text)
+
+
+def finished(unit: Unit, translation: Translation) -> Translation:
+    flags = unit.message_flags
+    return translation if flags is None else translation.changed(lambda text: finish_message(text, unit.text, [*flags]))
 
 
 def without_accelerator(source: str) -> str:
