@@ -128,7 +128,7 @@ def test_xliff_is_known_under_all_its_names(tmp_path, suffix):
         by_task(path, output)
 
 
-@pytest.mark.parametrize("suffix", [".xls", ".docx", ".xml", ".yaml", ".zip"])
+@pytest.mark.parametrize("suffix", [".xls", ".odt", ".xml", ".yaml", ".zip"])
 def test_a_format_that_none_reads_is_refused_by_all(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_text("en\tde\tlabel\na\tb\tpos\n")
     output = path.with_stem("b")

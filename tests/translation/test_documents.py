@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from lxml import etree
 
 from tilmach import InputError, translate
+from tilmach.formats.subtitles import load_cues
 from tilmach.text.languages import parse_language
 from tilmach.translation.documents import open_document
 
@@ -189,7 +190,11 @@ def test_real_xliff_files_get_every_tag_back(file, tmp_path):
 @pytest.mark.parametrize("file", sorted(REAL.glob("srt/*.srt")), ids=lambda file: file.name)
 def test_real_subtitles_change_only_in_their_words(file, tmp_path):
     translate(fake_translator(), file, output=(out := tmp_path / "out.srt"))
-    assert out.read_text().upper().split() == file.read_text().upper().split()
+    old, new = load_cues(file), load_cues(out)
+    assert [cue[1:3] for cue in new] == [cue[1:3] for cue in old] and all(cue.lines for cue in new)
+    # Within a sentence, a word may move to the next cue.
+    words = [" ".join(line for cue in cues for line in cue.lines).upper().split() for cues in (old, new)]
+    assert words[0] == words[1]
     assert out.read_text() != file.read_text()
 
 

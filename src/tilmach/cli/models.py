@@ -20,7 +20,9 @@ from tilmach.cli.options import (
     "translation.settings:TranslateSettings",
     "search.settings:SearchSettings",
     model=Argument(ANY_MODEL, required=True),
-    file=Argument("Lines, PO, XLIFF, SRT, a table, or a folder of PO files. Default: standard input.", Path),
+    file=Argument(
+        "Lines, a document, PO, XLIFF, subtitles, a table, or a folder of PO files. Default: standard input.", Path
+    ),
     source=RUNS_SOURCE,
     target=RUNS_TARGET,
     output=Option("Default: standard output.", Path),

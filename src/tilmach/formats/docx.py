@@ -39,6 +39,8 @@ class Docx(Prose):
             archive = zipfile.ZipFile(io.BytesIO(self._content))
             check_unpacked_size(self.path, size := sum(m.file_size for m in archive.infolist()), len(self._content))
             check_document_size(self.path, size)
+            if any(member.compress_type > zipfile.ZIP_DEFLATED for member in archive.infolist()):
+                raise zipfile.BadZipFile  # Word writes no other method, and Python unpacks those without a limit.
             self._members = [(member, archive.open(member).read(member.file_size)) for member in archive.infolist()]
             stories = {member.filename: data for member, data in self._members if _STORY.fullmatch(member.filename)}
             self.check_size(sum(map(len, stories.values())))
@@ -112,6 +114,7 @@ class _Story:
                 yield Piece(Role.SPARE, raw)
             else:
                 shown = "".join(child.itertext("{*}t", with_tail=False)) if name in ("fldSimple", "oMath") else ""
+                shown = " " if name in ("br", "ptab", "sym", "drawing", "object") else shown
                 step = next((value for key, value in child.items() if key.endswith("}fldCharType")), name)
                 has_text = child.find(f".//{self._paragraph_tag}") is not None
                 yield Piece(Role.WHOLE, list(self._blocks(child, start, end)) if has_text else raw, shown, step, run)
@@ -149,8 +152,10 @@ def _styled(pieces: list[Piece]) -> list[Piece]:
     ]
     runs = {look: piece.around for look, piece in zip(looks, pieces, strict=True)}
     sizes: Counter[str | None] = Counter()
+    depth = 0
     for look, piece in zip(looks, pieces, strict=True):
-        sizes[look] += 0 if look is None else len(piece.text) + 1
+        depth += (piece.role is Role.OPEN) - (piece.role is Role.CLOSE)
+        sizes[look] += 0 if look is None else 1 if depth else 1 + 10 * len(piece.text)  # A link's look stays in it.
     usual = max(sizes, key=sizes.__getitem__)
     for at, piece in enumerate(pieces):  # Spaces and what a reader does not see carry on the stretch before them.
         if piece.role is Role.SPARE or (piece.role is Role.TEXT and not piece.text.strip(" ")):

@@ -21,10 +21,10 @@ from tilmach.formats.markup import (
 from tilmach.formats.prose import Prose
 
 TEMPLATE = r"\{%[^{}]{0,500}?%\}|\{\{[^{}]{0,500}\}\}"
-_ATTRIBUTES = r"""(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^<>]){0,1000}+"""  # bounded, to stay linear
+_ATTRIBUTES = r"""(?:=\s*+(?:"[^"]*+"|'[^']*+')|[^<>=]++|=){0,300}+"""  # bounded, to stay linear
 MARKUP = re.compile(
-    rf"<!--.*?(?:-->|\Z)|<\?php.*?(?:\?>|\Z)|<[!?][^<>]*+>|<(/?)([A-Za-z][^\s/<>]*+)({_ATTRIBUTES})>|{TEMPLATE}",
-    re.DOTALL,
+    r"(?s)<!--.*?(?:-->|\Z)|<\?(?:php|=).*?(?:\?>|\Z)|<%[=@\s].{0,500}?%>|<[!?][^<>]*+>"
+    rf"|<(/?)([A-Za-z][^\s/<>]*+)({_ATTRIBUTES})>|{TEMPLATE}"
 )
 _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\S++))?""")
 _CHARSET = re.compile(r"""(?i)((?:charset|encoding)\s*=\s*["']?)(?!utf-8)[\w-]+""")
@@ -38,7 +38,8 @@ _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "me
 _BLOCKS = set(
     """address article aside blockquote body br button caption dd details dialog div dl dt fieldset figcaption figure
     footer form h1 h2 h3 h4 h5 h6 head header hr html legend li link main menu meta nav ol optgroup option p pre script
-    section select style summary table tbody td textarea tfoot th thead title tr ul""".split()  # noqa: SIM905
+    section select style summary table tbody td textarea tfoot th thead title tr ul
+    audio center hgroup iframe noscript template video""".split()  # noqa: SIM905
 )
 write_html = escaping(partial(html.escape, quote=False))
 
@@ -59,7 +60,7 @@ class Html(Prose):
         if part.name != "html":
             return text
         own, direction = _attributes(tag), "rtl" if self.target.script in _RIGHT_TO_LEFT else "ltr"
-        wanted = {name: self.target.tag for name in ("lang", "xml:lang") if name in own or name == "lang"}
+        wanted = dict.fromkeys(["lang", *own.keys() & {"xml:lang"}], self.target.tag)
         wanted |= {"dir": direction} if "dir" in own or direction == "rtl" else {}
 
         def changed(found: re.Match[str]) -> str:
@@ -98,11 +99,11 @@ def tag_piece(source: str, tag: re.Match[str]) -> tuple[Piece, int]:
     role = Role.CLOSE if tag[1] else Role.OPEN if _opens(tag) else Role.WHOLE
     refuses = attributes.get("translate", "").lower() == "no" or "notranslate" in attributes.get("class", "").split()
     raw: str | list[Part] = tag[0]
-    text = tag[0] if tag[0].startswith("{{") else ""
+    text = tag[0] if tag[0].startswith("{{") else " " if name in ("img", "input") else ""
     if role is Role.OPEN and (refuses or name in _KEPT):
         role, end = Role.WHOLE, _end_of_element(source, name, end)
         raw = source[tag.start() : end]
-        text = "" if name in (*_BLOCKS, "svg") else html.unescape(MARKUP.sub("", raw))
+        text = " " if name in (*_BLOCKS, "svg") else html.unescape(MARKUP.sub("", raw))
     elif not refuses:
         is_shown = name == "meta" and (attributes.get("name") or attributes.get("property")) in _SHOWN_METADATA
         if names := attributes.keys() & ({"content"} if is_shown else _SHOWN_ATTRIBUTES):

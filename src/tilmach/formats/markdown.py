@@ -8,6 +8,7 @@ from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
+import regex
 import yaml
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.common.utils import unescapeAll
@@ -20,14 +21,17 @@ from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_o
 from tilmach.formats.prose import Prose
 from tilmach.text.sentences import has_letters
 
-_FRONT_MATTER = re.compile(r"(?s)(---|\+\+\+)[ \t]*(?:\r\n?|\n)(?=\S)(.*?)(?<=[\r\n])(?:\1|\.\.\.)[ \t]*(?=[\r\n]|\Z)")
+_FRONT_MATTER = re.compile(
+    r"(?s)\s*+(---|\+\+\+)[ \t]*+(?:\r\n?|\n)(?=\s*+(?:#|\1|[^\r\n:=]++[:=]))"
+    r"(.*?)(?<=[\r\n])(?:\1|\.\.\.)[ \t]*+(?=[\r\n]|\Z)"
+)
 _SHOWN_KEYS = {"title", "subtitle", "description", "summary", "excerpt", "linkTitle", "sidebar_label"}
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 # What sites add to CommonMark. First what holds its place in a line: the heads of footnotes, tasks and notices, and
 # attributes. Then what stands in a sentence: footnote marks, templates, formulas, wiki links and emoji.
-_EXTENSION = re.compile(
-    r"(?m)(?P<wall>\[\^[^\s\[\]]++\]: *|\A\[[ xX]\] +|\A\[![\w-]++\]|(?::::++|!!!) ?[\w-]*+|\{:? ?[#.:][^{}\n]*+\}"
-    r"|\{%[^{}]{0,500}?%\}(?= *$)|\{\{[<%][^{}]{0,500}\}\}(?= *$)|\$\$[^$]++\$\$|\A\[TOC\])"
+_EXTENSION = regex.compile(
+    r"(?m)(?P<wall>(?=[\[:!])(?<=^ *)(?:\[\^[^\s\[\]]++\]:|\[[ xX]\] |\[![\w-]++\]|\[TOC\]|(?::::|!!!)[^\n]*+|: )"
+    r"|\{:? ?[#.:][^{}\n]*+\}|(?:\{%[^{}]{0,500}?%\}|\{\{[<%][^{}]{0,500}\}\})(?= *$)|\$\$[^$]++\$\$)"
     rf"|(?P<silent>\[\^[^\s\[\]]++\])|{TEMPLATE}|\$(?![\s\d])[^$\n`]++(?<!\s)\$(?!\w)|\[\[[^\[\]\n]++\]\](?![(\[])"
     r"|(?<!\w):[a-z][\w+-]*+:(?!\w)"
 )
@@ -35,6 +39,7 @@ _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
 _SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|#(?=#*\Z)|!\Z")
 _LIST_NUMBER = re.compile(r"\A\d+(?=[.)](?:\s|\Z))")
+_write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 
 
 class Markdown(Prose):
@@ -60,9 +65,6 @@ def _front_matter(front: re.Match[str]) -> Iterator[Part]:
     yield Piece(Role.WALL, front[0][done:])
 
 
-_write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
-
-
 def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:
     lines, parser = _LINE.findall(source), _parser()
     starts = [0, *accumulate(map(len, lines))]
@@ -73,11 +75,12 @@ def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:
         places += [token.tag] if token.nesting > 0 or token.tag == "code" else []
         if not (token.map and token.type in ("inline", "html_block") and token.content.strip()):
             continue
-        first, kind = token.map[0], places[-1] if places and token.type == "inline" else ""
+        content, kind = token.content.rstrip("\n").split("\n"), places[-1] if places and token.type == "inline" else ""
+        first = next((n for n in range(*token.map) if content[0].lstrip(" \t") in lines[n]), token.map[0])
         is_cell = kind in ("td", "th")
         # The parser has cut off margins, such as `> `. Spaces take their place, so that offsets stay true.
         start, end, seen = 0, 0, []
-        for number, line in enumerate(token.content.rstrip("\n").split("\n"), first):
+        for number, line in enumerate(content, first):
             if is_cell:
                 line = line.replace("|", r"\|")
                 at = source.find(line, max(done, starts[number]), starts[number + 1])
@@ -93,18 +96,13 @@ def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:
             pieces = list(_inline(source[start:end], "".join(seen), env))
             yield from parts_of(pieces, partial(_write, env, kind), " ".join(places))
         elif source[start:end].split() == token.content.split():
-            parts = parts_of(html_pieces(source, start, end), _write_in_html, " ".join(places))
+            parts = parts_of(html_pieces(source, start, end), write_html, " ".join(places))
             end = start + sum(len(raw) for raw in walk(parts) if isinstance(raw, str))
             yield from parts
         else:  # HTML in a quotation, whose margins would be taken for text
             end = start
         done, places = end, []
     yield Piece(Role.WALL, source[done:])
-
-
-def _write_in_html(pieces: list[Piece]) -> str:
-    """A blank line would end the block."""
-    return write_html([piece._replace(text=piece.text.replace("\n", " ")) for piece in pieces])
 
 
 def _inline(raw: str, seen: str, env: dict[str, Any]) -> Iterator[Piece]:
@@ -143,7 +141,7 @@ def _inline(raw: str, seen: str, env: dict[str, Any]) -> Iterator[Piece]:
         elif token.type == "image" and own[2 + len(token.content) :] not in ("]", "][]"):
             inner = slice(start + 2, start + 2 + len(token.content))
             alt = parts_of(_inline(raw[inner], seen[inner], env), escaping(_escape), "alt")
-            piece = piece._replace(raw=[Piece(Role.WALL, "!["), *alt, *_titled(raw[inner.stop : end])])
+            piece = Piece(Role.WHOLE, [Piece(Role.WALL, "!["), *alt, *_titled(raw[inner.stop : end])], " ")
         elif token.type in ("code_inline", "value"):
             piece = piece._replace(text=token.content)
         yield piece
@@ -154,13 +152,13 @@ def _inline(raw: str, seen: str, env: dict[str, Any]) -> Iterator[Piece]:
 def _titled(link_end: str) -> Iterator[Part]:
     if title := _TITLE.search(link_end):
         yield Piece(Role.WALL, link_end[: title.start(1)])
-        write = escaping(lambda text: re.sub(r'["\\|]|&(?=#?\w+;)', r"\\\g<0>", text.replace("\n", " ")))
+        write = escaping(lambda text: re.sub(r'["\\|]|&(?=#?\w+;)', r"\\\g<0>", text))
         yield from parts_of(text_pieces(title[1], unescapeAll), write, "title")
     yield Piece(Role.WALL, link_end[title.end(1) if title else 0 :])
 
 
 def _escape(text: str) -> str:
-    return _LIST_NUMBER.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", text.replace("\n", " ")))
+    return _LIST_NUMBER.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", text))
 
 
 def _write(env: dict[str, Any], kind: str, pieces: list[Piece]) -> str:
@@ -171,7 +169,7 @@ def _write(env: dict[str, Any], kind: str, pieces: list[Piece]) -> str:
         return piece._replace(raw=f"<{'/' * (piece.role is Role.CLOSE)}{piece.name}>") if is_emphasis else piece
 
     is_cell, meant = kind in ("td", "th"), shown_text(pieces)
-    bare = escaping(lambda text: text.replace("\n", " ").replace("|", r"\|" if is_cell else "|"))(pieces)
+    bare = escaping(lambda text: text.replace("|", r"\|" if is_cell else "|"))(pieces)
     escaped = escaping(_escape)(pieces)
     for spelling in [bare] * has_letters(meant) + [escaped, escaping(_escape)(list(map(as_tag, pieces)))]:
         source = spelling if kind == "p" else f"# {spelling}"
@@ -202,8 +200,10 @@ def _located(rule: _Rule) -> _Rule:
     """Make a rule note where its tokens are, which markdown-it does only for blocks."""
 
     def noting(state: StateInline, silent: bool) -> bool:
-        start, known = state.pos, len(state.tokens) + bool(state.pending)
-        if (found := rule(state, silent)) and (new := state.tokens[known:]) and new[0].type != "softbreak":
+        start, known, pending = state.pos, len(state.tokens), state.pending
+        found, new = rule(state, silent), state.tokens[known:]
+        new = new[1:] if pending and new and new[0].type == "text" else new  # the text before it
+        if new and new[0].type != "softbreak":
             if new[0].type == "link_open":
                 label_end = state.md.helpers.parseLinkLabel(state, start, True)
                 new[0].meta, new[-1].meta = {"at": (start, start + 1)}, {"at": (label_end, state.pos)}

@@ -94,6 +94,8 @@ class Passage:
         translation = translations[self].strip()
         if translation in (self.text, ""):
             return written(self.pieces, translations)
+        if "\n" not in self.text:  # Only Word has line breaks inside a passage. Elsewhere, one could start a block.
+            translation = re.sub(r"[\r\n]+", " ", translation)
         bits = self._mark.split(translation.join(self._margins))
         if not self._is_sound(marks := [mark for mark in bits[1::2] if mark in self._marks]):
             log.warning("The markup of %r has lost its words, and now follows them.", self.plain[:60])
@@ -128,7 +130,10 @@ def parts_of(pieces: Iterable[Piece], write: Writer, place: str = "") -> list[Pa
     places = [place]
     for is_wall, group in groupby(pieces, lambda piece: piece.role is Role.WALL):
         stretch = list(group)
-        if any(piece.role is Role.TEXT and has_letters(piece.text) for piece in stretch):
+        if not is_wall and (links := _row_of_links(stretch)):
+            parts += [part for link in links for part in parts_of(link, write, " ".join(filter(None, places)))]
+            places = []
+        elif any(piece.role is Role.TEXT and has_letters(piece.text) for piece in stretch):
             parts.append(Passage(stretch, write, " ".join(filter(None, places))))
             places = []
         else:
@@ -137,11 +142,24 @@ def parts_of(pieces: Iterable[Piece], write: Writer, place: str = "") -> list[Pa
     return parts
 
 
+def _row_of_links(pieces: list[Piece]) -> list[list[Piece]]:
+    """Cut a menu at each end of its links, since they make no sentence. Nothing, if there are words between them."""
+    stretches: list[list[Piece]] = [[]]
+    for piece in pieces:
+        is_inside = len(stretches) % 2 == 0
+        if piece.role is Role.TEXT and not is_inside and has_letters(piece.text):
+            return []
+        stretches += [[]] if (piece.name, piece.role, is_inside) == ("a", Role.OPEN, False) else []
+        stretches[-1].append(piece)
+        stretches += [[]] if (piece.name, piece.role, is_inside) == ("a", Role.CLOSE, True) else []
+    return stretches if len(stretches) > 3 else []
+
+
 def text_pieces(raw: str, decode: Callable[[str], str] = str, seen: str | None = None) -> Iterator[Piece]:
     """Text in which a line break is a space. `seen` is `raw` with spaces for what is no text, such as a margin."""
     seen = raw if seen is None else seen
-    start = len(seen) - len(seen.lstrip(" \t\r\n\f"))
-    end = max(start, len(seen.rstrip(" \t\r\n\f")))
+    start = len(seen) - len(seen.lstrip())
+    end = max(start, len(seen.rstrip()))
     for part in slice(start), slice(start, end), slice(end, None):
         if raw[part]:
             yield Piece(Role.TEXT, raw[part], decode(_SPACES.sub(" ", seen[part])))

@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from tilmach.base.errors import CorpusError
+from tilmach.base.progress import log
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.markup import Part, Passage, Translations, walk, written
 from tilmach.formats.pairs import NotThisCorpus, PairRequest, Row, make_row
@@ -61,6 +62,10 @@ class Prose(Document):
         return (unit._replace(text=passage.plain) for passage, unit in self.passages.items())
 
     def write(self, translations: Iterator[str], output: Path) -> None:
+        if not self.passages:
+            log.warning(
+                "%s has no words to translate; code and what is marked as not to be translated stay.", self.path
+            )
         self.save(dict(zip(self.passages, translations, strict=True)), output)
 
     def save(self, translations: Translations, output: Path) -> None:

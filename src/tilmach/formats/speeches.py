@@ -21,7 +21,8 @@ _SPEAKER = regex.compile(rf"(?:{_TAGS}(?:[-–—](?!\d)|>>|&gt;&gt;|{_NAME}))+\
 _SOUND = regex.compile(rf"{_TAGS}(?:\[[^\[\]]*+\]|\([^()]*+\)(?={_TAGS}(?:$|\p{{Lu}})))(?:</\w++>)*+")
 _ASIDE = regex.compile(rf"{_TAGS}[\[(♪♫#]")
 _OPENING = regex.compile(rf"{_TAGS}(?:[\[(♪♫#]++{_TAGS})?")
-_CLOSING = regex.compile(r"(?r)(?:\s|</\w+>)*+(?:[\])♪♫#](?:\s|</\w+>|[♪♫])*+)?$")
+_UNPAIRED = regex.compile(r"(?:[\s♪♫]|<v[\s.][^<>]*+>|\{\\[^{}]*+\})*+")
+_CLOSING = regex.compile(r"(?r)(?:\s|</\w+>)*+(?:(?:[\])]|[♪♫#]++)(?:\s|</\w+>)*+)?$")
 _END = regex.compile(r"(?r)[\p{Sentence_Terminal}…:–—-][\p{Pf}\p{Pi}\p{Pe}\"']*$")
 _CUT = regex.compile(rf" +|(?<=[{UNSPACED_LETTERS}，、。])(?=[[{UNSPACED_LETTERS}]--\p{{M}}])", regex.V1)
 _LONGEST_PAUSE, _MOST_CUES = 1.5, 6
@@ -102,10 +103,9 @@ def _trimmed(source: str, speech: _Speech) -> _Speech:
     """Leave out brackets and notes, which models tend to drop, and tags that are around all the words."""
     raw = source[speech.start : speech.end]
     start, end = _OPENING.match(raw).end(), _CLOSING.search(raw).start()
-    if (not speech.is_aside and any(mark in raw[:start] + raw[end:] for mark in "[]()#")) or TAG.search(
-        raw, start, end
-    ):
-        start, end = len(raw) - len(raw.lstrip()), len(raw.rstrip())
+    has_own_brackets = not speech.is_aside and any(mark in raw[:start] + raw[end:] for mark in "[]()#")
+    if has_own_brackets or TAG.search(raw, start, end):
+        start, end = _UNPAIRED.match(raw).end(), len(raw.rstrip(" \t♪♫"))
     speech.start, speech.end = speech.start + start, speech.start + end
     return speech
 
@@ -129,7 +129,7 @@ def _write(speeches: list[str], gaps: list[str], is_webvtt: bool, pieces: list[P
     """Share a translation out among its cues as the source was, each with at most as many lines as before."""
     text, outline, uncut, depth = "", "", "", 0
     for piece in pieces:
-        words = re.sub(r"[ \t\r\n]+", " ", piece.text).replace("-->", "→")
+        words = piece.text.replace("-->", "→")
         # SRT has no escapes, so what would be read as a tag gets brackets that look alike.
         words = html.escape(words, quote=False) if is_webvtt else TAG.sub(lambda tag: f"‹{tag[0][1:-1]}›", words)
         text += (bit := str(piece.raw) or words)

@@ -17,8 +17,9 @@ _MARKER = re.compile(
     rf"""(?x)
       (?P<kept>\\(?:id|ide|usfm|sts|rem|periph|cp|toca?3|r|mr|sr)\b(?:[^\\]|\\(?:\+?xt|ref)\b)*+)
     | (?P<number>\\[cv]\s++[^\s\\]++\s?)
-    | (?P<head>\\(?P<plus>\+?)(?P<note>f|fe|ef|x|ex|fig|ca|va|vp|rq|ior|xt|fv|fm|cat|ref)\s)(?P<body>{_TO_THE_END})\\(?P=plus)(?P=note)\*
-    | (?P<milestone>\\[\w-]++\s*+(?:\|[^\\]*+)?\\\*)
+    | (?P<head>\\(?P<plus>\+?)(?P<note>f|fe|ef|x|ex|fig|ca|va|vp|rq|ior|xt|fv|fm|cat|ref)\s)
+        (?P<body>{_TO_THE_END})\\(?P=plus)(?P=note)\*
+    | (?P<milestone>\\[\w-]++\s*+(?:\|[^\\]*+)?\\\*|\\\w++-s\s*+\|[^\\\r\n]*+)
     | (?P<word>\\\+?w\s(?=[^\\|]*+\|[^\\]*?(?:strong=|x-)))
     | (?P<attributes>\|[^\\|]*+)?\\\+?(?P<closer>[a-z]++\d*+)\*
     | \\\+?(?P<name>[a-z]++)[\d-]*+\s?
@@ -30,7 +31,7 @@ _CHARACTER_STYLES = set(
 )
 _VERSE_TEXT = re.compile(r"v|b|p|m|nb|cls|p[ormich]|pm[ocr]|mi|q|q[rcm]|l[hif]|lim|t[rhc]|t[hc][rc]|pb|esbe")
 # USFM has no escapes, so its special characters give way to ones that look alike.
-_write = escaping(lambda text: text.translate(str.maketrans("\\|~\xa0\n", "⧵∣∼~ ")))
+_write = escaping(lambda text: text.translate(str.maketrans("\\|~\xa0", "⧵∣∼~")))
 
 
 class _Verse(NamedTuple):
