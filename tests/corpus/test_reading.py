@@ -88,7 +88,7 @@ def test_the_fingerprint_follows_content_and_direction_but_not_place(tmp_path):
         ("a.en,b.tr", "no file b.tr"),
         ("a.en", "A,B"),
         ("a.srt", "A,B"),
-        ("a.json,a.json", "cannot be paired"),
+        ("a.json,a.srt", "cannot be paired"),
         ("a.xls", "save it as"),
         (".", "no corpus files"),
     ],

@@ -128,7 +128,7 @@ def test_xliff_is_known_under_all_its_names(tmp_path, suffix):
         by_task(path, output)
 
 
-@pytest.mark.parametrize("suffix", [".xls", ".odt", ".xml", ".yaml", ".zip"])
+@pytest.mark.parametrize("suffix", [".xls", ".odt", ".xml", ".adoc", ".zip"])
 def test_a_format_that_none_reads_is_refused_by_all(tmp_path, suffix):
     (path := tmp_path / f"a{suffix}").write_text("en\tde\tlabel\na\tb\tpos\n")
     output = path.with_stem("b")
@@ -143,5 +143,5 @@ def test_a_format_that_none_reads_is_refused_by_all(tmp_path, suffix):
 
 def test_an_applications_messages_are_not_taken_for_one_record(tmp_path):
     (path := tmp_path / "en.json").write_text('{"title": "Editor", "text": "Text"}')
-    with pytest.raises(InputError, match="no list of records"):
-        translate(fake_translator(), path, output=tmp_path / "de.json")
+    translate(fake_translator(), path, output=tmp_path / "de.json")
+    assert (tmp_path / "de.json").read_text() == '{"title": "EDITOR", "text": "TEXT"}'

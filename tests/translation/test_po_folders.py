@@ -83,7 +83,7 @@ def test_an_edit_made_during_the_job_is_not_overwritten(tmp_path):
         ("x.pot", {"in_place": True}, "not a catalogue for de"),
         ("fr.po", {"in_place": True}, "not a catalogue for de"),
         (".", {"in_place": True}, "no catalogue for de"),
-        ("x.txt", {"in_place": True}, "for a PO file"),
+        ("x.txt", {"in_place": True}, "which hold both languages"),
         ("fr.po", {"in_place": True, "output": "y.po"}, "not both"),
         (".", {"output": "."}, "is the input; fill it with `in_place=True`"),
         (".", {}, "fill it with `in_place=True`"),

@@ -39,7 +39,7 @@ _CODE_LINE = re.compile(
 _CODE_SIGN = re.compile(r"^[#;]|\w_\w|\$\w|\s--?[A-Za-z]|[={}\\]|\w\(|\w[./][a-z]{2}|^\S+(?: \S+){0,2};$")
 # A capitalised word first, or two words in a row.
 _WORDING = regex.compile(
-    r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)[\p{L}\p{M}]+,?\s[\p{L}\p{M}]+[,.!?]?(?!\S)"
+    r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)[\p{L}\p{M}]+\s[\p{L}\p{M}]+[,.!?]?(?!\S)"
 )
 _MESSAGES_NAME = re.compile(r"(?i:i18n|l10n|intl|locale|\blang|messages|strings|translations?\b)|Bundle|\.lproj")
 _SAMPLE_LINES = 300
