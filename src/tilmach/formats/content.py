@@ -31,7 +31,7 @@ _CODE_LINE = re.compile(
     r"""(?x) .*[{\[(]$ | [}\])]+[,;]?$ | .*(?:\w\(.*\)|\ =\ .*|[\w-]:\ ?[^\s;]+);$ | .*;\ ?\}  # blocks and statements
     | (?:[a-z]+\ )?[\w.$\[\]"-]+\ ?[:+?]?=\ ?(?:[^\s=]|$)                                    # key = value
     | \[\[?[\w."-]+\]\]?$ | (?:-\ )?[a-z_][\w.-]*:(?:\ \S+)?$ | "[^"]*"\ ?[:=]\                 # sections and keys
-    | //|/\*|\#\ ?(?:include|define|if|endif|pragma)\b | \\[a-z]+[{\[] | </?[\w:-]+(?:\ [\w:-]+=[^<>]*)?/?>$
+    | //|/\*|\#(?:[\s#]|$|include|define|if|endif) | \\[a-z]+[{\[] | </?[\w:-]+(?:\ [\w:-]+=[^<>]*)?/?>$
     | (?:import|package|using|use|require)\ (?:[\w.:]+;?$|.*["';]$) | from\ [\w.]+\ import\ | export\ (?:\*|default)
     | (?:def|class|function|fn|func|sub|module)\ [\w.]+(?:\ ?[(:<{]|$) | [\w.]+\(.*\)$ | (?:end|fi|done)$
     | ([=~^-])\1{3,}$ | (?:SELECT|INSERT\ INTO|CREATE\ TABLE|UPDATE\ \w+\ SET)\ .*[a-z;]"""
@@ -42,6 +42,7 @@ _WORDING = regex.compile(
     r"^\W*(?:\p{Lu}[\p{Ll}\p{M}]+|[\p{Lo}\p{M}]+)(?![\w/@-]|\.\w)|(?<!\S)[\p{L}\p{M}]+\s[\p{L}\p{M}]+[,.!?]?(?!\S)"
 )
 _MESSAGES_NAME = re.compile(r"(?i:i18n|l10n|intl|locale|\blang|messages|strings|translations?\b)|Bundle|\.lproj")
+_NOT_ONLY_DIGITS = re.compile(r"[^\d\s]")
 _SAMPLE_LINES = 300
 
 
@@ -59,7 +60,10 @@ def check_plain_text(path: Path, encoding: str) -> None:
     """Refuse a file that would break if each of its lines were translated."""
     start = next(text_blocks(path, encoding))
     kind = next((kind for kind, pattern in _SIGNATURES.items() if re.search(pattern, start, re.MULTILINE)), None)
-    lines = [line[:500] for line in islice(filter(None, map(str.strip, start.splitlines())), _SAMPLE_LINES)]
+    lines = [
+        line[:500]
+        for line in islice(filter(_NOT_ONLY_DIGITS.search, map(str.strip, start.splitlines())), _SAMPLE_LINES)
+    ]
     code = sum(bool(_CODE_LINE.match(line)) for line in lines)
     signs = sum(bool(_CODE_LINE.match(line) or _CODE_SIGN.search(line)) for line in lines)
     # A name alone refuses nothing, but with it fewer and weaker signs are enough.
