@@ -147,3 +147,9 @@ def test_xliff_offers_its_approved_units_and_full_matches(tmp_path):
     assert '<target state="translated" state-qualifier="exact-match">Ja</target>' in written
     rows = map(json.loads, (tmp_path / "r.jsonl").read_text().splitlines())
     assert [row["origin"] for row in rows] == ["memory", "memory", "model"]
+
+
+def test_the_nearest_entry_is_found_among_many_that_share_a_word():
+    crowd = [(f"{word} {'o' * length}h", "x") for length in range(60) for word in ("Print", "green", "ticket")]
+    (found,) = remembering([*crowd, ("Print a green ticket", "Da")]).translate_detailed(["Print my green ticket"])
+    assert found.suggestion.translation == "Da"

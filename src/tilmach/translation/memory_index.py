@@ -31,7 +31,7 @@ _MOST_CANDIDATES, _MOST_RANKED, _RAREST = 50, 5000, 6
 _TABLES = """
     PRAGMA journal_mode = OFF;
     CREATE TABLE entries (source, target, context, exact, skeleton);
-    CREATE VIRTUAL TABLE texts USING fts5(words, content='', detail=none, tokenize=ascii);
+    CREATE VIRTUAL TABLE texts USING fts5(words, content='', tokenize=ascii);
     CREATE VIRTUAL TABLE vocabulary USING fts5vocab(texts, row);
     CREATE TABLE words (word PRIMARY KEY, entries) WITHOUT ROWID;
 """
