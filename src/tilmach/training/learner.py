@@ -20,6 +20,7 @@ from tilmach.training.batches import Indices, Update
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.pass_graphs import PassGraphs
 from tilmach.training.recipe import Recipe
+from tilmach.training.schedule import Schedule
 
 _SMALLEST_EFFICIENT_PASS = 1024
 _SEED_SPACING = 2_654_435_761
@@ -30,6 +31,7 @@ _HOST = torch.device("cpu")
 class Learner:
     def __init__(self, model: Seq2Seq, hardware: Hardware, recipe: Recipe, kept: Tensor | None) -> None:
         self.model, self.hardware, self.recipe = model.to(hardware.device), hardware, recipe
+        self.schedule = Schedule(**recipe.model_dump(include=set(Schedule._fields)))
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.routes = 1 + any(part and part.experts > 1 for part in (recipe.design.attention, recipe.design.ffn))
         on_cpu = hardware.device.type == "cpu"

@@ -33,8 +33,8 @@ _Drawn = TypeVar("_Drawn", covariant=True)
 
 
 class Learns(Protocol[_Taken]):
-    @property
-    def recipe(self) -> Schedule: ...
+    schedule: Schedule
+
     @property
     def weights(self) -> Mapping[str, Tensor]: ...
     @property
@@ -91,21 +91,21 @@ class BaseLoop(ABC, Generic[_Update]):
         return self.batches.update(self.progress.step)
 
     def is_done(self) -> bool:
-        return is_done(self.learner.recipe, self.progress)
+        return is_done(self.learner.schedule, self.progress)
 
     def train(self) -> None:
         if self.run.checkpoint_file.exists():
             self._resume()
         ranks.barrier()
-        recipe, progress = self.learner.recipe, self.progress
-        self._checkpoint_due = time.monotonic() + recipe.checkpoint_seconds
+        schedule, progress = self.learner.schedule, self.progress
+        self._checkpoint_due = time.monotonic() + schedule.checkpoint_seconds
         with _deferred_interrupts() as interrupted, progress_bar("Training") as show:
             while not self.is_done():
                 started = time.monotonic()
                 update = self.draw()
-                rate = self.chosen.learning_rate * rate_factor(recipe, progress)
+                rate = self.chosen.learning_rate * rate_factor(schedule, progress)
                 # Dropout is seeded by the step, so there is no random state to save.
-                seed = (recipe.seed * 1_000_003 + progress.step) % (1 << 32)
+                seed = (schedule.seed * 1_000_003 + progress.step) % (1 << 32)
                 self._unread.append(self.learner.update(update, rate, seed))
                 progress.step += 1
                 validating = progress.step % self.chosen.validate_every == 0
@@ -130,7 +130,7 @@ class BaseLoop(ABC, Generic[_Update]):
                     log.warning("Stopped at step %d; the same command resumes from there.", progress.step)
                     raise KeyboardInterrupt
                 self.watch(progress)
-                show(share_done(recipe, progress), self._status())
+                show(share_done(schedule, progress), self._status())
         if not progress.validations or progress.validations[-1]["step"] < progress.step:
             self._validate()
         if len(self._snapshots) > 1:
@@ -177,7 +177,7 @@ class BaseLoop(ABC, Generic[_Update]):
             write_tensors(self.run.checkpoint_file, {} if finished else learner.state() | snapshots, notes)
             return time.monotonic() - started
 
-        seconds, wait = ranks.by_first(write), learner.recipe.checkpoint_seconds
+        seconds, wait = ranks.by_first(write), learner.schedule.checkpoint_seconds
         self._checkpoint_due = time.monotonic() + (wait and max(wait, _CHECKPOINT_COST_RATIO * seconds))
         return seconds
 
@@ -194,7 +194,7 @@ class BaseLoop(ABC, Generic[_Update]):
         log.info("Resuming from step %d.", self.progress.step)
 
     def _status(self) -> str:
-        progress, share = self.progress, share_done(self.learner.recipe, self.progress)
+        progress, share = self.progress, share_done(self.learner.schedule, self.progress)
         speed = f"{progress.tokens_per_second:,.0f} {self.unit}/s"
         status = f"step {progress.step}, loss {progress.losses[-1][1]:.2f}, {speed}"
         if not share:

@@ -40,7 +40,7 @@ class ClosingLoop(Loop):
 
     def draw(self) -> Update:
         recipe, progress = self.learner.recipe, self.progress
-        share = share_done(recipe, progress)
+        share = share_done(self.learner.schedule, progress)
         closing = progress.stalled_at is not None if share is None else share >= 1 - recipe.real_finish
         return (self.real if closing else self.batches).update(progress.step)
 
@@ -53,5 +53,5 @@ class ClosingLoop(Loop):
     def _validate(self) -> None:
         super()._validate()
         progress = self.progress
-        if progress.stalled_at is None and share_done(self.learner.recipe, progress) is None and self.is_done():
+        if progress.stalled_at is None and share_done(self.learner.schedule, progress) is None and self.is_done():
             progress.stalled_at = progress.step

@@ -1,7 +1,7 @@
 """How far a run has come, how fast it should learn now, and when it is done."""
 
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 _OPEN_ENDED_STEPS = 1000
 """What `warmup` is a share of when the schedule has no end."""
@@ -9,21 +9,15 @@ _LEAST_WARMUP_STEPS = 5
 _LEAST_GAIN = 0.05
 
 
-class Schedule(Protocol):
+class Schedule(NamedTuple):
     """The settings that the loop reads. `Recipe` says what each means."""
 
-    @property
-    def seed(self) -> int: ...
-    @property
-    def steps(self) -> int | None: ...
-    @property
-    def minutes(self) -> float | None: ...
-    @property
-    def patience(self) -> int: ...
-    @property
-    def warmup(self) -> float: ...
-    @property
-    def checkpoint_seconds(self) -> float: ...
+    seed: int
+    steps: int | None
+    warmup: float
+    checkpoint_seconds: float
+    minutes: float | None = None
+    patience: int = 0
 
 
 @dataclass
@@ -57,25 +51,25 @@ class Progress:
         self.validations.append({"step": self.step, "seconds": self.seconds, key: score})
 
 
-def share_done(recipe: Schedule, progress: Progress) -> float | None:
+def share_done(schedule: Schedule, progress: Progress) -> float | None:
     """None if the schedule has no set end."""
-    shares = [progress.step / recipe.steps] if recipe.steps else []
-    shares += [progress.seconds / (60 * recipe.minutes)] if recipe.minutes else []
+    shares = [progress.step / schedule.steps] if schedule.steps else []
+    shares += [progress.seconds / (60 * schedule.minutes)] if schedule.minutes else []
     return min(1.0, max(shares)) if shares else None
 
 
-def is_done(recipe: Schedule, progress: Progress) -> bool:
-    share = share_done(recipe, progress)
-    return progress.setbacks_in_a_row >= recipe.patience if share is None else share >= 1
+def is_done(schedule: Schedule, progress: Progress) -> bool:
+    share = share_done(schedule, progress)
+    return progress.setbacks_in_a_row >= schedule.patience if share is None else share >= 1
 
 
-def rate_factor(recipe: Schedule, progress: Progress) -> float:
+def rate_factor(schedule: Schedule, progress: Progress) -> float:
     """A linear rise, then a linear fall to zero or, with no set end, a halving at each setback."""
-    share = share_done(recipe, progress)
+    share = share_done(schedule, progress)
     position = progress.step / _OPEN_ENDED_STEPS if share is None else share
     # On a clock the first steps all stand at zero, so they get a small rate that goes by their number.
     least = min(progress.step + 1, _LEAST_WARMUP_STEPS) / _LEAST_WARMUP_STEPS**2
-    rise = min(1.0, max(least, position / recipe.warmup)) if recipe.warmup else 1.0
+    rise = min(1.0, max(least, position / schedule.warmup)) if schedule.warmup else 1.0
     # Adam's first steps are all of full length, so even the shortest schedule rises over a few.
-    rise = min(rise, (progress.step + 1) / _LEAST_WARMUP_STEPS) if recipe.warmup else rise
-    return rise * (0.5**progress.setbacks if share is None else min(1, (1 - share) / max(1 - recipe.warmup, 1e-9)))
+    rise = min(rise, (progress.step + 1) / _LEAST_WARMUP_STEPS) if schedule.warmup else rise
+    return rise * (0.5**progress.setbacks if share is None else min(1, (1 - share) / max(1 - schedule.warmup, 1e-9)))

@@ -11,12 +11,13 @@ from transformers import XLNetConfig, XLNetForSequenceClassification
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu import processor
 from tilmach.model.hardware import Hardware
-from tilmach.tasks.learning.learner import TaskLearner, TaskSchedule
+from tilmach.tasks.learning.learner import TaskLearner
 from tilmach.tasks.networks.heads import head_for, labels_of
 from tilmach.tasks.networks.inputs import Inputs
 from tilmach.tasks.networks.network import Network
 from tilmach.tasks.networks.packed_network import PackedNetwork, hardware_for, network_for
 from tilmach.tasks.networks.windows import Cutter, Window
+from tilmach.training.schedule import Schedule
 
 CPU = Hardware(torch.device("cpu"), "float32")
 
@@ -32,7 +33,7 @@ def prepare(family, kind, folder, **config):
 
 
 def learner_of(network, head, windows):
-    return TaskLearner(network, head, windows, 0.5, TaskSchedule(0, 3, 0, 0))
+    return TaskLearner(network, head, windows, 0.5, Schedule(0, 3, 0, 0))
 
 
 @pytest.mark.parametrize("kind", ["nli", "ner", "qa"])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,21 +20,10 @@ from tilmach.tasks.networks.windows import Window
 from tilmach.training.defaults import Chosen
 from tilmach.training.loop import BaseLoop
 from tilmach.training.optimiser import Optimiser
-from tilmach.training.schedule import Progress
+from tilmach.training.schedule import Progress, Schedule
 
 _CLIP_NORM = 1.0
 _BETAS = 0.9, 0.999
-
-
-class TaskSchedule(NamedTuple):
-    """The loop's `Schedule`."""
-
-    seed: int
-    steps: int
-    warmup: float
-    checkpoint_seconds: float
-    minutes: None = None
-    patience: int = 0
 
 
 class Epochs:
@@ -59,9 +47,9 @@ def _order(size: int, seed: int, epoch: int) -> NDArray[np.int64]:
 
 class TaskLearner:
     def __init__(
-        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: TaskSchedule
+        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: Schedule
     ) -> None:
-        self.network, self.head, self.recipe = network, head, plan
+        self.network, self.head, self.schedule = network, head, plan
         used = np.flatnonzero(np.bincount(np.concatenate([window.tokens for window in windows])))
         self.weights = network.learning_weights(torch.from_numpy(used))
         self._optimiser = Optimiser(self.weights, network.hardware, _CLIP_NORM, weight_decay, _BETAS)
@@ -131,7 +119,7 @@ def tune(
 ) -> tuple[float, Progress]:
     """Train, or resume from `folder`. Leave the network at its best epoch, and return that epoch's dev score."""
     epochs = Epochs(windows, settings.batch_size, settings.seed)
-    plan = TaskSchedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
+    plan = Schedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
     learner = TaskLearner(network.train(), head, windows, settings.weight_decay, plan)
     chosen = Chosen(settings.learning_rate, batch_tokens=0, validate_every=epochs.per_epoch, average=1)
     loop = _TaskLoop(learner, epochs, chosen, _Work(folder), dev_score)
