@@ -194,7 +194,7 @@ class _Job:
 
         return_freed_memory()
         batches, closing = plan_batches(datasets, recipe, chosen.batch_tokens)
-        parts = learner, batches, chosen, run, score_now
+        parts = learner, batches.update, chosen, run, score_now
         loop = ClosingLoop(*parts, real=closing) if closing else Loop(*parts)
         with ExitStack() as logs:
             if recipe.tensorboard and ranks.rank() == 0:

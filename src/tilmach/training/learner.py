@@ -1,6 +1,6 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
@@ -70,7 +70,6 @@ class Learner:
             for name, table in self.tables.items()
         }
         self.optimiser = Optimiser(self.weights, hardware, recipe.clip_norm, recipe.weight_decay, (0.9, 0.98), sizes)
-        self.scaler = self.optimiser.scaler
 
     def update(self, update: Update, rate: float, seed: int) -> Tensor:
         """Return the mean loss per target token, without smoothing and without waiting for the device."""
@@ -89,14 +88,14 @@ class Learner:
         if shared:
             loss = self.optimiser.add_up_across_ranks(loss)
         loss = self.optimiser.step(rate, loss)
-        self._refresh()
+        self.refresh()
         return loss
 
     def _accumulate(self, update: Update, all_tokens: int) -> Tensor:
         """Every token weighs the same, however many of the update's are this process's."""
         model = self.model.train()
         self._clear_gradients()
-        share = self.scaler.scale(torch.full((), 1 / all_tokens, device=model.device))
+        share = self.optimiser.scaler.scale(torch.full((), 1 / all_tokens, device=model.device))
         if not update.target_tokens:
             return share * 0
         if self._graphs and not model.encoder.recompute:
@@ -155,14 +154,7 @@ class Learner:
         yield
         return_freed_memory()
 
-    def state(self) -> dict[str, Tensor]:
-        return self.optimiser.state()
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self.optimiser.restore(tensors)
-        self._refresh()
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         self.ops.refresh()
         self.model.settle_new_rows()
         if self.model.output_matrix.requires_grad:

@@ -21,6 +21,7 @@ from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensor
 from tilmach.training.batches import Update
 from tilmach.training.defaults import Chosen
 from tilmach.training.learner import Learner
+from tilmach.training.optimiser import Optimiser
 from tilmach.training.schedule import Progress, Schedule, is_done, rate_factor, share_done
 
 _STEPS_BETWEEN_READINGS = 10
@@ -29,24 +30,15 @@ _CHECKPOINT_COST_RATIO = 20
 
 _Update = TypeVar("_Update")
 _Taken = TypeVar("_Taken", contravariant=True)
-_Drawn = TypeVar("_Drawn", covariant=True)
 
 
 class Learns(Protocol[_Taken]):
     schedule: Schedule
+    optimiser: Optimiser
 
-    @property
-    def weights(self) -> Mapping[str, Tensor]: ...
-    @property
-    def scaler(self) -> torch.amp.GradScaler: ...
     def update(self, update: _Taken, rate: float, seed: int) -> Tensor: ...
-    def state(self) -> dict[str, Tensor]: ...
-    def restore(self, tensors: Mapping[str, Tensor]) -> None: ...
-
-
-class Updates(Protocol[_Drawn]):
-    def update(self, step: int) -> _Drawn:
-        """A function of `step` alone, so that resuming needs no other state."""
+    def refresh(self) -> None:
+        """Called whenever the weights have changed."""
 
 
 class Folder(Protocol):
@@ -63,7 +55,8 @@ class BaseLoop(ABC, Generic[_Update]):
     unit: ClassVar[str]
 
     learner: Learns[_Update]
-    batches: Updates[_Update]
+    update_at: Callable[[int], _Update]
+    """A function of the step alone, so that resuming needs no other state."""
     chosen: Chosen
     run: Folder
     dev_score: Callable[[], float]
@@ -88,10 +81,18 @@ class BaseLoop(ABC, Generic[_Update]):
     def keep_weights(self, notes: Mapping[str, float]) -> None: ...
 
     def draw(self) -> _Update:
-        return self.batches.update(self.progress.step)
+        return self.update_at(self.progress.step)
 
     def is_done(self) -> bool:
         return is_done(self.learner.schedule, self.progress)
+
+    @property
+    def weights(self) -> Mapping[str, Tensor]:
+        return self.learner.optimiser.weights
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        self.learner.optimiser.restore(tensors)
+        self.learner.refresh()
 
     def train(self) -> None:
         if self.run.checkpoint_file.exists():
@@ -153,12 +154,12 @@ class BaseLoop(ABC, Generic[_Update]):
         self.progress.add_validation(score := ranks.by_first(self.dev_score), self.score_key)
         self._keep_if_best(score, f"Step {self.progress.step}")
         if self.chosen.average > 1:
-            snapshot = {name: weight.detach().to("cpu", copy=True) for name, weight in self.learner.weights.items()}
+            snapshot = {name: weight.detach().to("cpu", copy=True) for name, weight in self.weights.items()}
             self._snapshots = [*self._snapshots, snapshot][-self.chosen.average :]
 
     def _try_average(self) -> None:
-        stacked = ((name, torch.stack([weights[name] for weights in self._snapshots])) for name in self.learner.weights)
-        self.learner.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
+        stacked = ((name, torch.stack([weights[name] for weights in self._snapshots])) for name in self.weights)
+        self.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
         self._keep_if_best(ranks.by_first(self.dev_score), f"Average of the last {len(self._snapshots)}")
 
     def _keep_if_best(self, score: float, label: str) -> None:
@@ -169,28 +170,28 @@ class BaseLoop(ABC, Generic[_Update]):
     def _checkpoint(self, finished: bool = False) -> float:
         """Return the seconds that it took."""
         self._read_losses()
-        started, learner = time.monotonic(), self.learner
+        started, optimiser = time.monotonic(), self.learner.optimiser
 
         def write() -> float:
-            notes = {"progress": asdict(self.progress), "scaler": learner.scaler.state_dict()}
+            notes = {"progress": asdict(self.progress), "scaler": optimiser.scaler.state_dict()}
             snapshots = {f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()}
-            write_tensors(self.run.checkpoint_file, {} if finished else learner.state() | snapshots, notes)
+            write_tensors(self.run.checkpoint_file, {} if finished else optimiser.state() | snapshots, notes)
             return time.monotonic() - started
 
-        seconds, wait = ranks.by_first(write), learner.schedule.checkpoint_seconds
+        seconds, wait = ranks.by_first(write), self.learner.schedule.checkpoint_seconds
         self._checkpoint_due = time.monotonic() + (wait and max(wait, _CHECKPOINT_COST_RATIO * seconds))
         return seconds
 
     def _resume(self) -> None:
         tensors, notes = read_tensors(self.run.checkpoint_file, "delete it to train from the start")
         self.progress = Progress(**notes["progress"])
-        while f"{len(self._snapshots)}/{next(iter(self.learner.weights))}" in tensors:
+        while f"{len(self._snapshots)}/{next(iter(self.weights))}" in tensors:
             self._snapshots.append(
-                {name: tensors.pop(f"{len(self._snapshots)}/{name}").clone() for name in self.learner.weights}
+                {name: tensors.pop(f"{len(self._snapshots)}/{name}").clone() for name in self.weights}
             )
-        self.learner.restore(tensors)
+        self.restore(tensors)
         if notes["scaler"]:
-            self.learner.scaler.load_state_dict(notes["scaler"])
+            self.learner.optimiser.scaler.load_state_dict(notes["scaler"])
         log.info("Resuming from step %d.", self.progress.step)
 
     def _status(self) -> str:
@@ -219,7 +220,7 @@ class Loop(BaseLoop[Update]):
         return float(self.run.read_weights()[1][self.score_key])
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
-        self.run.write_weights(self.learner.weights, self.learner.output.kept, notes)
+        self.run.write_weights(self.weights, self.learner.output.kept, notes)
 
 
 @contextmanager

@@ -42,7 +42,7 @@ class ClosingLoop(Loop):
         recipe, progress = self.learner.recipe, self.progress
         share = share_done(self.learner.schedule, progress)
         closing = progress.stalled_at is not None if share is None else share >= 1 - recipe.real_finish
-        return (self.real if closing else self.batches).update(progress.step)
+        return self.real.update(progress.step) if closing else super().draw()
 
     def is_done(self) -> bool:
         stalled_at = self.progress.stalled_at

@@ -52,13 +52,12 @@ class TaskLearner:
         self.network, self.head, self.schedule = network, head, plan
         used = np.flatnonzero(np.bincount(np.concatenate([window.tokens for window in windows])))
         self.weights = network.learning_weights(torch.from_numpy(used))
-        self._optimiser = Optimiser(self.weights, network.hardware, _CLIP_NORM, weight_decay, _BETAS)
-        self.scaler = self._optimiser.scaler
+        self.optimiser = Optimiser(self.weights, network.hardware, _CLIP_NORM, weight_decay, _BETAS)
 
     def update(self, update: list[Window], rate: float, seed: int) -> Tensor:
         loss = within_memory(self.network, update, lambda: self._accumulate(update, seed))
-        loss = self._optimiser.step(rate, loss)
-        self.network.refresh()
+        loss = self.optimiser.step(rate, loss)
+        self.refresh()
         return loss
 
     def _accumulate(self, windows: list[Window], seed: int) -> Tensor:
@@ -71,15 +70,11 @@ class TaskLearner:
         for group in passes(windows, network.pass_tokens, network.pads):
             inputs = Inputs.of([windows[n] for n in group], network.hardware.device)
             loss = self.head.loss(network(inputs), inputs) / total
-            self.scaler.scale(loss).backward()
+            self.optimiser.scaler.scale(loss).backward()
             losses.append(loss.detach())
         return torch.stack(losses).sum()
 
-    def state(self) -> dict[str, Tensor]:
-        return self._optimiser.state()
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self._optimiser.restore(tensors)
+    def refresh(self) -> None:
         self.network.refresh()
 
 
@@ -106,7 +101,7 @@ class _TaskLoop(BaseLoop[list[Window]]):
         return self.run.read_best()[1][self.score_key] - 1e-9 if self.run.best_file.exists() else -1.0
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
-        write_tensors(self.run.best_file, {f"weight/{name}": w for name, w in self.learner.weights.items()}, notes)
+        write_tensors(self.run.best_file, {f"weight/{name}": w for name, w in self.weights.items()}, notes)
 
 
 def tune(
@@ -122,9 +117,9 @@ def tune(
     plan = Schedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
     learner = TaskLearner(network.train(), head, windows, settings.weight_decay, plan)
     chosen = Chosen(settings.learning_rate, batch_tokens=0, validate_every=epochs.per_epoch, average=1)
-    loop = _TaskLoop(learner, epochs, chosen, _Work(folder), dev_score)
+    loop = _TaskLoop(learner, epochs.update, chosen, _Work(folder), dev_score)
     loop.train()
     weights, notes = loop.run.read_best()
-    learner.restore(weights)
+    loop.restore(weights)
     network.zero_grad()
     return notes[loop.score_key], loop.progress
