@@ -1,22 +1,15 @@
 """A run's curves as TensorBoard events, in its `tensorboard` folder."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from tilmach.base.extras import import_extra
+from tilmach.training.schedule import Progress
+from tilmach.training.summary import TrainSummary
 
 _SECONDS_BETWEEN_WRITES = 5
-
-
-class Curves(Protocol):
-    """A loop's `Progress` or a finished run's summary."""
-
-    @property
-    def losses(self) -> Sequence[tuple[int, float]]: ...
-    @property
-    def validations(self) -> Sequence[Mapping[str, Any]]: ...
 
 
 class EventLog:
@@ -25,7 +18,7 @@ class EventLog:
     def __init__(self, writer: Any) -> None:
         self.writer, self._losses, self._validations = writer, 0, 0
 
-    def __call__(self, curves: Curves) -> None:
+    def __call__(self, curves: Progress | TrainSummary) -> None:
         for step, loss in curves.losses[self._losses :]:
             self.writer.add_scalar("train/loss", loss, step)
         for validation in curves.validations[self._validations :]:
