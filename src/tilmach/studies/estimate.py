@@ -15,7 +15,7 @@ from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.search.settings import SearchSettings
 from tilmach.studies.queue import Queue, Task
 from tilmach.studies.setup import Start, StudySetup
-from tilmach.training.learner import Learner, is_out_of_memory
+from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import Recipe
 from tilmach.translation.loading import Translators
@@ -52,12 +52,10 @@ class Estimator:
             start = setup.start
             if recipe.model != start.recipe.model:
                 start = Start.open(recipe.model_copy(update={"pairs": start.recipe.pairs}), setup.datasets, self.spare)
-            try:
+            with SuppressOutOfMemory():
                 self._speeds[recipe.model] = _measure(start, setup.chosen({}).batch_tokens)
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                raise TilmachError(f"{recipe.model} does not fit in memory; use a smaller model.") from None
+            if recipe.model not in self._speeds:
+                raise TilmachError(f"{recipe.model} does not fit in memory; use a smaller model.")
             return_freed_memory()
             torch.cuda.empty_cache()
         return self._speeds[recipe.model]

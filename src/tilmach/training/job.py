@@ -3,8 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -28,7 +27,7 @@ from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
-from tilmach.training.learner import Learner, is_out_of_memory
+from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
 from tilmach.training.older_cleaning import as_begun
@@ -85,10 +84,13 @@ def train_recipe(
                 job = open_job()
         if len({tuple(each) for each in ranks.gather(job.data_fingerprints)}) > 1:
             raise InputError("The processes read different data; give each the same files and versions.")
-        with _memory_explained():
+        with SuppressOutOfMemory():
             facts = job.tune(run.read_manifest(), started)
             return_freed_memory()
             return ranks.by_first(lambda: job.finish(facts))
+        raise TilmachError(
+            'The model and its optimiser do not fit in memory; use a smaller model, `method="lora"` or `device="cpu"`.'
+        )
 
 
 def _finished(run: RunFolder) -> TrainSummary:
@@ -96,18 +98,6 @@ def _finished(run: RunFolder) -> TrainSummary:
     run.checkpoint_file.unlink(missing_ok=True)  # A kill may have come just before it was deleted.
     log.info("%s already holds this run, finished.", run.path)
     return summary
-
-
-@contextmanager
-def _memory_explained() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise TilmachError(
-            'The model and its optimiser do not fit in memory; use a smaller model, `method="lora"` or `device="cpu"`.'
-        ) from None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor
@@ -77,12 +77,9 @@ class Learner:
         own = update.part(ranks.rank(), ranks.world_size()) if shared else update
         while True:
             torch.manual_seed(seed + ranks.rank() * _SEED_SPACING)
-            try:
+            with SuppressOutOfMemory():
                 loss = self._accumulate(own, update.target_tokens)
                 break
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
             self._use_less_memory(own.sizes)
 
         if shared:
@@ -161,7 +158,11 @@ class Learner:
             self.output.refresh()
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an error type for it.
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)
+class SuppressOutOfMemory(suppress):
+    """Go on after the block if memory runs out in it."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        # Only CUDA has an error type for it.
+        words = ("out of memory", "can't allocate memory", "not enough memory")
+        says_so = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+        return says_so or isinstance(error, torch.OutOfMemoryError | MemoryError)

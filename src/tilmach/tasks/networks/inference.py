@@ -15,7 +15,7 @@ from tilmach.tasks.networks.inputs import Inputs, passes
 from tilmach.tasks.networks.network import Network
 from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.networks.windows import Cutter, Window
-from tilmach.training.learner import is_out_of_memory
+from tilmach.training.learner import SuppressOutOfMemory
 
 EXAMPLES_AT_ONCE = 1024
 _Result = TypeVar("_Result")
@@ -49,11 +49,8 @@ def _logits(network: Network, windows: Sequence[Window]) -> list[Floats]:
 def within_memory(network: Network, windows: Sequence[Window], work: Callable[[], _Result]) -> _Result:
     """Do `work` on these windows, and again with smaller passes each time that memory runs out."""
     while True:
-        try:
+        with SuppressOutOfMemory():
             return work()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
         if network.pass_tokens <= max(len(window.tokens) for window in windows):
             raise TilmachError("Even one text does not fit in memory; lower `max_tokens` or use a smaller encoder.")
         network.pass_tokens //= 2
