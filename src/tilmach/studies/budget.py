@@ -21,7 +21,7 @@ def choose_budget(setup: StudySetup, seconds_per_update: Callable[[], float]) ->
     # Half of a size study learns from nothing, and a back-translation study has several times the data to get through.
     brief = setup.kind == "methods" or (setup.kind == "size" and not setup.study.scratch)
     epochs, least, most = _FROM_SCRATCH if setup.from_scratch else _TUNING if brief else _MIXED
-    usual = round(epochs * setup.target_tokens / chosen.batch_tokens, -1)
+    usual = round(epochs * setup.start.target_tokens / chosen.batch_tokens, -1)
     return budget | {"steps": recipe.steps or int(min(most, max(least, usual)))}
 
 
@@ -31,7 +31,7 @@ def describe_budget(setup: StudySetup) -> str:
     size = f"updates of {recipe.batch_tokens:,} target tokens"
     if recipe.minutes:
         return f"Each arm trains for {'at most ' if recipe.steps else ''}{recipe.minutes:g} minutes, in {size}."
-    passes = (recipe.steps or 0) * (recipe.batch_tokens or 0) / setup.target_tokens
+    passes = (recipe.steps or 0) * (recipe.batch_tokens or 0) / setup.start.target_tokens
     said = f"Each arm gets {recipe.steps:,} {size}, or {float(f'{passes:.2g}'):,g} passes over {setup.pairs:,} pairs"
     if asked.minutes:
         said += f", in about {asked.minutes:g} minutes"

@@ -14,11 +14,11 @@ from tilmach.base.progress import log
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.search.settings import SearchSettings
 from tilmach.studies.queue import Queue, Task
-from tilmach.studies.setup import Start, StudySetup
+from tilmach.studies.setup import StudySetup
 from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import Recipe
-from tilmach.translation.loading import Translators
+from tilmach.training.starting_point import StartingModel
 
 _ENOUGH_SECONDS, _MOST_UPDATES = 0.5, 8
 # An update's cost beside the default method's. AdaMix makes two passes.
@@ -51,7 +51,8 @@ class Estimator:
             setup = self.setup
             start = setup.start
             if recipe.model != start.recipe.model:
-                start = Start.open(recipe.model_copy(update={"pairs": start.recipe.pairs}), setup.datasets, self.spare)
+                same_pairs = recipe.model_copy(update={"pairs": start.recipe.pairs})
+                start = StartingModel.open(same_pairs, setup.datasets, self.spare)
             with SuppressOutOfMemory():
                 self._speeds[recipe.model] = _measure(start, setup.chosen({}).batch_tokens)
             if recipe.model not in self._speeds:
@@ -81,11 +82,9 @@ class Estimator:
         return min(filter(None, limits)) + rest + speeds.preparing + _REPORT_SECONDS
 
 
-def _measure(start: Start, batch_tokens: int) -> Speeds:
-    started = time.monotonic()
-    translator = Translators.of_base(start.base.extended(start.extension.codes_only()), start.hardware).between(
-        start.datasets[0].direction.source, start.datasets[0].direction.target
-    )
+def _measure(start: StartingModel, batch_tokens: int) -> Speeds:
+    started, direction = time.monotonic(), start.datasets[0].direction
+    translator = start.untuned().between(direction.source, direction.target)
     dev, search = start.datasets[0].data.dev, SearchSettings(beam=start.recipe.beam)
     translator.translate([dev[-1].source], search)
     loading, count, seconds = time.monotonic() - started, 4, 0.0
@@ -107,10 +106,9 @@ def _measure(start: Start, batch_tokens: int) -> Speeds:
     return Speeds(_update_seconds(start, batch_tokens), sentence, sentence / rambling, loading, start.seconds)
 
 
-def _update_seconds(start: Start, batch_tokens: int) -> float:
-    recipe, extended = start.recipe, start.base.extended(start.extension)
-    model = extended.load_model(torch.float32 if recipe.method == "full" else start.hardware.storage_dtype)
-    adapt(model, recipe.design, extended.added_rows)
+def _update_seconds(start: StartingModel, batch_tokens: int) -> float:
+    recipe, model = start.recipe, start.load_to_train()
+    adapt(model, recipe.design, start.extended.added_rows)
     learner = Learner(model, start.hardware, recipe.model_copy(update={"compile": False}), None)
     batches, _ = plan_batches(start.datasets, recipe, batch_tokens)
     times: list[float] = []

@@ -1,7 +1,6 @@
 """What all arms share: the settings, the base model and the split. It is checked before anything is written."""
 
 import heapq
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import compress
@@ -16,8 +15,7 @@ from tilmach.backtranslation.rounds import known_sets, weights_of
 from tilmach.base.errors import InputError
 from tilmach.base.owned_folder import with_unstated
 from tilmach.base.settings import validate
-from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
+from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.corpus.chunks import chunked
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import Discarded, Ledger
@@ -25,17 +23,15 @@ from tilmach.corpus.overlap import Overlap
 from tilmach.corpus.reading import open_corpus
 from tilmach.metrics.names import LEARNED_METRICS
 from tilmach.metrics.scores import load_scorer
-from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.report.results import Kind, TestSet
 from tilmach.studies.folder import settings_begun_with
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
-from tilmach.tokenizer.extension import Extension
-from tilmach.training.datasets import DirectionData, Prepared, check_real, one_way, open_datasets, prepare_datasets
-from tilmach.training.defaults import Chosen, choose_settings
+from tilmach.training.datasets import DirectionData, Prepared, check_real, one_way, open_datasets
+from tilmach.training.defaults import Chosen
 from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, read_recipe
-from tilmach.training.starting_point import starting_point
+from tilmach.training.starting_point import StartingModel
 from tilmach.training.synthetic_settings import BacktranslationSettings
 from tilmach.translation.alphabet import normalised_pairs
 
@@ -50,27 +46,6 @@ class Sets(NamedTuple):
     test: list[str] | None
 
 
-class Start(NamedTuple):
-    """A model before any training, with the corpus in its tokens."""
-
-    recipe: Recipe
-    base: Checkpoint
-    extension: Extension
-    hardware: Hardware
-    datasets: list[Prepared]
-    seconds: float
-    """How long it took to make, which each arm spends again."""
-
-    @classmethod
-    def open(cls, recipe: Recipe, datasets: list[DirectionData], spare: Path) -> "Start":
-        """A model from scratch is kept in the folder `spare`."""
-        started = time.monotonic()
-        base, extension = starting_point(recipe, datasets, RunFolder(spare / "none"), spare / SCRATCH)
-        hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
-        prepared = prepare_datasets(datasets, base.extended(extension).tokenizer(), recipe)
-        return cls(recipe, base, extension, hardware, prepared, time.monotonic() - started)
-
-
 @dataclass
 class StudySetup:
     kind: Kind
@@ -82,7 +57,7 @@ class StudySetup:
     scratch_shape: Settings
     """Settings for a size study's arms from scratch, which its pretrained arms would refuse."""
     datasets: list[DirectionData]
-    start: Start
+    start: StartingModel
     notes: list[str] = field(default_factory=list)
     texts: dict[str, list[str]] = field(default_factory=dict)
     """Files that the workers will read, by their names in the study's folder."""
@@ -110,7 +85,7 @@ class StudySetup:
         given = recipe.model_dump(mode="json", exclude_unset=True) | {"model": recipe.model}
         # Arms of a back-translation study mix in synthetic pairs each in their own way.
         real = recipe.model_copy(update={"synthetic_ratio": 0}) if kind == "backtranslation" else recipe
-        return cls(kind, study, sets, recipe, given, shape, datasets, Start.open(real, datasets, spare))
+        return cls(kind, study, sets, recipe, given, shape, datasets, StartingModel.open(real, datasets, spare))
 
     @property
     def from_scratch(self) -> bool:
@@ -126,18 +101,12 @@ class StudySetup:
         """The real training pairs of the largest arm."""
         return len(self.main.data.targets)
 
-    @property
-    def target_tokens(self) -> int:
-        return sum(len(dataset.data.targets.tokens) for dataset in self.start.datasets)
-
     def recipe_with(self, changes: Settings) -> Recipe:
         return validate(Recipe, changed(self.settings, changes))
 
     def chosen(self, changes: Settings) -> Chosen:
         """What `train` would choose for an arm that had all the data."""
-        start, pairs = self.start, sum(len(dataset.data.targets) for dataset in self.start.datasets)
-        on_cpu = start.hardware.device.type == "cpu"
-        return choose_settings(self.recipe_with(changes), start.base.spec, on_cpu, pairs, self.target_tokens)
+        return self.start.choose_settings(self.recipe_with(changes))
 
     def subsets(self, sizes: Iterable[int]) -> dict[int, int | None]:
         """Rising sizes, each with its value of `pairs`. Those past the corpus's end become the whole corpus."""

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,15 +16,12 @@ from tilmach.adapters.methods import adapt
 from tilmach.base.errors import InputError, TilmachError
 from tilmach.base.files import atomic_path, write_json
 from tilmach.base.progress import log
-from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
 from tilmach.kernels.cpu.memory import return_freed_memory
-from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
-from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_datasets
-from tilmach.training.defaults import Chosen, choose_settings
+from tilmach.training.datasets import Corpora, open_datasets
+from tilmach.training.defaults import Chosen
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
 from tilmach.training.learner import Learner, SuppressOutOfMemory
@@ -32,7 +29,7 @@ from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
 from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe
-from tilmach.training.starting_point import keep_scratch_base, starting_point
+from tilmach.training.starting_point import StartingModel, keep_scratch_base
 from tilmach.training.summary import DirectionSummary, TrainSummary
 from tilmach.training.trimming import needed_tokens
 from tilmach.translation.loading import Translators
@@ -56,15 +53,10 @@ def train_recipe(
     started, run = time.monotonic(), RunFolder(output)
     recipe = as_begun(recipe, run.path)
     with ExitStack() as held:
-        spare = Path(held.enter_context(tempfile.TemporaryDirectory()), "base")
+        spare = Path(held.enter_context(tempfile.TemporaryDirectory()))
 
         def open_job() -> _Job:
-            datasets = open_datasets(corpus, dev, test, recipe, backwards)
-            base, extension = starting_point(recipe, datasets, run, spare)
-            hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
-            extended = base.extended(extension)
-            prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
-            return _Job(recipe, run, base, extension, extended, hardware, prepared)
+            return _Job.open(recipe, open_datasets(corpus, dev, test, recipe, backwards), spare, run)
 
         # The first process sets the folder up, so that the others start from its vocabulary and its token cache.
         ranks.barrier()
@@ -100,24 +92,13 @@ def _finished(run: RunFolder) -> TrainSummary:
     return summary
 
 
-@dataclass(frozen=True)
-class _Job:
-    recipe: Recipe
-    run: RunFolder
-    base: Checkpoint
-    extension: Extension
-    extended: Checkpoint
-    hardware: Hardware
-    datasets: list[Prepared]
-
+class _Job(StartingModel):
     @property
     def data_fingerprints(self) -> list[str]:
         return [data.fingerprint for dataset in self.datasets for data in dataset.parts]
 
     def manifest(self) -> Manifest:
-        # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
-        recipe, base, targets = self.recipe, self.base, [dataset.data.targets for dataset in self.datasets]
-        sizes = sum(map(len, targets)), sum(len(store.tokens) for store in targets)
+        recipe, base = self.recipe, self.base
         name = SCRATCH if recipe.model == SCRATCH else base.name
         vocabularies = {} if base.revision else base.vocabulary_digests()
         return Manifest(
@@ -128,7 +109,7 @@ class _Job:
             adapters=recipe.design,
             recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
             data_fingerprints=self.data_fingerprints,
-            chosen=choose_settings(recipe, base.spec, self.hardware.device.type == "cpu", *sizes)._asdict(),
+            chosen=self.choose_settings(recipe)._asdict(),
             versions={library: version(library) for library in _LIBRARIES},
         )
 
@@ -140,12 +121,9 @@ class _Job:
                 with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
                     shutil.copyfile(data.dropped_file, scratch)
 
-    def _untuned(self) -> Translators:
-        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
-
     def _set_the_bar(self) -> None:
         if not self.run.weights_file.exists():
-            untuned = dev_score(self._untuned(), self.datasets, self.recipe.validation_pairs)
+            untuned = dev_score(self.untuned(), self.datasets, self.recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
             self.run.write_weights({}, None, {"step": 0, "chrf": untuned if self._untuned_competes() else -1})
             return_freed_memory()
@@ -161,7 +139,7 @@ class _Job:
         """Leave the best weights in the run folder, and return the summary's facts about training."""
         recipe, run, datasets, hardware = self.recipe, self.run, self.datasets, self.hardware
         ranks.by_first(self._set_the_bar)
-        model = self.extended.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
+        model = self.load_to_train()
         parameters = sum(weight.numel() for weight in model.parameters())
         if recipe.dropout is not None:
             _set_dropout(model, recipe.dropout)
@@ -222,7 +200,7 @@ class _Job:
         log.info(
             "Translating %s test pairs, untuned and tuned.", f"{sum(len(dataset.data.test) for dataset in datasets):,}"
         )
-        untuned = translate_tests(self._untuned(), datasets, beam)
+        untuned = translate_tests(self.untuned(), datasets, beam)
         return_freed_memory()
         tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)
         return [compare(*each, self.run.path) for each in zip(datasets, untuned, tuned, strict=True)]
