@@ -11,7 +11,7 @@ from tilmach.training.token_cache import TokenStore
 
 
 def store(sentences):
-    return TokenStore(np.concatenate(sentences).astype(np.int32), np.cumsum([0, *map(len, sentences)]))
+    return TokenStore(np.concatenate(sentences).astype(np.int32), np.array(list(map(len, sentences))))
 
 
 def sentences_of(tokens, lengths):

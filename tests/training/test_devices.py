@@ -44,7 +44,7 @@ sys.addaudithook(watch)
 
 def test_the_parts_of_an_update_hold_each_pair_once():
     offsets = np.array([0, 2, 9, 12])
-    update = Update(*[TokenStore(np.arange(12, dtype=np.int32), offsets)] * 2)
+    update = Update(*[TokenStore(np.arange(12, dtype=np.int32), np.diff(offsets))] * 2)
     parts = [update.part(number, 4) for number in range(4)]
     assert sorted(np.concatenate([part.targets.tokens for part in parts])) == list(range(12))
     assert [part.target_tokens for part in parts] == [1, 2, 6, 0]

@@ -12,13 +12,7 @@ from tilmach.model.hardware import Hardware
 from tilmach.training.batches import Batches
 from tilmach.training.learner import Learner
 from tilmach.training.recipe import Recipe
-from tilmach.training.token_cache import TokenChunk, TokenStore
-
-
-def store(sentences):
-    chunk = TokenChunk.of(sentences)
-    return TokenStore(chunk.tokens, torch.tensor([0, *chunk.lengths]).cumsum(0).numpy())
-
+from tilmach.training.token_cache import TokenStore
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -32,7 +26,7 @@ def prepared(folder, method, precision, pairs_count=200, batch_tokens=600, **set
     for module in model.modules():  # No dropout, whose masks would differ.
         if hasattr(module, "spec"):
             module.spec = replace(module.spec, dropout=0, attention_dropout=0, activation_dropout=0)
-    return learner, Batches([tuple(map(store, pairs(direction, pairs_count)))], batch_tokens, 0)
+    return learner, Batches([tuple(map(TokenStore.of, pairs(direction, pairs_count)))], batch_tokens, 0)
 
 
 def losses_of(learner, batches, steps):

@@ -101,15 +101,11 @@ def _even_cuts(sizes: Indices, parts: int) -> Indices:
     return np.asarray(spare + numbers)
 
 
-def _store(tokens: NDArray[np.int32], lengths: Indices) -> TokenStore:
-    return TokenStore(tokens, np.concatenate([[0], lengths.cumsum()]))
-
-
 def _gather(store: TokenStore, pairs: Indices, skip: int = 0, shorter: int = 0) -> TokenStore:
     lengths = store.lengths[pairs] - shorter
     shifts = store.offsets[pairs] + skip - (lengths.cumsum() - lengths)
-    return _store(np.asarray(store.tokens[np.arange(lengths.sum()) + shifts.repeat(lengths)]), lengths)
+    return TokenStore(np.asarray(store.tokens[np.arange(lengths.sum()) + shifts.repeat(lengths)]), lengths)
 
 
 def _join(stores: Sequence[TokenStore]) -> TokenStore:
-    return _store(np.concatenate([s.tokens for s in stores]), np.concatenate([s.lengths for s in stores]))
+    return TokenStore(np.concatenate([s.tokens for s in stores]), np.concatenate([s.lengths for s in stores]))

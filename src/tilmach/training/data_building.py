@@ -32,7 +32,7 @@ from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
-from tilmach.training.token_cache import TokenChunk, TokenWriter
+from tilmach.training.token_cache import TokenStore, TokenWriter
 from tilmach.translation.pairs import encode_pairs
 
 _SIDES = "source", "target"
@@ -167,7 +167,7 @@ def build_data(
 class _Encoded(NamedTuple):
     pairs: list[Pair]
     verdicts: dict[int, Verdict]
-    tokens: list[TokenChunk]
+    tokens: list[TokenStore]
     character_counts: list[NDArray[np.intp]]
 
 
@@ -202,7 +202,7 @@ class _Tokeniser:
     def _encode(self, pairs: list[Pair]) -> _Encoded:
         texts = [pair.source for pair in pairs], [pair.target for pair in pairs]
         texts = (texts[1], texts[0]) if self._backwards else texts
-        tokens = list(map(TokenChunk.of, encode_pairs(self._direction, *texts)))
+        tokens = list(map(TokenStore.of, encode_pairs(self._direction, *texts)))
         longest = np.maximum(tokens[0].lengths, tokens[1].lengths)
         verdicts = {
             i: Verdict(TOO_MANY_TOKENS, f"{longest[i]:,}, with a limit of {self._max_tokens:,}")

@@ -4,10 +4,10 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -21,39 +21,35 @@ MAX_CACHE_BYTES = 16 << 30
 MAX_CACHE_ENTRIES = 200
 
 
+@dataclass(frozen=True, eq=False)
 class TokenStore:
-    """One side of a corpus: sentence `i` is `tokens[offsets[i] : offsets[i + 1]]`."""
+    """One side of a corpus, with its sentences end to end."""
 
-    def __init__(self, tokens: NDArray[np.int32], offsets: NDArray[np.int64]) -> None:
-        self.tokens, self.offsets = tokens, offsets
+    tokens: NDArray[np.int32]
+    lengths: NDArray[np.int64]
 
     @classmethod
     def open(cls, stem: Path) -> "TokenStore":
-        offsets = np.concatenate([[0], np.fromfile(stem.with_suffix(".lengths"), np.int32).cumsum(dtype=np.int64)])
-        return cls(np.memmap(stem.with_suffix(".tokens"), np.int32, "r"), offsets)
+        lengths = np.fromfile(stem.with_suffix(".lengths"), np.int32).astype(np.int64)
+        return cls(np.memmap(stem.with_suffix(".tokens"), np.int32, "r"), lengths)
+
+    @classmethod
+    def of(cls, sentences: list[list[int]]) -> "TokenStore":
+        lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
+        return cls(np.fromiter(chain.from_iterable(sentences), np.int32, int(lengths.sum())), lengths)
 
     @cached_property
-    def lengths(self) -> NDArray[np.int64]:
-        return np.diff(self.offsets)
+    def offsets(self) -> NDArray[np.int64]:
+        return np.concatenate([[0], self.lengths.cumsum()])
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.lengths)
 
     def __getitem__(self, index: int) -> NDArray[np.int32]:
         return self.tokens[self.offsets[index] : self.offsets[index + 1]]
 
-
-class TokenChunk(NamedTuple):
-    tokens: NDArray[np.int32]
-    lengths: NDArray[np.int32]
-
-    @classmethod
-    def of(cls, sentences: list[list[int]]) -> "TokenChunk":
-        lengths = np.fromiter(map(len, sentences), np.int32, len(sentences))
-        return cls(np.fromiter(chain.from_iterable(sentences), np.int32, int(lengths.sum())), lengths)
-
-    def select(self, wanted: NDArray[np.bool_]) -> "TokenChunk":
-        return TokenChunk(self.tokens[wanted.repeat(self.lengths)], self.lengths[wanted])
+    def select(self, wanted: NDArray[np.bool_]) -> "TokenStore":
+        return TokenStore(self.tokens[wanted.repeat(self.lengths)], self.lengths[wanted])
 
 
 class TokenWriter:
@@ -63,8 +59,9 @@ class TokenWriter:
         self._paths = stem.with_suffix(".tokens"), stem.with_suffix(".lengths")
         self._digests = xxhash.xxh3_128(), xxhash.xxh3_128()
 
-    def append(self, chunk: TokenChunk) -> None:
-        for path, digest, values in zip(self._paths, self._digests, chunk, strict=True):
+    def append(self, chunk: TokenStore) -> None:
+        columns = chunk.tokens, chunk.lengths.astype(np.int32)
+        for path, digest, values in zip(self._paths, self._digests, columns, strict=True):
             with path.open("ab") as file:
                 file.write(values.data)
             digest.update(values.data)
@@ -80,19 +77,17 @@ def cache_entry(key: str, build: Callable[[Path], None]) -> Iterator[Path]:
     entry = cache_folder() / "tokens" / key
     lock = _lock(entry)
     try:
-        lock.acquire(timeout=1)
+        held = lock.acquire(timeout=1)
     except Timeout:
         log.info("Waiting for another process that is preparing data.")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         if not _is_whole(entry):
             with writing(entry.parent):
                 _build(entry, build)
         os.utime(entry)
         _evict(entry)
         yield entry
-    finally:
-        lock.release()
 
 
 def _lock(entry: Path) -> FileLock:
