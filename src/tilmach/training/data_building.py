@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -27,7 +26,7 @@ from tilmach.corpus.ledger import TOO_MANY_TOKENS, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.settings import REPAIRS
-from tilmach.corpus.splits import Split, Splitter
+from tilmach.corpus.splits import Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
 from tilmach.tokenizer.direction import Direction
@@ -49,11 +48,34 @@ class Cleaned:
         with ExitStack() as files, rare_garbage_collection():
             self._spool = Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)))
             self._ledger = Ledger(files.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", dir=folder)))
-            self.given_sets, self.split, self.total = _clean_and_split(
-                train, given, settings, self._ledger, self._spool
-            )
+            self._clean_and_split(train, given, settings)
             self.close = weakref.finalize(self, files.pop_all().close)
         self.rows_read = self._ledger.read
+
+    def _clean_and_split(self, train: Corpus, given: dict[str, Corpus | None], settings: DataSettings) -> None:
+        ledger, spool = self._ledger, self._spool
+        recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
+        sets, overlaps = read_held_out(given, ledger, settings.cleaning if settings.filters else None)
+        if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
+            ledger.notes.append(
+                f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
+                "the saved weights; if that is many, the test scores will be too high."
+            )
+        sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
+        splitter = Splitter(sizes, (train.source, train.target))
+        semantic = semantic_filter(settings.cleaning, ledger) if settings.filters and not recorded else None
+        for pairs in clean_chunks(
+            train,
+            settings.cleaning,
+            ledger,
+            filters=settings.filters,
+            held_out=overlaps,
+            second_opinion=semantic,
+            recorded=recorded,
+        ):
+            splitter.offer(pairs)
+            spool.append(pairs)
+        self.given_sets, self.split, self.total = sets, splitter.split(spool.chunks, train.name), splitter.offered
 
     def not_held_out(self) -> Iterator[list[Pair]]:
         start = 0
@@ -61,11 +83,11 @@ class Cleaned:
             yield [pair for position, pair in enumerate(pairs, start) if position not in self.split.positions]
             start += len(pairs)
 
-    def training_pairs(self, subset: int | None, most: int) -> list[Pair]:
-        """The first clean pairs that are not held out, nor outside the subset."""
+    def training_pairs(self, subset: int | None) -> list[Pair]:
+        """The clean pairs that are not held out, nor outside the subset."""
         with rare_garbage_collection():
             chunks = draw_subset(self.not_held_out, subset, self.split.guards).chunks()
-            return list(islice((pair for pairs in chunks for pair in pairs), most))
+            return [pair for pairs in chunks for pair in pairs]
 
     def ledger_in(self, side_file: TextIO) -> Ledger:
         """A copy of the account so far, to go on with."""
@@ -73,34 +95,6 @@ class Cleaned:
         own.side_file.seek(0)
         shutil.copyfileobj(own.side_file, side_file)
         return replace(own, side_file=side_file, dropped=own.dropped.copy(), notes=own.notes + self.split.notes)
-
-
-def _clean_and_split(
-    train: Corpus, given: dict[str, Corpus | None], settings: DataSettings, ledger: Ledger, spool: Spool
-) -> tuple[dict[str, list[Pair]], Split, int]:
-    """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
-    recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
-    sets, overlaps = read_held_out(given, ledger, settings.cleaning if settings.filters else None)
-    if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
-        ledger.notes.append(
-            f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
-            "the saved weights; if that is many, the test scores will be too high."
-        )
-    sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
-    splitter = Splitter(sizes, (train.source, train.target))
-    semantic = semantic_filter(settings.cleaning, ledger) if settings.filters and not recorded else None
-    for pairs in clean_chunks(
-        train,
-        settings.cleaning,
-        ledger,
-        filters=settings.filters,
-        held_out=overlaps,
-        second_opinion=semantic,
-        recorded=recorded,
-    ):
-        splitter.offer(pairs)
-        spool.append(pairs)
-    return sets, splitter.split(spool.chunks, train.name), splitter.offered
 
 
 def _recorded_verdicts(corpus: Corpus, folder: str | None, synthetic: bool) -> RecordedVerdicts | None:

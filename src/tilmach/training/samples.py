@@ -1,6 +1,5 @@
 """The pairs from which a run learns its vocabulary and alphabets: a corpus's start, and every rare character."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -42,7 +41,7 @@ def _sample(dataset: DirectionData, settings: DataSettings) -> list[Pair]:
     start = replace(corpus, parts=(Part((), lambda: _start_and_rare(corpus.rows())),))
     # A subset is drawn from the whole corpus.
     cleaned = Cleaned(corpus if settings.pairs else start, {"dev": dataset.dev, "test": dataset.test}, settings)
-    pairs = cleaned.training_pairs(settings.pairs, sys.maxsize)
+    pairs = cleaned.training_pairs(settings.pairs)
     if settings.pairs or cleaned.rows_read < _SAMPLE_ROWS:
         dataset.cleaned[dataset.cleaning_key(settings)] = cleaned
         return list(_start_and_rare(pairs))
