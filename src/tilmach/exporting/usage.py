@@ -48,21 +48,17 @@ def for_ctranslate2(stock: StockTokenizer) -> str:
 
     run = stock.run
     if isinstance(run.tokenizer.source.subwords, SentencePieces):
-        library, cut, join = (
-            "sentencepiece",
-            "source.encode(s, out_type=str)",
-            "target.decode_pieces(o).replace('▁', ' ')",
-        )
+        library = "sentencepiece"
+        cut = "source.encode(s, out_type=str)"
+        join = "target.decode_pieces(o).replace('▁', ' ')"
         loading = [
             f"{side} = sentencepiece.SentencePieceProcessor(model_file=folder + '/{name}')"
             for side, name in zip(("source", "target"), stock.subword_files, strict=True)
         ]
     else:
-        library, cut, join = (
-            "tokenizers",
-            "pieces.encode(s, add_special_tokens=False).tokens",
-            "pieces.decoder.decode(o)",
-        )
+        library = "tokenizers"
+        cut = "pieces.encode(s, add_special_tokens=False).tokens"
+        join = "pieces.decoder.decode(o)"
         loading = ["pieces = tokenizers.Tokenizer.from_file(folder + '/tokenizer.json')"]
     settings = {
         "beam_size": run.beam,

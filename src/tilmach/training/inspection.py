@@ -68,10 +68,8 @@ def inspect(
     if run.exists():
         manifest = run.read_manifest()
         name = run.scratch_base if manifest.base.name == SCRATCH else manifest.base.name
-        base, added = (
-            open_checkpoint(name, manifest.base.revision).extended(manifest.extension),
-            manifest.extension.notes(),
-        )
+        base = open_checkpoint(name, manifest.base.revision).extended(manifest.extension)
+        added = manifest.extension.notes()
         if not {"method", "adapters"} & settings.keys():
             chosen, design = manifest.method, manifest.adapters
     else:
@@ -119,16 +117,8 @@ def _for_corpus(
         extension = plan_for(base, samples, recipe)
         base, added = base.extended(extension), extension.notes()
     source, target, pairs = samples[0]
-    direction, (sources, targets) = (
-        base.tokenizer().direction(source, target),
-        zip(*pairs[:_MEASURED_PAIRS], strict=True),
-    )
-    lengths = (
-        fmean(map(len, direction.encode_sources(sources))),
-        fmean(map(len, direction.encode_targets(targets))) - 1,
-    )
-    return (
-        base,
-        (min(round(lengths[0]), direction.max_tokens), min(round(lengths[1]), direction.max_tokens)),
-        added,
-    )
+    direction = base.tokenizer().direction(source, target)
+    sources, targets = zip(*pairs[:_MEASURED_PAIRS], strict=True)
+    means = fmean(map(len, direction.encode_sources(sources))), fmean(map(len, direction.encode_targets(targets))) - 1
+    source_tokens, target_tokens = (min(round(mean), direction.max_tokens) for mean in means)
+    return base, (source_tokens, target_tokens), added
