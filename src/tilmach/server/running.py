@@ -1,14 +1,12 @@
 """A server's two threads: the models' and HTTP's."""
 
-import signal
 import socket
-import threading
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import uvicorn
 
+from tilmach.base.signals import on_stop_signals
 from tilmach.search.settings import SearchSettings
 from tilmach.server.answering import Answerer
 from tilmach.server.app import create_app
@@ -59,14 +57,6 @@ class Server:
         """Take no more requests, and let `run` return when those in hand are answered."""
         self._http.should_exit = True
 
-    @contextmanager
-    def stopped_by_signals(self) -> Iterator[None]:
+    def stopped_by_signals(self) -> AbstractContextManager[None]:
         """Ctrl+C or SIGTERM stops it. A second Ctrl+C drops the requests in hand."""
-        on_main = threading.current_thread() is threading.main_thread()
-        numbers = [signal.SIGINT, signal.SIGTERM] if on_main else []
-        before = {number: signal.signal(number, self._http.handle_exit) for number in numbers}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+        return on_stop_signals(self._http.handle_exit)

@@ -1,12 +1,9 @@
 """The training loop: update, validate, keep the best, checkpoint."""
 
 import math
-import signal
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Protocol, TypeVar
@@ -17,6 +14,7 @@ from torch import Tensor
 from tilmach import ranks
 from tilmach.base.errors import TilmachError
 from tilmach.base.progress import log, progress_bar
+from tilmach.base.signals import on_stop_signals
 from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
 from tilmach.training.batches import Update
 from tilmach.training.defaults import Chosen
@@ -66,6 +64,7 @@ class BaseLoop(ABC, Generic[_Update]):
     """On the `time.monotonic` clock."""
     _unread: list[Tensor] = field(default_factory=list)
     _checkpoint_due: float = 0
+    _interrupted: bool = False
     _snapshots: list[dict[str, Tensor]] = field(default_factory=list)
     """The weights at the last few validations, for averaging."""
 
@@ -100,7 +99,7 @@ class BaseLoop(ABC, Generic[_Update]):
         ranks.barrier()
         schedule, progress = self.learner.schedule, self.progress
         self._checkpoint_due = time.monotonic() + schedule.checkpoint_seconds
-        with _deferred_interrupts() as interrupted, progress_bar("Training") as show:
+        with on_stop_signals(self._defer_interrupt), progress_bar("Training") as show:
             while not self.is_done():
                 started = time.monotonic()
                 update = self.draw()
@@ -122,7 +121,7 @@ class BaseLoop(ABC, Generic[_Update]):
                     self._validate()
                 # Processes go by the first one's clock, or they would part ways on the rate and on when to stop.
                 now = time.monotonic()
-                views = ranks.gather((now - started, now >= self._checkpoint_due, interrupted.is_set()))
+                views = ranks.gather((now - started, now >= self._checkpoint_due, self._interrupted))
                 (seconds, due, _), stopping = views[0], any(view[2] for view in views)
                 progress.seconds += seconds
                 if stopping or due:
@@ -137,6 +136,12 @@ class BaseLoop(ABC, Generic[_Update]):
         if len(self._snapshots) > 1:
             self._try_average()
         self._checkpoint(finished=True)
+
+    def _defer_interrupt(self, *_: object) -> None:
+        """Let the step in hand end at a first Ctrl-C or SIGTERM. A second acts at once."""
+        if self._interrupted:
+            raise KeyboardInterrupt
+        self._interrupted = True
 
     def _read_losses(self) -> None:
         if not self._unread:
@@ -221,22 +226,3 @@ class Loop(BaseLoop[Update]):
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
         self.run.write_weights(self.weights, self.learner.output.kept, notes)
-
-
-@contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Let the step in hand end at a first Ctrl-C or SIGTERM. A second acts at once."""
-    interrupted = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-
-    def defer(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    before = {number: signal.signal(number, defer) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
