@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 
 from tilmach.base.errors import InputError
 from tilmach.cli import task
-from tilmach.tasks.carrying.carry import CarrySettings, carry
+from tilmach.tasks.carrying.carry import Carrier
 from tilmach.tasks.carrying.projecting import project_task
+from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.carrying.translating import translate_task
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import Example, Span
@@ -39,6 +40,10 @@ class BySpelling:
         return [
             [(own.get(w.lower(), "X"), 0.5) for w in job.target_words] for job, own in zip(jobs, known, strict=True)
         ]
+
+
+def carry(kind, examples, translator, projector, **settings):
+    return Carrier(kind, translator, projector, CarrySettings(**settings)).carry(examples)
 
 
 def louder(text, *_):
@@ -94,10 +99,10 @@ def test_a_sentence_that_lost_an_entity_is_left_out_but_its_text_is_available(tm
     assert (summary.written, summary.unplaced) == (1, 1)
     projector, examples = BySpelling(), read_task("ner", CASES / "iob1.conll").splits["train"]
     lost = carry("ner", examples, fake_translator(louder), projector)[1]
-    assert (lost.example, lost.translated.texts) == (None, ("SO THE ANKARA THERE TRAIN IS FULL.",))
+    assert (lost.usable, lost.translated.texts) == (False, ("SO THE ANKARA THERE TRAIN IS FULL.",))
     assert projector.jobs[0].hints == ["SO LAKE VAN"]
-    doubted = carry("ner", examples, fake_translator(), projector, CarrySettings(min_confidence=0.8))
-    assert not any(carried.example for carried in doubted)
+    doubted = carry("ner", examples, fake_translator(), projector, min_confidence=0.8)
+    assert not any(carried.usable for carried in doubted)
 
 
 def test_conllu_stays_valid(tmp_path):
@@ -172,7 +177,7 @@ def test_the_papers_answers_come_from_distilbert(tmp_path):
 
 def test_unlabelled_examples_are_translated_without_labels():
     [carried] = carry("ner", [Example("1", ("a b",), words=("a", "b"))], fake_translator(), BySpelling())
-    assert (carried.example.words, carried.example.tags) == (("A", "B"), ())
+    assert (carried.translated.words, carried.translated.tags) == (("A", "B"), ())
 
 
 def test_project_keeps_every_sentence_and_word(write, tmp_path):

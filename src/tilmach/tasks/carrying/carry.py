@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from tilmach.base.errors import InputError, LanguageError
-from tilmach.base.progress import progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
@@ -26,27 +25,6 @@ from tilmach.translation.translator import Translation, Translator
 
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
-
-__all__ = ["Carried", "Carrier", "CarrySettings", "batches_of", "carry", "check_target", "sound_hints"]
-
-_DEFAULTS = CarrySettings()
-
-
-def carry(
-    kind: Kind,
-    examples: Sequence[Example],
-    translator: Translator,
-    projector: "Projector | None" = None,
-    settings: CarrySettings = _DEFAULTS,
-) -> list[Carried]:
-    """Translate each example and place its labels. Only qa, ner and pos need the projector."""
-    carrier = Carrier(kind, translator, projector, settings)
-    carried: dict[int, Carried] = {}
-    with progress_bar("Translating") as update:
-        for batch in batches_of(kind, examples, translator.batch_size):
-            carried.update(zip(batch, carrier.carry([examples[index] for index in batch]), strict=True))
-            update(len(carried) / len(examples), f"{len(carried):,} examples")
-    return [carried[index] for index in range(len(examples))]
 
 
 def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> Iterator[list[int]]:

@@ -29,10 +29,6 @@ class Carried:
     flags: tuple[str, ...] = ()
     """What the translator doubted about its own output."""
 
-    @property
-    def example(self) -> Example | None:
-        return self.translated if self.usable else None
-
 
 def span_texts(kind: Kind, example: Example) -> list[str]:
     return [example.texts[-1][span.start : span.end] for span in _spans_of(kind, example)]

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from tilmach.base.errors import LanguageError
 from tilmach.base.settings import HardwareSettings
-from tilmach.tasks.carrying.carry import Carried, Carrier, CarrySettings, batches_of, check_target
+from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
+from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
+from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
 from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.networks.prediction import Prediction
