@@ -4,9 +4,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilmach.base.errors import LanguageError
 from tilmach.base.settings import HardwareSettings
@@ -22,15 +21,6 @@ from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 from tilmach.text.languages import parse_language
 from tilmach.translation.loading import load_translator
 from tilmach.translation.translator import Translator
-
-
-class CarriedExamples(NamedTuple):
-    carried: list[Carried]
-    seconds: float
-
-
-def default_translator(source: str, target: str) -> str:
-    return f"Helsinki-NLP/opus-mt-{parse_language(source).code}-{parse_language(target).code}"
 
 
 def _from_anywhere(model: str) -> str:
@@ -50,21 +40,21 @@ class TaskTranslator:
         on: HardwareSettings,
     ) -> None:
         self.kind, self.target = kind, parse_language(target)
-        self._aligner = _from_anywhere(aligner) if isinstance(aligner, str) and aligner else aligner
-        self._settings = CarrySettings(beam=beam, **on.hardware)
-        check_target(kind, self.target, self._settings)
+        source_language, settings = parse_language(source), CarrySettings(beam=beam, **on.hardware)
+        check_target(kind, self.target, settings)
         name = None
         if not isinstance(translator, Translator):
-            name = str(translator or default_translator(source, target))
+            name = str(translator or f"Helsinki-NLP/opus-mt-{source_language.code}-{self.target.code}")
             translator = load_translator(name, source, target, **on.hardware)
             name = _from_anywhere(name)
         self._translator, direction = translator, translator.direction
-        if (direction.source.code, direction.target.code) != (parse_language(source).code, self.target.code):
+        if (direction.source.code, direction.target.code) != (source_language.code, self.target.code):
             raise LanguageError(f"The translator goes from {direction.source.name} to {direction.target.name}.")
-        aligner_name = projector_for(self._aligner, on.device)[1] if kind in PROJECTED_KINDS else None
-        self.route = TranslationRoute(
-            source=parse_language(source).tag, translator=name, beam=beam, aligner=aligner_name
-        )
+        aligner = _from_anywhere(aligner) if isinstance(aligner, str) and aligner else aligner
+        self._projector, aligner_name = projector_for(aligner, on.device)
+        self._carrier = Carrier(kind, translator, self._projector, settings)
+        aligner_name = aligner_name if kind in PROJECTED_KINDS else None
+        self.route = TranslationRoute(source=source_language.tag, translator=name, beam=beam, aligner=aligner_name)
 
     @property
     def identity(self) -> list[Any]:
@@ -72,18 +62,9 @@ class TaskTranslator:
         weights = self._translator.identity.partition(" ")[0]
         return [weights, self.route.source, self.target.tag, self.route.beam, self.route.aligner]
 
-    @cached_property
-    def _projector(self) -> Projector:
-        return projector_for(self._aligner, self._settings.device)[0]
-
-    @cached_property
-    def _carrier(self) -> Carrier:
-        projector = self._projector if self.kind in PROJECTED_KINDS else None
-        return Carrier(self.kind, self._translator, projector, self._settings)
-
     @contextmanager
-    def labelled(self, examples: Sequence[Example], beside: Path) -> Iterator[CarriedExamples]:
-        """Carry examples with their labels. The work is kept beside a file until the block succeeds."""
+    def labelled(self, examples: Sequence[Example], beside: Path) -> Iterator[tuple[list[Carried], float]]:
+        """Yield the carried examples and the seconds taken. The work is kept beside a file until the block succeeds."""
         started, batches = time.monotonic(), list(batches_of(self.kind, examples, self._translator.batch_size))
 
         def work(batch: list[int]) -> list[Carried]:
@@ -96,7 +77,7 @@ class TaskTranslator:
             carried, resumed = done
             # What an interrupted run had translated is taken to have gone at the same pace.
             fresh = len(examples) - resumed
-            yield CarriedExamples(carried, fresh and (time.monotonic() - started) * len(examples) / fresh)
+            yield carried, fresh and (time.monotonic() - started) * len(examples) / fresh
 
     def unlabelled(self, examples: Sequence[Example]) -> list[Carried]:
         return self._carrier.carry([replace(example, label=None, spans=(), tags=()) for example in examples])
