@@ -102,6 +102,19 @@ def word_offsets(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
     return offsets
 
 
+def spans_of_words(
+    runs: Iterable[tuple[int, int, str]], words: Sequence[tuple[int, int]], confidences: Sequence[float] = ()
+) -> list[Span]:
+    """From runs of words, as `entities` gives them, to characters. A span is as sure as its least sure word."""
+    return [Span(words[a][0], words[b - 1][1], label, min(confidences[a:b], default=1.0)) for a, b, label in runs]
+
+
+def words_under(span: Span, words: Sequence[tuple[int, int]]) -> tuple[int, int, str]:
+    """The way back: the run of words that a span touches, as `iob2` takes it."""
+    inside = [n for n, (start, end) in enumerate(words) if start < span.end and span.start < end]
+    return inside[0], inside[-1] + 1, span.label
+
+
 def is_unspaced(language: Language) -> bool:
     """Whether its script hides where words end, so that `split_words` gives letters."""
     return language.script in _UNSPACED_SCRIPTS

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from tilmach.tasks.data.notes import some_of
-from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
+from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, spans_of_words, word_offsets, words_under
 
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
@@ -47,8 +47,7 @@ def _spans_of(kind: Kind, example: Example) -> list[Span]:
     if kind != "ner":
         return list(example.spans)
     found = entities(example.tags)
-    words = word_offsets(example.texts[0], example.words) if found else []
-    return [Span(words[start][0], words[end - 1][1], label) for start, end, label in found]
+    return spans_of_words(found, word_offsets(example.texts[0], example.words)) if found else []
 
 
 def _place_answers(
@@ -92,11 +91,8 @@ def _place_entities(
     placed = dict(zip(jobs, projector.spans(list(jobs.values())) if jobs else [], strict=True))
     carried = []
     for index, (old, new) in enumerate(pairs):
-        found, covered = _sure(placed.get(index, []), least), []
-        for span in filter(None, found):
-            words = enumerate(jobs[index].target_words or ())
-            inside = [n for n, (start, end) in words if start < span.end and span.start < end]
-            covered.append((inside[0], inside[-1] + 1, span.label))
+        found = _sure(placed.get(index, []), least)
+        covered = [words_under(span, jobs[index].target_words or ()) for span in found if span]
         tags = iob2(covered, len(new.words)) if old.tags else ()
         carried.append(Carried(replace(new, tags=tags), all(found), _unplaced("ner", old, found), _least_of(found)))
     return carried

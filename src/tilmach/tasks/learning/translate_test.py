@@ -14,7 +14,17 @@ from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.carrying.settings import CarrySettings
-from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
+from tilmach.tasks.examples import (
+    PROJECTED_KINDS,
+    Example,
+    Kind,
+    Span,
+    entities,
+    iob2,
+    spans_of_words,
+    word_offsets,
+    words_under,
+)
 from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
@@ -102,10 +112,7 @@ class TaskTranslator:
         if self.kind == "qa":
             return SpanJob(*texts, prediction.spans, exclusive=False)
         words, targets = (word_offsets(side.texts[0], side.words) for side in (translation, original))
-        spans = [
-            Span(words[start][0], words[end - 1][1], label, min(prediction.confidences[start:end]))
-            for start, end, label in entities(prediction.tags)
-        ]
+        spans = spans_of_words(entities(prediction.tags), words, prediction.confidences)
         return SpanJob(*texts, spans, words, targets)
 
     def _on_original(self, job: SpanJob, placed: Sequence[Span | None]) -> Prediction:
@@ -115,9 +122,7 @@ class TaskTranslator:
         if self.kind == "qa":
             return Prediction(spans=tuple(spans), unplaced=unplaced)
         words = job.target_words or ()
-        found, confidences = [], [1.0] * len(words)
-        for span in spans:
-            inside = [n for n, (start, end) in enumerate(words) if start < span.end and span.start < end]
-            found.append((inside[0], inside[-1] + 1, span.label))
-            confidences[inside[0] : inside[-1] + 1] = [span.confidence] * (inside[-1] + 1 - inside[0])
+        found, confidences = [words_under(span, words) for span in spans], [1.0] * len(words)
+        for (start, end, _), span in zip(found, spans, strict=True):
+            confidences[start:end] = [span.confidence] * (end - start)
         return Prediction(tags=iob2(found, len(words)), confidences=tuple(confidences), unplaced=unplaced)
