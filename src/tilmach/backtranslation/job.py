@@ -19,7 +19,7 @@ from tilmach.backtranslation.monolingual import REAL_CORPUS, Known, open_text, s
 from tilmach.backtranslation.noise import add_noise
 from tilmach.base.errors import InputError
 from tilmach.base.files import atomic_path, writing
-from tilmach.base.progress import log, progress_bar
+from tilmach.base.progress import progress_bar, warn_of
 from tilmach.base.settings import HardwareSettings, read, take
 from tilmach.base.summary import Summary
 from tilmach.corpus.chunks import rare_garbage_collection
@@ -153,8 +153,7 @@ class Job:
                         # Before the pairs get their name, so that they are never there unmarked.
                         self._write_side_files(summary, ledger)
         [summary] = filter(None, ranks.gather(summary))
-        for warning in summary.warnings:
-            log.warning("%s", warning)
+        warn_of(summary.warnings)
         return summary
 
     def _load(self) -> tuple[Translator, Translator | None]:

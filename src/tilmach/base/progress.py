@@ -14,6 +14,13 @@ log = logging.getLogger("tilmach")
 _SECONDS_BETWEEN_LOG_LINES = 15
 
 
+def warn_of(notes: list[str]) -> list[str]:
+    """Show each note now, and return them for the job's summary."""
+    for note in notes:
+        log.warning("%s", note)
+    return notes
+
+
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float | None, str], None]]:
     """Yield `update(share_done, detail)`. Off a terminal, an occasional note stands in for the bar."""

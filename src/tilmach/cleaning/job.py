@@ -6,7 +6,7 @@ from typing import Any
 
 from tilmach.base.errors import InputError
 from tilmach.base.files import atomic_path, only_writer
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
 from tilmach.cleaning.semantic import semantic_filter
@@ -91,6 +91,5 @@ def clean(
             mark_of(path).unlink(missing_ok=True)
     kept = ledger.read - ledger.dropped.total()
     summary = CleaningSummary(**ledger.report(), kept=kept, output=output, dropped_file=dropped_file)
-    for warning in summary.warnings:
-        log.warning("%s", warning)
+    warn_of(summary.warnings)
     return summary

@@ -10,6 +10,7 @@ import transformers
 import xxhash
 from safetensors import SafetensorError
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import ModelError
 from tilmach.hub.quiet import quiet
 from tilmach.hub.store import CONFIG, Store, file_digest
@@ -107,6 +108,5 @@ def unpadded_batches(rows: Sequence[list[int]], model: torch.nn.Module) -> Itera
         by_length.setdefault(len(row), []).append(number)
     device = next(model.parameters()).device
     for length, numbers in by_length.items():
-        size = max(1, _BATCH_TOKENS // length)
-        for batch in (numbers[start : start + size] for start in range(0, len(numbers), size)):
+        for batch in batched(numbers, max(1, _BATCH_TOKENS // length)):
             yield batch, torch.tensor([rows[number] for number in batch], device=device)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from statistics import fmean
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import InputError
 from tilmach.metrics.names import LEARNED_METRICS, TITLES
 from tilmach.report.page import Block
@@ -77,6 +78,5 @@ def curves(runs: Mapping[str, TrainSummary]) -> list[Block]:
 
 
 def _thinned(losses: list[tuple[int, float]]) -> list[Point]:
-    size = 1 + len(losses) // _MOST_POINTS
-    stretches = (losses[start : start + size] for start in range(0, len(losses), size))
+    stretches = batched(losses, 1 + len(losses) // _MOST_POINTS)
     return [Point(stretch[-1][0], fmean(loss for _, loss in stretch)) for stretch in stretches]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import xxhash
 
-from tilmach.base.progress import log
+from tilmach.base.progress import log, warn_of
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
@@ -106,8 +106,7 @@ def log_account(data: PreparedData, name: str) -> None:
     )
     if report["dropped"]:
         log.info("Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items()))
-    for warning in report["warnings"]:
-        log.warning("%s", warning)
+    warn_of(report["warnings"])
     for side, counts in report["unknown_characters"].items():
         if counts:
             shown = [f"{character!r} {count:,}" for character, count in counts.items()][:_UNKNOWN_SHOWN]

@@ -4,6 +4,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from tilmach.base.batched import batched
 from tilmach.base.progress import log
 from tilmach.tokenizer.extension import RoundTrip
 from tilmach.tokenizer.subwords import Subwords
@@ -33,8 +34,7 @@ def check_round_trip(tokenizer: Tokenizer, samples: Samples, kind: str = "traini
 
 
 def _changed(subwords: Subwords, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for start in range(0, len(texts), _BATCH):
-        batch = texts[start : start + _BATCH]
+    for batch in batched(texts, _BATCH):
         for text, back in zip(batch, subwords.decode(subwords.encode(batch)), strict=True):
             if text != back and _plain(text) != _plain(back):
                 yield _plain(text), _plain(back)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tilmach.base.errors import InputError
 from tilmach.base.files import write_json
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.summary import Summary
 from tilmach.formats.document import is_gzipped, suffix_of
 from tilmach.formats.json_records import JsonFile
@@ -15,7 +15,7 @@ from tilmach.formats.registry import format_of
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
-from tilmach.tasks.data.notes import Problem, some_of, summarise
+from tilmach.tasks.data.notes import Problem, note_about, summarise
 from tilmach.tasks.data.table_file import TableFile
 from tilmach.translation.destination import check_output, is_stream
 from tilmach.translation.faults import Flag
@@ -79,9 +79,7 @@ def write_report(
         (True, "Written without a label that found no place"),
     ):
         names = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own == is_written]
-        notes += [f"{fate} ({len(names):,}): {some_of(names)}."] if names else []
-    for note in notes:
-        log.warning("%s", note)
-    summary.notes += notes
+        notes += note_about(fate, names)
+    summary.notes += warn_of(notes)
     reading = [problem._asdict() for file in files for problem in file.problems]
     write_json(path, {"summary": summary.to_json(), "reading": reading, "examples": entries})

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
 from tilmach.base.errors import InputError
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
@@ -82,8 +82,7 @@ def project_task(
     summary = CarrySummary(notes=list(task.notes), outputs=list(map(str, outputs)))
     if kind == "qa" and all(new.texts[0] == old.texts[0] for old, new in zip(examples, given, strict=True) if new):
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")
-    for note in summary.notes:
-        log.warning("%s", note)
+    warn_of(summary.notes)
 
     if kind not in SPAN_KINDS:
         model = None

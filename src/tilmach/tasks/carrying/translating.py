@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilmach import ranks
 from tilmach.base.errors import InputError
 from tilmach.base.extras import import_extra
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.settings import read, take
 from tilmach.formats.memory import sources_of
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
@@ -62,8 +62,7 @@ def translate_task(
 
     task = read_in(source)
     outputs = _outputs(task, data, Path(output))
-    for note in task.notes:
-        log.warning("%s", note)
+    warn_of(task.notes)
 
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator

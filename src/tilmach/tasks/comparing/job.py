@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from tilmach.base.errors import InputError, LanguageError, ModelError
 from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder
-from tilmach.base.progress import log
+from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu.memory import return_freed_memory
@@ -25,7 +25,7 @@ from tilmach.tasks.learning.scores import Tally, headline, tally
 from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS
 from tilmach.tasks.learning.training import TaskJob
 from tilmach.tasks.learning.translate_test import TaskTranslator
-from tilmach.tasks.networks.prediction import Prediction
+from tilmach.tasks.networks.prediction import read_prediction
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -100,8 +100,7 @@ def compare_task(
     reasons = [f"The {arm} arm is left out. {why}" for arm, why in left_out.items()]
     if len(encoders) < 2:
         raise InputError(f"A comparison needs two arms. {' '.join(reasons)}")
-    for reason in reasons:
-        log.warning("%s", reason)
+    warn_of(reasons)
 
     write_json(root / MARKER, {"format_version": FORMAT_VERSION})
     tested = {}
@@ -110,7 +109,7 @@ def compare_task(
         own, file = via if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
         summary = TaskJob(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
         with file.open(encoding="utf-8") as lines:
-            predictions = [Prediction.from_json(json.loads(line)["prediction"]) for line in lines]
+            predictions = [read_prediction(json.loads(line)["prediction"]) for line in lines]
         counts = tally(kind, task.splits["test"], predictions, language.code)
         tested[arm] = _Tested(summary, counts, own.route.translator if own else None)
         return_freed_memory()

@@ -26,3 +26,8 @@ def summarise(problems: Iterable[Problem]) -> list[str]:
 def some_of(names: Iterable[str], most: int = _MOST_NAMED) -> str:
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def note_about(trouble: str, names: list[str]) -> list[str]:
+    """A sentence that counts and names the examples, or none if there are none."""
+    return [f"{trouble} ({len(names):,}): {some_of(names)}."] if names else []

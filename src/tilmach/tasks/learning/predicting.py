@@ -4,14 +4,15 @@ import json
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.base.progress import log, progress_bar
+from tilmach.base.progress import log, progress_bar, warn_of
 from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable
@@ -40,7 +41,7 @@ from tilmach.tasks.learning.scores import tally
 from tilmach.tasks.learning.settings import PredictSettings
 from tilmach.tasks.learning.translate_test import TaskTranslator
 from tilmach.tasks.networks.inference import EXAMPLES_AT_ONCE
-from tilmach.tasks.networks.prediction import Prediction, Troubles
+from tilmach.tasks.networks.prediction import Prediction, read_prediction, trouble_notes
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, read_lines, tidy
@@ -100,8 +101,8 @@ def predict_task(
     if score:
         examples = _in_the_models_spelling(card, examples, result.notes)
     via = _task_translator(card, language, translator, aligner, chosen)
-    tuned, troubles, started = TaskModel(model, **chosen.hardware), Troubles(), time.monotonic()
-    kept: list[Prediction] = []
+    tuned, started = TaskModel(model, **chosen.hardware), time.monotonic()
+    kept: list[tuple[Example, Prediction]] = []  # only those that are to be scored or named in a note
 
     def work(batch: list[Example], first: int = 0) -> list[Prediction]:
         cleaned = [_cleaned(card.kind, example, language, card.social or options.social) for example in batch]
@@ -112,47 +113,30 @@ def predict_task(
     def records(done: Iterable[tuple[list[Example], Iterable[Prediction]]]) -> Iterator[list[dict[str, Any]]]:
         for batch, predictions in done:
             pairs = list(zip(batch, predictions, strict=True))
-            for example, prediction in pairs:
-                troubles.add(example.id, prediction)
-            kept.extend(prediction for _, prediction in pairs if score)
+            kept.extend(pair for pair in pairs if score or pair[1].flags or pair[1].unplaced)
             yield [record_of(card.kind, *pair) for pair in pairs]
 
+    batches = partial(batched, examples, EXAMPLES_AT_ONCE)
     with progress_bar("Predicting") as show:
         if target and not is_stream(target):
             facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, options.social, precision
-            _write_resumably(target, job_name(facts, examples), examples, work, records)
+            job = job_name(facts, examples)
+            with shared_work(target, job, batches, lambda *at: list(map(asdict, work(*at)))) as finished:
+                if finished:
+                    done = records((batch, map(read_prediction, stored)) for batch, stored in finished)
+                    send_lines(map(_lines, done), target)
         else:
-            done = records((batch, work(batch, n * EXAMPLES_AT_ONCE)) for n, batch in enumerate(_batches(examples)))
+            done = records((batch, work(batch, n * EXAMPLES_AT_ONCE)) for n, batch in enumerate(batches()))
             if output is None:
                 result.records = [record for batch in done for record in batch]
             else:
                 send_lines(map(_lines, done), target)
     result.examples, result.seconds = len(examples), time.monotonic() - started
     if score:
-        pairs = [pair for pair in zip(examples, kept, strict=True) if is_labelled(card.kind, pair[0])]
+        pairs = [pair for pair in kept if is_labelled(card.kind, pair[0])]
         result.scores = tally(card.kind, [e for e, _ in pairs], [p for _, p in pairs], language.code).scores()
-    for note in troubles.notes():
-        log.warning("%s", note)
-        result.notes.append(note)
+    result.notes += warn_of(trouble_notes(kept))
     return result
-
-
-def _write_resumably(
-    target: Path,
-    job: str,
-    examples: Sequence[Example],
-    work: Callable[[list[Example], int], list[Prediction]],
-    records: Callable[[Iterable[tuple[list[Example], Iterable[Prediction]]]], Iterable[list[dict[str, Any]]]],
-) -> None:
-    with shared_work(target, job, lambda: _batches(examples), lambda *at: list(map(asdict, work(*at)))) as finished:
-        if finished:
-            done = ((batch, map(Prediction.from_json, stored)) for batch, stored in finished)
-            send_lines(map(_lines, records(done)), target)
-
-
-def _batches(examples: Iterable[Example]) -> Iterator[list[Example]]:
-    remaining = iter(examples)
-    return iter(lambda: list(islice(remaining, EXAMPLES_AT_ONCE)), [])
 
 
 def _lines(records: list[dict[str, Any]]) -> list[str]:
@@ -236,8 +220,7 @@ def _read_data(
     else:
         file = open_file(kind, path, options, labels=False)
         examples, notes[:] = file.examples, [*file.notes, *summarise(file.problems)]
-    for note in notes:
-        log.warning("%s", note)
+    warn_of(notes)
     return examples
 
 
@@ -250,8 +233,7 @@ def _in_the_models_spelling(card: Card, examples: list[Example], notes: list[str
         note = f"The model's labels are {some_of(card.labels)}, so it cannot predict {some_of(unknown)}"
         if len(unknown) == len(names):
             raise CorpusError(f"{note}; use the same labels, or say what numbers stand for with `label_names`.")
-        notes.append(f"{note}.")
-        log.warning("%s.", note)
+        notes += warn_of([f"{note}."])
     return [respelt(card.kind, example, usual) for example in examples]
 
 

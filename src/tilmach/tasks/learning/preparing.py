@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.settings import read
 from tilmach.formats.memory import sources_of
 from tilmach.tasks.data.finding import Data
@@ -54,8 +54,7 @@ def prepare(
     known = set(labels_of(kind, splits["train"]))
     if unseen := sorted(set(labels_of(kind, [*splits["dev"], *splits["test"]])) - known):
         notes.append(f"Labels that train lacks can never be predicted: {', '.join(unseen[:10])}.")
-    for note in notes:
-        log.warning("%s", note)
+    warn_of(notes)
     return replace(task, splits=splits, notes=notes)
 
 

@@ -15,12 +15,12 @@ import torch
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path, has_lines
 from tilmach.base.owned_folder import OwnedFolder
-from tilmach.base.progress import log
+from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.data.finding import Data
-from tilmach.tasks.data.notes import some_of
+from tilmach.tasks.data.notes import note_about, some_of
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Example, Kind, punctuation_in_words
 from tilmach.tasks.learning.baselines import best_baseline
@@ -35,7 +35,7 @@ from tilmach.tasks.learning.translate_test import TaskTranslator
 from tilmach.tasks.networks.heads import Answers, Classes, Head, class_weights, head_for, labels_of
 from tilmach.tasks.networks.inference import predict
 from tilmach.tasks.networks.packed_network import hardware_for, network_for
-from tilmach.tasks.networks.prediction import Prediction, Troubles
+from tilmach.tasks.networks.prediction import Prediction, trouble_notes
 from tilmach.tasks.networks.windows import Cutter, Window
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
@@ -158,9 +158,11 @@ class TaskJob:
             card.translation_seconds = card.translation_seconds or seconds
             card.write(self.folder)
             lost = [one.translated.id for one in carried if not one.usable]
-            self._note_about("Left out of train and dev, as their labels found no place in the translation", lost)
+            self._note(
+                *note_about("Left out of train and dev, as their labels found no place in the translation", lost)
+            )
             doubted = [one.translated.id for one in carried if one.usable and one.flags]
-            self._note_about("Learned from a translation that failed one of the translator's guards", doubted)
+            self._note(*note_about("Learned from a translation that failed one of the translator's guards", doubted))
             parts = carried[: len(train)], carried[len(train) :]
             train, dev = ([one.translated for one in part if one.usable] for part in parts)
             if not train or not dev:
@@ -168,13 +170,8 @@ class TaskJob:
             check_learnable(card.kind, train)
             yield train, dev
 
-    def _note_about(self, what: str, names: list[str]) -> None:
-        if names:
-            self._note(f"{what} ({len(names):,}): {some_of(names)}.")
-
-    def _note(self, note: str) -> None:
-        self._notes.append(note)
-        log.warning("%s", note)
+    def _note(self, *notes: str) -> None:
+        self._notes += warn_of(list(notes))
 
     def _search(self, card: Card, train: list[Example], dev: list[Example]) -> dict[str, float]:
         """Leave the best trial's model in the folder. Return the classes' weights."""
@@ -263,12 +260,9 @@ class TaskJob:
         """Score the model as it was saved, on the original test examples."""
         test, language = self.task.splits["test"], _code(self.source)
         model, started = TaskModel(self.folder, self.settings.device, self.settings.precision), time.monotonic()
-        predictions, troubles = model.predict(test, self.via), Troubles()
+        predictions = model.predict(test, self.via)
         seconds = time.monotonic() - started
-        for example, prediction in zip(test, predictions, strict=True):
-            troubles.add(example.id, prediction)
-        for note in troubles.notes():
-            self._note(note)
+        self._note(*trouble_notes(list(zip(test, predictions, strict=True))))
         if self.predictions_file:
             _write_predictions(self.predictions_file, test, predictions)
         counts = tally(card.kind, test, predictions, language)

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import TilmachError
 from tilmach.base.progress import log
 from tilmach.tasks.examples import Example
@@ -23,8 +24,7 @@ _Result = TypeVar("_Result")
 
 def predict(network: Network, head: Head, cutter: Cutter, examples: Sequence[Example]) -> list[Prediction]:
     predictions: list[Prediction] = []
-    for start in range(0, len(examples), EXAMPLES_AT_ONCE):
-        some = examples[start : start + EXAMPLES_AT_ONCE]
+    for some in batched(examples, EXAMPLES_AT_ONCE):
         windows = list(head.windows(cutter, some))
         seen: list[list[tuple[Window, Floats]]] = [[] for _ in some]
         for window, logits in zip(

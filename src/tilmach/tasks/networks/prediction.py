@@ -1,10 +1,12 @@
 """What a model says about one example."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
 
-from tilmach.tasks.data.notes import some_of
-from tilmach.tasks.examples import Span
+from pydantic import TypeAdapter
+
+from tilmach.tasks.data.notes import note_about
+from tilmach.tasks.examples import Example, Span
 
 
 @dataclass(frozen=True)
@@ -24,30 +26,14 @@ class Prediction:
     flags: tuple[str, ...] = ()
     """What the translator doubted about its own output."""
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        """From what JSON makes of `dataclasses.asdict`."""
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
-        }
-        fields["spans"] = tuple(Span(**span) for span in stored["spans"])
-        return cls(**fields)
+
+read_prediction = TypeAdapter(Prediction).validate_python
+"""From what JSON makes of `dataclasses.asdict`."""
 
 
-class Troubles:
-    """The examples whose translation was doubted, and those that lost a span on the way back."""
-
-    def __init__(self) -> None:
-        self._flagged: list[str] = []
-        self._unplaced: list[str] = []
-
-    def add(self, name: str, prediction: Prediction) -> None:
-        self._flagged += [name] if prediction.flags else []
-        self._unplaced += [name] if prediction.unplaced else []
-
-    def notes(self) -> list[str]:
-        kinds = {
-            "Predicted from a translation that failed one of the translator's guards": self._flagged,
-            "A predicted span found no place in the original text": self._unplaced,
-        }
-        return [f"{trouble} ({len(names):,}): {some_of(names)}." for trouble, names in kinds.items() if names]
+def trouble_notes(predicted: Sequence[tuple[Example, Prediction]]) -> list[str]:
+    """Name the examples whose translation was flagged, and those that lost a span on the way back."""
+    flagged = [example.id for example, prediction in predicted if prediction.flags]
+    unplaced = [example.id for example, prediction in predicted if prediction.unplaced]
+    notes = note_about("Predicted from a translation that failed one of the translator's guards", flagged)
+    return notes + note_about("A predicted span found no place in the original text", unplaced)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import CorpusError
 from tilmach.tasks.examples import Example, split_words
 
@@ -69,7 +70,7 @@ class Cutter:
         return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False, **options)
 
     def tokens(self, texts: Iterable[str]) -> Iterator[Ints]:
-        for some in _in_groups(texts):
+        for some in batched(texts, _TEXTS_AT_ONCE):
             yield from (np.array(tokens, np.int32) for tokens in self._encode(some)["input_ids"])
 
     def words(self, words: Iterable[str]) -> dict[str, Ints]:
@@ -83,7 +84,7 @@ class Cutter:
         if not self._tokenizer.is_fast:
             yield from map(self._pieces_by_word, texts)
             return
-        for some in _in_groups(texts):
+        for some in batched(texts, _TEXTS_AT_ONCE):
             found = self._encode(some, return_offsets_mapping=True)
             for tokens, offsets in zip(found["input_ids"], found["offset_mapping"], strict=True):
                 yield Pieces(np.array(tokens, np.int32), np.array(offsets, np.int32).reshape(-1, 2))
@@ -133,8 +134,3 @@ def slide(size: int, room: int) -> list[tuple[range, range]]:
     starts = [(size - room) * n // steps for n in range(steps + 1)]
     edges = [0, *((before + room + after) // 2 for before, after in pairwise(starts)), size]
     return [(range(start, start + room), range(*own)) for start, own in zip(starts, pairwise(edges), strict=True)]
-
-
-def _in_groups(texts: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(texts)
-    return iter(lambda: list(islice(remaining, _TEXTS_AT_ONCE)), [])
