@@ -14,7 +14,7 @@ from pathlib import Path
 from harness import DATA, T5_SMALL, WORK
 
 from tilmach.corpus.reading import open_corpus
-from tilmach.studies.folder import write_lines
+from tilmach.formats.lines import write_lines
 from tilmach.studies.job import study
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import read_lines
@@ -70,7 +70,7 @@ def thinned(settings, key, most, folder):
         return settings[key]
     chosen = [pairs[n * len(pairs) // most] for n in range(most)]
     for side in "source", "target":
-        write_lines(folder / f"{key}.{settings[side]}", [getattr(pair, side) for pair in chosen])
+        write_lines((getattr(pair, side) for pair in chosen), folder / f"{key}.{settings[side]}")
     return folder / key
 
 
@@ -79,7 +79,7 @@ def as_toy(kind, settings, folder):
     toy = {key: thinned(settings, key, most, folder) for key, most in sizes.items() if settings.get(key)}
     toy |= {"steps": 2, "batch_tokens": 128, "beam": 1, "filters": False, "validations": 1}
     if kind == "backtranslation":
-        write_lines(folder / "mono.txt", [line for file in settings["mono"] for line in list(read_lines(file))[:20]])
+        write_lines([line for file in settings["mono"] for line in list(read_lines(file))[:20]], folder / "mono.txt")
         toy |= {"mono": folder / "mono.txt", "ratios": settings["ratios"][:1], "backtranslation": {"filters": False}}
     if kind == "methods":
         toy |= {"method": "lora"}

@@ -17,15 +17,16 @@ from tilmach.base.progress import log
 from tilmach.base.settings import validate
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Part
+from tilmach.formats.lines import write_lines
 from tilmach.model.hardware import choose_hardware
 from tilmach.report.results import TestSet
 from tilmach.search.settings import SearchSettings
-from tilmach.studies.folder import StudyRecord, write_lines
+from tilmach.studies.folder import StudyRecord
 from tilmach.studies.memory import measure_peak
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.queue import Queue, Task
 from tilmach.studies.setup import decoding_settings
-from tilmach.text.lines import read_lines
+from tilmach.text.lines import read_lines, tidy
 from tilmach.training.claim import resumed
 from tilmach.training.datasets import open_datasets
 from tilmach.training.recipe import MONO_SETTINGS, Recipe
@@ -124,5 +125,5 @@ class Actions:
                 untuned = Translators.of_base(base.extended(extension.codes_only()), hardware)
                 translator = untuned.between(*datasets[0].languages)
             sources = list(read_lines(self._folder / task.arguments["source"]))
-            write_lines(product, translator.translate(sources, SearchSettings(beam=recipe.beam)))
+            write_lines(map(tidy, translator.translate(sources, SearchSettings(beam=recipe.beam))), product)
         return {"translation": task.product}

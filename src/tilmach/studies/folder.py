@@ -1,17 +1,16 @@
 """A study's folder, and making sure that it is free or already holds that very study."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
-from tilmach.base.files import atomic_path, remove_leftovers, write_json
+from tilmach.base.files import remove_leftovers, write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record
 from tilmach.report.results import FORMAT_VERSION, Kind, TestSet
 from tilmach.studies.plan import Settings
-from tilmach.text.lines import tidy
 
 
 def owned(folder: Path) -> OwnedFolder:
@@ -68,8 +67,3 @@ def hold(folder: Path, record: StudyRecord) -> Iterator[None]:
             remove_leftovers(folder / name)
         write_json(owned(folder).record, record.model_dump(mode="json"))
         yield
-
-
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")

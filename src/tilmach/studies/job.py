@@ -12,17 +12,19 @@ from tilmach.base.errors import TilmachError
 from tilmach.base.files import atomic_path
 from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
+from tilmach.formats.lines import write_lines
 from tilmach.report.results import Kind, StudySummary
 from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import StudyRecord, hold, owned, write_lines
+from tilmach.studies.folder import StudyRecord, hold, owned
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
 from tilmach.studies.settings import read_settings
 from tilmach.studies.setup import Sets, StudySetup
 from tilmach.studies.workers import Workers
+from tilmach.text.lines import tidy
 from tilmach.training.datasets import Corpora
 
 
@@ -95,7 +97,7 @@ def _start(
 ) -> Callable[[], None]:
     """Write what the workers read, say what lies ahead, and return the function that tells of their progress."""
     for name, lines in setup.texts.items():
-        write_lines(folder / name, lines)
+        write_lines(map(tidy, lines), folder / name)
     with atomic_path(folder / f"dropped.{setup.main.name}.jsonl") as scratch:
         shutil.copyfile(setup.main.data.dropped_file, scratch)
     queue = Queue.start(folder, list(plan.tasks.values()))

@@ -5,9 +5,10 @@ from pathlib import Path
 from statistics import fmean
 
 from tilmach.base.errors import ModelError
-from tilmach.base.files import atomic_path, has_lines
+from tilmach.base.files import has_lines
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Pair
+from tilmach.formats.lines import write_lines
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, p_value, score_texts
 from tilmach.search.settings import SearchSettings
@@ -61,8 +62,7 @@ def compare(dataset: Prepared, untuned: list[str], tuned: list[str], folder: Pat
     test, outputs = dataset.data.test, {"untuned": untuned, "tuned": tuned}
     texts = {"source": [pair.source for pair in test], "reference": [pair.target for pair in test], **outputs}
     for name, lines in texts.items():
-        with atomic_path(folder / f"test.{dataset.name}.{name}.txt") as scratch:
-            scratch.write_text("".join(f"{tidy(line)}\n" for line in lines), encoding="utf-8")
+        write_lines(map(tidy, lines), folder / f"test.{dataset.name}.{name}.txt")
     scores = {arm: _score(lines, test, dataset, METRICS) for arm, lines in outputs.items()}
     return DirectionSummary.model_validate(
         {

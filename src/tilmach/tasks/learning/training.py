@@ -17,6 +17,7 @@ from tilmach.base.files import atomic_path, has_lines
 from tilmach.base.owned_folder import OwnedFolder
 from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import take
+from tilmach.formats.lines import write_lines
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.data.finding import Data
@@ -35,7 +36,7 @@ from tilmach.tasks.learning.translate_test import TaskTranslator
 from tilmach.tasks.networks.heads import Answers, Classes, Head, class_weights, head_for, labels_of
 from tilmach.tasks.networks.inference import predict
 from tilmach.tasks.networks.packed_network import hardware_for, network_for
-from tilmach.tasks.networks.prediction import Prediction, trouble_notes
+from tilmach.tasks.networks.prediction import trouble_notes
 from tilmach.tasks.networks.windows import Cutter, Window
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
@@ -264,7 +265,8 @@ class TaskJob:
         seconds = time.monotonic() - started
         self._note(*trouble_notes(list(zip(test, predictions, strict=True))))
         if self.predictions_file:
-            _write_predictions(self.predictions_file, test, predictions)
+            rows = ({"id": e.id, "prediction": asdict(p)} for e, p in zip(test, predictions, strict=True))
+            write_lines((json.dumps(row, ensure_ascii=False) for row in rows), self.predictions_file)
         counts = tally(card.kind, test, predictions, language)
         name, trivial = best_baseline(card.kind, self.task.splits["train"], test, language)
         if counts.score <= trivial.score:
@@ -293,9 +295,3 @@ class TaskJob:
 
 def _code(language: str | None) -> str:
     return parse_language(language or NO_LANGUAGE).code
-
-
-def _write_predictions(path: Path, examples: Sequence[Example], predictions: Sequence[Prediction]) -> None:
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8") as file:
-        for example, prediction in zip(examples, predictions, strict=True):
-            print(json.dumps({"id": example.id, "prediction": asdict(prediction)}, ensure_ascii=False), file=file)
