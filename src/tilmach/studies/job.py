@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -48,7 +48,7 @@ def study(
     folder, sets = Path(output), Sets(file_names(corpus), file_names(dev) or None, file_names(test) or None)
     first, devices, watch = not ranks.rank(), ranks.world_size(), _nothing
     # The workers end before the folder is let go.
-    with ExitStack() as held, Workers(folder, own.jobs) as workers:
+    with ExitStack() as held, closing(Workers(folder, own.jobs)) as workers:
         with ranks.together(), ranks.alone():
             if first:
                 owned(folder).check_free()

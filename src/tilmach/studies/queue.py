@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -60,7 +60,7 @@ class Queue:
         queue = cls(study)
         for task in tasks:
             outcome = queue._read(task.name)
-            # A task that was found needless stays so, until it or the one that it needs changes.
+            # A skipped task is not offered again unless its arguments change or the task that it needs is redone.
             needless = outcome and outcome.facts.get("skipped") == task.arguments and queue._read(str(task.needs))
             if not (outcome and outcome.state == "done" and (needless or (study / task.product).exists())):
                 queue._file(task.name).unlink(missing_ok=True)
@@ -92,16 +92,16 @@ class Queue:
 
     def bury_dead(self) -> None:
         for task in self.in_state("running"):
-            with self._lock(task) as held:
-                if held and (outcome := self.outcome(task.name)) and outcome.state == "running":
+            with suppress(Timeout), self._lock(task):
+                if (outcome := self.outcome(task.name)) and outcome.state == "running":
                     self._write(task, Outcome(state="failed", worker=outcome.worker, failure=_DIED))
 
     def _attempt(self, task: Task, carry_out: Callable[[Task], dict[str, Any]]) -> Outcome | None:
         earlier = self.outcome(task.needs) if task.needs else Outcome(state="done")
         if earlier is None or earlier.state == "running":
             return None
-        with self._lock(task) as held:
-            if not held or self.outcome(task.name):
+        with suppress(Timeout), self._lock(task):
+            if self.outcome(task.name):
                 return None
             me = worker_name(os.getpid())
             if earlier.failure:
@@ -116,16 +116,10 @@ class Queue:
                 expected = isinstance(error, TilmachError | OSError)
                 failure = str(error) if expected else f"{type(error).__name__}: {error}"
                 return self._write(task, Outcome(state="failed", worker=me, failure=failure))
+        return None
 
-    @contextmanager
-    def _lock(self, task: Task) -> Iterator[bool]:
-        try:
-            lock = FileLock(self._folder / f"{task.name}.lock").acquire(timeout=0)
-        except Timeout:
-            yield False
-        else:
-            with lock:
-                yield True
+    def _lock(self, task: Task) -> FileLock:
+        return FileLock(self._folder / f"{task.name}.lock", timeout=0)
 
     def _file(self, name: str) -> Path:
         return self._folder / f"{name}.json"
