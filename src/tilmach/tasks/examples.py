@@ -43,6 +43,17 @@ class Span:
     label: str = ""
     confidence: float = 1.0
 
+    @classmethod
+    def of_run(cls, run: tuple[int, int, str], words: Sequence[tuple[int, int]], sure: Sequence[float] = ()) -> "Span":
+        """From a run of words, as `entities` gives it. Its confidence is that of its least sure word."""
+        start, end, label = run
+        return cls(words[start][0], words[end - 1][1], label, min(sure[start:end], default=1.0))
+
+    def run_in(self, words: Sequence[tuple[int, int]]) -> tuple[int, int, str]:
+        """The run of words that it touches, as `iob2` takes it."""
+        inside = [n for n, (start, end) in enumerate(words) if start < self.end and self.start < end]
+        return inside[0], inside[-1] + 1, self.label
+
 
 @dataclass(frozen=True, slots=True)
 class Example:
@@ -100,19 +111,6 @@ def word_offsets(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
             return _nearest_offsets(text, words)
         offsets.append((start, at := start + len(word)))
     return offsets
-
-
-def spans_of_words(
-    runs: Iterable[tuple[int, int, str]], words: Sequence[tuple[int, int]], confidences: Sequence[float] = ()
-) -> list[Span]:
-    """From runs of words, as `entities` gives them, to characters. A span is as sure as its least sure word."""
-    return [Span(words[a][0], words[b - 1][1], label, min(confidences[a:b], default=1.0)) for a, b, label in runs]
-
-
-def words_under(span: Span, words: Sequence[tuple[int, int]]) -> tuple[int, int, str]:
-    """The way back: the run of words that a span touches, as `iob2` takes it."""
-    inside = [n for n, (start, end) in enumerate(words) if start < span.end and span.start < end]
-    return inside[0], inside[-1] + 1, span.label
 
 
 def is_unspaced(language: Language) -> bool:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from tilmach.tasks.data.notes import some_of
-from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, spans_of_words, word_offsets, words_under
+from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
 
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
@@ -47,7 +47,8 @@ def _spans_of(kind: Kind, example: Example) -> list[Span]:
     if kind != "ner":
         return list(example.spans)
     found = entities(example.tags)
-    return spans_of_words(found, word_offsets(example.texts[0], example.words)) if found else []
+    words = word_offsets(example.texts[0], example.words) if found else []
+    return [Span.of_run(run, words) for run in found]
 
 
 def _place_answers(
@@ -92,7 +93,7 @@ def _place_entities(
     carried = []
     for index, (old, new) in enumerate(pairs):
         found = _sure(placed.get(index, []), least)
-        covered = [words_under(span, jobs[index].target_words or ()) for span in found if span]
+        covered = [span.run_in(jobs[index].target_words or ()) for span in found if span]
         tags = iob2(covered, len(new.words)) if old.tags else ()
         carried.append(Carried(replace(new, tags=tags), all(found), _unplaced("ner", old, found), _least_of(found)))
     return carried

@@ -24,17 +24,7 @@ from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import some_of, summarise
 from tilmach.tasks.data.reading import DataOptions, open_file, read_task
 from tilmach.tasks.data.social import clean_social
-from tilmach.tasks.examples import (
-    WORD_KINDS,
-    Example,
-    Kind,
-    Span,
-    entities,
-    is_labelled,
-    spans_of_words,
-    split_words,
-    word_offsets,
-)
+from tilmach.tasks.examples import WORD_KINDS, Example, Kind, Span, entities, is_labelled, split_words, word_offsets
 from tilmach.tasks.learning.card import CARD, Card, read_card
 from tilmach.tasks.learning.model import NO_LANGUAGE, TaskModel
 from tilmach.tasks.learning.scores import tally
@@ -272,9 +262,9 @@ def record_of(kind: Kind, example: Example, prediction: Prediction) -> dict[str,
     if kind == "qa":
         record["answer"] = next(map(marked, prediction.spans), None)
     elif kind in WORD_KINDS:
-        tags = prediction.tags
+        tags, words = prediction.tags, word_offsets(text, example.words)
         runs = entities(tags) if kind == "ner" else [(n, n + 1, tag) for n, tag in enumerate(tags)]
-        spans = spans_of_words(runs, word_offsets(text, example.words), prediction.confidences)
+        spans = [Span.of_run(run, words, prediction.confidences) for run in runs]
         name, key = ("entities", "label") if kind == "ner" else ("words", "tag")
         record[name] = [marked(span, key) for span in spans]
     else:

@@ -14,17 +14,7 @@ from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.carrying.settings import CarrySettings
-from tilmach.tasks.examples import (
-    PROJECTED_KINDS,
-    Example,
-    Kind,
-    Span,
-    entities,
-    iob2,
-    spans_of_words,
-    word_offsets,
-    words_under,
-)
+from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
 from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
@@ -112,7 +102,7 @@ class TaskTranslator:
         if self.kind == "qa":
             return SpanJob(*texts, prediction.spans, exclusive=False)
         words, targets = (word_offsets(side.texts[0], side.words) for side in (translation, original))
-        spans = spans_of_words(entities(prediction.tags), words, prediction.confidences)
+        spans = [Span.of_run(run, words, prediction.confidences) for run in entities(prediction.tags)]
         return SpanJob(*texts, spans, words, targets)
 
     def _on_original(self, job: SpanJob, placed: Sequence[Span | None]) -> Prediction:
@@ -122,7 +112,7 @@ class TaskTranslator:
         if self.kind == "qa":
             return Prediction(spans=tuple(spans), unplaced=unplaced)
         words = job.target_words or ()
-        found, confidences = [words_under(span, words) for span in spans], [1.0] * len(words)
+        found, confidences = [span.run_in(words) for span in spans], [1.0] * len(words)
         for (start, end, _), span in zip(found, spans, strict=True):
             confidences[start:end] = [span.confidence] * (end - start)
         return Prediction(tags=iob2(found, len(words)), confidences=tuple(confidences), unplaced=unplaced)
