@@ -162,8 +162,8 @@ class _Job(StartingModel):
 
         return_freed_memory()
         batches, closing = plan_batches(datasets, recipe, chosen.batch_tokens)
-        parts = learner, batches.update, chosen, run, score_now
-        loop = ClosingLoop(*parts, real=closing) if closing else Loop(*parts)
+        parts = learner, batches.update, chosen, run.checkpoint_file, score_now
+        loop = ClosingLoop(*parts, run=run, real=closing) if closing else Loop(*parts, run=run)
         with ExitStack() as logs:
             if recipe.tensorboard and ranks.rank() == 0:
                 loop.watch = logs.enter_context(event_log(run.path))

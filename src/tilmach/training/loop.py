@@ -39,11 +39,6 @@ class Learns(Protocol[_Taken]):
         """Called whenever the weights have changed."""
 
 
-class Folder(Protocol):
-    path: Path
-    checkpoint_file: Path
-
-
 @dataclass
 class BaseLoop(ABC, Generic[_Update]):
     """Trains anything. A subclass says what is counted and scored, and where the best weights go."""
@@ -56,7 +51,7 @@ class BaseLoop(ABC, Generic[_Update]):
     update_at: Callable[[int], _Update]
     """A function of the step alone, so that resuming needs no other state."""
     chosen: Chosen
-    run: Folder
+    checkpoint_file: Path
     dev_score: Callable[[], float]
     progress: Progress = field(default_factory=Progress)
     watch: Callable[[Progress], None] = field(default=lambda progress: None)
@@ -94,7 +89,7 @@ class BaseLoop(ABC, Generic[_Update]):
         self.learner.refresh()
 
     def train(self) -> None:
-        if self.run.checkpoint_file.exists():
+        if self.checkpoint_file.exists():
             self._resume()
         ranks.barrier()
         schedule, progress = self.learner.schedule, self.progress
@@ -149,8 +144,8 @@ class BaseLoop(ABC, Generic[_Update]):
         loss, self._unread = float(torch.stack(self._unread).mean()), []
         if not math.isfinite(loss):
             raise TilmachError(
-                f"The loss stopped being finite by step {self.progress.step}, and {self.run.path} keeps the last "
-                'good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
+                f"The loss stopped being finite by step {self.progress.step}, and {self.checkpoint_file.parent} keeps "
+                'the last good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
             )
         self.progress.losses.append((self.progress.step, loss))
 
@@ -180,7 +175,7 @@ class BaseLoop(ABC, Generic[_Update]):
         def write() -> float:
             notes = {"progress": asdict(self.progress), "scaler": optimiser.scaler.state_dict()}
             snapshots = {f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()}
-            write_tensors(self.run.checkpoint_file, {} if finished else optimiser.state() | snapshots, notes)
+            write_tensors(self.checkpoint_file, {} if finished else optimiser.state() | snapshots, notes)
             return time.monotonic() - started
 
         seconds, wait = ranks.by_first(write), self.learner.schedule.checkpoint_seconds
@@ -188,7 +183,7 @@ class BaseLoop(ABC, Generic[_Update]):
         return seconds
 
     def _resume(self) -> None:
-        tensors, notes = read_tensors(self.run.checkpoint_file, "delete it to train from the start")
+        tensors, notes = read_tensors(self.checkpoint_file, "delete it to train from the start")
         self.progress = Progress(**notes["progress"])
         while f"{len(self._snapshots)}/{next(iter(self.weights))}" in tensors:
             self._snapshots.append(
@@ -216,7 +211,7 @@ class Loop(BaseLoop[Update]):
     score_key, score_name, unit = "chrf", "chrF++", "tokens"
 
     learner: Learner
-    run: RunFolder
+    run: RunFolder = field(kw_only=True)
 
     def size_of(self, update: Update) -> int:
         return update.target_tokens

@@ -1,7 +1,7 @@
 """A task model's part in the training loop: its updates, their order, and its best weights."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -78,30 +78,24 @@ class TaskLearner:
         self.network.refresh()
 
 
-class _Work:
-    def __init__(self, path: Path) -> None:
-        self.path, self.checkpoint_file = path, path / "checkpoint.safetensors"
-        self.best_file = path / "best.safetensors"
-
-    def read_best(self) -> tuple[dict[str, Tensor], dict[str, float]]:
-        return read_tensors(self.best_file, f"delete {self.path} to train from the start")
-
-
 @dataclass
 class _TaskLoop(BaseLoop[list[Window]]):
     score_key, score_name, unit = "score", "score", "examples"
 
-    run: _Work
+    best_file: Path = field(kw_only=True)
+
+    def read_best(self) -> tuple[dict[str, Tensor], dict[str, float]]:
+        return read_tensors(self.best_file, f"delete {self.best_file.parent} to train from the start")
 
     def size_of(self, update: list[Window]) -> int:
         return len(update)
 
     def best_score(self) -> float:
         # A small dev set often ties, and the later epoch is then the better bet.
-        return self.run.read_best()[1][self.score_key] - 1e-9 if self.run.best_file.exists() else -1.0
+        return self.read_best()[1][self.score_key] - 1e-9 if self.best_file.exists() else -1.0
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
-        write_tensors(self.run.best_file, {f"weight/{name}": w for name, w in self.weights.items()}, notes)
+        write_tensors(self.best_file, {f"weight/{name}": w for name, w in self.weights.items()}, notes)
 
 
 def tune(
@@ -117,9 +111,10 @@ def tune(
     plan = Schedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
     learner = TaskLearner(network.train(), head, windows, settings.weight_decay, plan)
     chosen = Chosen(settings.learning_rate, batch_tokens=0, validate_every=epochs.per_epoch, average=1)
-    loop = _TaskLoop(learner, epochs.update, chosen, _Work(folder), dev_score)
+    checkpoint, best = folder / "checkpoint.safetensors", folder / "best.safetensors"
+    loop = _TaskLoop(learner, epochs.update, chosen, checkpoint, dev_score, best_file=best)
     loop.train()
-    weights, notes = loop.run.read_best()
+    weights, notes = loop.read_best()
     loop.restore(weights)
     network.zero_grad()
     return notes[loop.score_key], loop.progress
