@@ -13,9 +13,8 @@ from tilmach.base.errors import InputError, ModelError
 from tilmach.tasks.examples import Span, split_words
 from tilmach.tasks.projection import projector as module
 from tilmach.tasks.projection import spans as choosing
-from tilmach.tasks.projection.encoder import Tokens
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
-from tilmach.tasks.projection.words import as_ranges, cut_pieces
+from tilmach.tasks.projection.words import Tokens, as_ranges, cut_pieces
 
 QUICK = settings(derandomize=True, deadline=None, max_examples=60)
 SYNONYMS = {"北": "north", "京": "capital"}

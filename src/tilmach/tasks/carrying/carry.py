@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tilmach.base.errors import InputError, LanguageError
 from tilmach.search.settings import SearchSettings
@@ -20,11 +19,9 @@ from tilmach.tasks.examples import (
     is_unspaced,
     split_words,
 )
+from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language
 from tilmach.translation.translator import Translation, Translator
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
 
 
 def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> Iterator[list[int]]:
@@ -58,7 +55,7 @@ def check_target(kind: Kind, target: Language, settings: CarrySettings) -> None:
 
 class Carrier:
     def __init__(
-        self, kind: Kind, translator: Translator, projector: "Projector | None", settings: CarrySettings
+        self, kind: Kind, translator: Translator, projector: Projector | None, settings: CarrySettings
     ) -> None:
         check_target(kind, translator.direction.target, settings)
         self._kind, self._translator, self._settings = kind, translator, settings

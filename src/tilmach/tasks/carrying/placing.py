@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING
 
 from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
+from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 
 Pairs = Sequence[tuple[Example, Example]]
 """Each example, and its translation without spans or tags."""
@@ -35,7 +32,7 @@ def span_texts(kind: Kind, example: Example) -> list[str]:
 
 
 def place(
-    kind: Kind, pairs: Pairs, projector: "Projector", least: float = 0.0, hints: Mapping[str, str] | None = None
+    kind: Kind, pairs: Pairs, projector: Projector, least: float = 0.0, hints: Mapping[str, str] | None = None
 ) -> list[Carried]:
     """`least` is the confidence that a label needs. `hints` gives the translation of each span's text."""
     if kind == "pos":
@@ -51,11 +48,7 @@ def _spans_of(kind: Kind, example: Example) -> list[Span]:
     return [Span.of_run(run, words) for run in found]
 
 
-def _place_answers(
-    pairs: Pairs, projector: "Projector", least: float, hints: Mapping[str, str] | None
-) -> list[Carried]:
-    from tilmach.tasks.projection.projector import SpanJob
-
+def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
     # A context is aligned once, for all of its questions.
     wanted: defaultdict[tuple[str, str], dict[Span, None]] = defaultdict(dict)
     for old, new in pairs:
@@ -78,11 +71,7 @@ def _place_answers(
     return carried
 
 
-def _place_entities(
-    pairs: Pairs, projector: "Projector", least: float, hints: Mapping[str, str] | None
-) -> list[Carried]:
-    from tilmach.tasks.projection.projector import SpanJob
-
+def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
     jobs = {}
     for index, (old, new) in enumerate(pairs):
         if spans := _spans_of("ner", old):
@@ -99,9 +88,7 @@ def _place_entities(
     return carried
 
 
-def _place_tags(pairs: Pairs, projector: "Projector", least: float) -> list[Carried]:
-    from tilmach.tasks.projection.projector import TagJob
-
+def _place_tags(pairs: Pairs, projector: Projector, least: float) -> list[Carried]:
     jobs = {index: TagJob(old.words, old.tags, new.words) for index, (old, new) in enumerate(pairs) if old.tags}
     carried = [Carried(new) for _, new in pairs]
     for index, found in zip(jobs, projector.tags(list(jobs.values())) if jobs else [], strict=True):

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import InputError
@@ -26,11 +26,9 @@ from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
 from tilmach.tasks.data.finding import Data, table_format
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
+from tilmach.tasks.projection.projector import DEFAULT_ENCODER, Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
 
 _BATCH = 1024
 _MOST_WORDS_FOR_ONE = 2.5
@@ -45,7 +43,7 @@ def project_task(
     target: str,
     output: str | Path,
     options: DataOptions | None = None,
-    encoder: "str | Projector | None" = None,
+    encoder: str | Projector | None = None,
     model: str | Path | Translator | None = None,
     **settings: Any,
 ) -> CarrySummary:
@@ -119,10 +117,8 @@ def project_task(
     return ranks.gather(summary)[0]
 
 
-def projector_for(encoder: "str | Projector | None", device: str) -> tuple["Projector", str | None]:
+def projector_for(encoder: str | Projector | None, device: str) -> tuple[Projector, str | None]:
     """The projector, and the name that a resumed job knows it by. A ready one has none."""
-    from tilmach.tasks.projection.projector import DEFAULT_ENCODER, Projector
-
     if encoder is None or isinstance(encoder, str):
         return Projector(encoder or DEFAULT_ENCODER, device), encoder or DEFAULT_ENCODER
     return encoder, None

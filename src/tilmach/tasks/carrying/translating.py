@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import InputError
@@ -20,11 +20,9 @@ from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, Kind
+from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
 
 
 def translate_task(
@@ -36,7 +34,7 @@ def translate_task(
     target: str | None = None,
     output: str | Path,
     options: DataOptions | None = None,
-    encoder: "str | Projector | None" = None,
+    encoder: str | Projector | None = None,
     **keywords: Any,
 ) -> CarrySummary:
     """Translate `data` into `output`, in the same format: a file for a file, and a folder for a folder or several.

@@ -6,8 +6,7 @@ import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
-from tilmach.tasks.projection.encoder import Floats
-from tilmach.tasks.projection.words import Words
+from tilmach.tasks.projection.words import Floats, Words
 
 # These and the jump weights were chosen on XL-WA's dev sets.
 _SHARPNESS = 11.0

@@ -8,8 +8,7 @@ from rapidfuzz import fuzz, process
 from rapidfuzz.distance import Indel
 
 from tilmach.tasks.projection.alignment import Alignment
-from tilmach.tasks.projection.encoder import Floats, Ints
-from tilmach.tasks.projection.words import Words, spelling, unit
+from tilmach.tasks.projection.words import Floats, Ints, Words, spelling, unit
 
 Features = dict[str, Floats]
 

@@ -1,20 +1,16 @@
 """A vector for each token of a text of any length, from the middle of a multilingual encoder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import regex
 import torch
-from numpy.typing import NDArray
 
 from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
 from tilmach.tasks.networks.packed_network import hardware_for
-
-Floats = NDArray[np.float32]
-Ints = NDArray[np.intp]
+from tilmach.tasks.projection.words import Floats, Ints, Tokens
 
 # Upper layers go back to each language's own words, or blend a sentence into one vector.
 _SHARE_OF_LAYERS = 0.6
@@ -36,14 +32,6 @@ _SAMPLES = (
     "أعلنت الشركة أنها ستفتح مصنعا جديدا في العام المقبل.",
     "हमारी टीम ने कल का मैच जीत लिया और सब लोग बहुत खुश थे।",
 )
-
-
-@dataclass(frozen=True)
-class Tokens:
-    offsets: Ints
-    """[token, 2] characters."""
-    vectors: Floats
-    """[token, width]"""
 
 
 class TokenEncoder(Encoder):

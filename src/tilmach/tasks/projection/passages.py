@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
 
-from tilmach.tasks.projection.encoder import Floats
+from tilmach.tasks.projection.words import Floats
 
 MARGIN = 80
 """Words that are aligned on either side of a passage, since its edges are only roughly known."""
@@ -57,6 +56,8 @@ def match_passages(source: Floats, target: Floats, within: Passage | None = None
 
 def _locate(probe: Floats, target: Floats, expected: float, length_ratio: float) -> tuple[float, int]:
     """How well the best stretch of `target` holds the probe's words, and its middle."""
+    from scipy.ndimage import maximum_filter1d
+
     if not len(target):
         return 0, 0
     width = round(1.25 * _PROBE_WORDS * min(max(length_ratio, 1), 3))

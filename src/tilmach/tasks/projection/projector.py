@@ -5,16 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tilmach.base.errors import InputError
 from tilmach.tasks.examples import Span, running_text, word_offsets
 from tilmach.tasks.projection.candidates import SpanCandidates
-from tilmach.tasks.projection.encoder import TokenEncoder, Tokens
 from tilmach.tasks.projection.spans import choose_alone, choose_jointly, find_candidates, weigh
 from tilmach.tasks.projection.tags import project_tags
-from tilmach.tasks.projection.words import Offsets, Words, cut_pieces
+from tilmach.tasks.projection.words import Offsets, Tokens, Words, cut_pieces
+
+if TYPE_CHECKING:
+    from tilmach.tasks.projection.encoder import TokenEncoder
 
 DEFAULT_ENCODER = "sentence-transformers/LaBSE"
 
@@ -117,7 +120,9 @@ class Projector:
         ]
 
     @cached_property
-    def _encoder(self) -> TokenEncoder:
+    def _encoder(self) -> "TokenEncoder":
+        from tilmach.tasks.projection.encoder import TokenEncoder  # Only this needs PyTorch.
+
         return TokenEncoder(self._name, self._device)
 
     def _encode(self, texts: Sequence[str]) -> dict[str, Tokens]:

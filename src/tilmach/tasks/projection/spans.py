@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from tilmach.tasks.examples import Span
 from tilmach.tasks.projection.alignment import align
 from tilmach.tasks.projection.candidates import CandidateFinder, SpanCandidates
-from tilmach.tasks.projection.encoder import Ints
 from tilmach.tasks.projection.passages import Passage, match_passages
 from tilmach.tasks.projection.weights import PLACE, PRESENCE
-from tilmach.tasks.projection.words import Offsets, Words, as_ranges, overlapping
+from tilmach.tasks.projection.words import Ints, Offsets, Words, as_ranges, overlapping
 
 LONGEST_PASSAGE = 3000
 """Words. Aligning takes memory by the square of this, so a span that needs more is not placed."""

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilmach.tasks.projection.alignment import align
-from tilmach.tasks.projection.encoder import Floats
 from tilmach.tasks.projection.passages import match_passages
-from tilmach.tasks.projection.words import Words
+from tilmach.tasks.projection.words import Floats, Words
 
 _LINK_WEIGHT, _SURPRISE_WEIGHT = 0.5, 1.0
 _CLOSENESS = 4

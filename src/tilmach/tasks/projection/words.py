@@ -8,10 +8,12 @@ from itertools import pairwise
 import numpy as np
 import regex
 from anyascii import anyascii
+from numpy.typing import NDArray
 
-from tilmach.tasks.projection.encoder import Floats, Ints, Tokens
 from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 
+Floats = NDArray[np.float32]
+Ints = NDArray[np.intp]
 Offsets = Sequence[tuple[int, int]]
 
 # Finer than anyone's words, since a span may end at a hyphen or an apostrophe: EU-Kommission, Ankara'da.
@@ -21,6 +23,14 @@ _SOUNDS = {"dzh": "i", "ph": "f", "kh": "h", "th": "t", "x": "ks"} | dict(zip("c
 _SOUND = re.compile("|".join(_SOUNDS))
 _DOUBLED = re.compile(r"([a-z])(?=\1)")
 _LONGEST_SPELLING = 64
+
+
+@dataclass(frozen=True)
+class Tokens:
+    offsets: Ints
+    """[token, 2] characters."""
+    vectors: Floats
+    """[token, width]"""
 
 
 @dataclass(frozen=True)
