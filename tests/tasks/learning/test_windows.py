@@ -13,7 +13,7 @@ from tilmach.base.errors import InputError
 from tilmach.tasks.examples import Example, Span, entities, iob2
 from tilmach.tasks.networks.heads import Answers, Classes, Entities, Tags, class_weights
 from tilmach.tasks.networks.inputs import passes
-from tilmach.tasks.networks.windows import NOTHING, Cutter, Window, slide
+from tilmach.tasks.networks.windows import Cutter, slide
 
 BERT = BertTokenizer({word: number for number, word in enumerate(VOCABULARY)})
 _BYTES = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", *"abcdefghijklmnopqrstuvwxyz"]
@@ -127,7 +127,7 @@ def test_classes_are_weighted_from_60_to_40(larger, weighted):
 @quick
 @given(st.lists(st.integers(1, 30), max_size=20), st.integers(1, 60), st.booleans())
 def test_passes_hold_every_window_within_their_budget(sizes, budget, padded):
-    groups = list(passes([Window(0, np.zeros(size), NOTHING, NOTHING) for size in sizes], budget, padded))
+    groups = list(passes(sizes, budget, padded))
     assert sorted(n for group in groups for n in group) == list(range(len(sizes)))
     for lengths in ([sizes[n] for n in group] for group in groups):
         assert len(lengths) == 1 or (max(lengths) * len(lengths) if padded else sum(lengths)) <= budget

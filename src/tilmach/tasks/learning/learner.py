@@ -67,7 +67,7 @@ class TaskLearner:
             network.train()
         for weight in self.weights.values():
             weight.grad = None
-        for group in passes(windows, network.pass_tokens, network.pads):
+        for group in passes([len(window.tokens) for window in windows], network.pass_tokens, network.pads):
             inputs = Inputs.of([windows[n] for n in group], network.hardware.device)
             loss = self.head.loss(network(inputs), inputs) / total
             self.optimiser.scaler.scale(loss).backward()

@@ -27,9 +27,8 @@ def predict(network: Network, head: Head, cutter: Cutter, examples: Sequence[Exa
     for some in batched(examples, EXAMPLES_AT_ONCE):
         windows = list(head.windows(cutter, some))
         seen: list[list[tuple[Window, Floats]]] = [[] for _ in some]
-        for window, logits in zip(
-            windows, within_memory(network, windows, partial(_logits, network, windows)), strict=True
-        ):
+        found = within_memory(network, windows, partial(_logits, network, windows))
+        for window, logits in zip(windows, found, strict=True):
             seen[window.example].append((window, logits))
         predictions += map(head.decode, some, seen)
     return predictions
@@ -39,7 +38,8 @@ def predict(network: Network, head: Head, cutter: Cutter, examples: Sequence[Exa
 def _logits(network: Network, windows: Sequence[Window]) -> list[Floats]:
     if not windows:
         return []
-    groups, device = list(passes(windows, network.eval().pass_tokens, network.pads)), network.hardware.device
+    lengths, device = [len(window.tokens) for window in windows], network.hardware.device
+    groups = list(passes(lengths, network.eval().pass_tokens, network.pads))
     rows = torch.cat([network(Inputs.of([windows[n] for n in group], device)) for group in groups]).cpu().numpy()
     order = [number for group in groups for number in group]
     parts = np.split(rows, np.cumsum([len(windows[number].read) for number in order])[:-1])

@@ -30,15 +30,15 @@ class Inputs(NamedTuple):
         return cls(tokens, types.tokens, read, targets.tokens)
 
 
-def passes(windows: Sequence[Window], budget: int, padded: bool) -> Iterator[list[int]]:
+def passes(lengths: Sequence[int], budget: int, padded: bool) -> Iterator[list[int]]:
     """The windows' numbers, longest first, in groups of at most `budget` tokens or else of one window."""
     group: list[int] = []
     used = 0
-    for number in sorted(range(len(windows)), key=lambda n: -len(windows[n].tokens)):
-        if group and used + len(windows[group[0] if padded else number].tokens) > budget:
+    for number in sorted(range(len(lengths)), key=lambda n: -lengths[n]):
+        if group and used + lengths[group[0] if padded else number] > budget:
             yield group
             group, used = [], 0
         group.append(number)
-        used += len(windows[group[0] if padded else number].tokens)
+        used += lengths[group[0] if padded else number]
     if group:
         yield group

@@ -43,12 +43,6 @@ class InputWindow(NamedTuple):
     """Those that no other window shows further from an edge."""
 
 
-class Pieces(NamedTuple):
-    tokens: Ints
-    offsets: Ints
-    """(tokens, 2) characters."""
-
-
 class Cutter:
     def __init__(self, tokenizer: Any, max_tokens: int, language: str) -> None:
         self._tokenizer, self._max_tokens, self._language = tokenizer, max_tokens, language
@@ -80,22 +74,23 @@ class Cutter:
         encoded = self.tokens(f" {word}" for word in distinct)
         return {word: tokens if len(tokens) else unknown for word, tokens in zip(distinct, encoded, strict=True)}
 
-    def pieces(self, texts: Iterable[str]) -> Iterator[Pieces]:
+    def pieces(self, texts: Iterable[str]) -> Iterator[tuple[Ints, Ints]]:
+        """Each text's tokens, and their (tokens, 2) characters."""
         if not self._tokenizer.is_fast:
             yield from map(self._pieces_by_word, texts)
             return
         for some in batched(texts, _TEXTS_AT_ONCE):
             found = self._encode(some, return_offsets_mapping=True)
             for tokens, offsets in zip(found["input_ids"], found["offset_mapping"], strict=True):
-                yield Pieces(np.array(tokens, np.int32), np.array(offsets, np.int32).reshape(-1, 2))
+                yield np.array(tokens, np.int32), np.array(offsets, np.int32).reshape(-1, 2)
 
-    def _pieces_by_word(self, text: str) -> Pieces:
+    def _pieces_by_word(self, text: str) -> tuple[Ints, Ints]:
         """Tokenizers that are written in Python give no offsets, so each token gets those of its word."""
         offsets = split_words(text, self._language)
         words = [text[start:end] for start, end in offsets]
         tokens = list(map(self.words(words).__getitem__, words))
         repeated = np.array(offsets, np.int32).reshape(-1, 2).repeat(list(map(len, tokens)), 0)
-        return Pieces(np.concatenate([NOTHING, *tokens]), repeated)
+        return np.concatenate([NOTHING, *tokens]), repeated
 
     def frame(self, example: Example, texts: Sequence[Ints], long: int) -> list[InputWindow]:
         """Windows that slide along the text numbered `long`, each with the other text of the pair.

@@ -9,6 +9,7 @@ import torch
 
 from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
+from tilmach.tasks.networks.inputs import passes
 from tilmach.tasks.networks.packed_network import hardware_for
 from tilmach.tasks.projection.words import Floats, Ints, Tokens
 
@@ -65,12 +66,9 @@ class TokenEncoder(Encoder):
             vectors = np.empty((len(ids), len(self._centre)), np.float32)
             encoded.append(Tokens(offsets, vectors))
             windows += [(ids[a:b], vectors[a:b]) for a, b in pairwise(window_edges(text, offsets, self._window))]
-        windows.sort(key=lambda window: -len(window[0]))
-        budget, done = _CPU_BATCH_TOKENS if self._hardware.device.type == "cpu" else _GPU_BATCH_TOKENS, 0
-        while done < len(windows):
-            batch = windows[done : done + budget // len(windows[done][0])]
-            self._fill(batch)
-            done += len(batch)
+        budget = _CPU_BATCH_TOKENS if self._hardware.device.type == "cpu" else _GPU_BATCH_TOKENS
+        for batch in passes([len(ids) for ids, _ in windows], budget, padded=True):
+            self._fill([windows[n] for n in batch])
         return encoded
 
     def _placed(self, layers: int) -> torch.nn.Module:
