@@ -12,6 +12,7 @@ from torch import Tensor
 
 from tilmach.base.errors import ModelError
 from tilmach.base.progress import log
+from tilmach.base.wording import some_of
 from tilmach.checkpoints.families import FAMILIES, Config, stored_names
 from tilmach.hub.store import damaged
 from tilmach.model.seq2seq import Seq2Seq
@@ -217,9 +218,9 @@ def _check(
     advice = "use weights and a config.json that belong together"
     wanted = {part: name for name, parts in sources.items() for part in parts}
     if missing := [part for part in wanted if part not in stored]:
-        raise ModelError(f"{model_name} lacks the weight {_some(missing)}; {advice}.")
+        raise ModelError(f"{model_name} lacks the weight {some_of(missing, 1)}; {advice}.")
     if homeless := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
-        raise ModelError(f"{model_name} holds {_some(homeless)}, which the network has no place for; {advice}.")
+        raise ModelError(f"{model_name} holds {some_of(homeless, 1)}, which the network has no place for; {advice}.")
     for part, name in wanted.items():
         rows, *columns = shapes[name]
         expected = (1, rows) if name == "logits_bias" else (rows // len(sources[name]), *columns)
@@ -228,7 +229,3 @@ def _check(
             raise ModelError(f"In {model_name}, {part} has shape {found} and not {expected}; {advice}.")
         if not stored[part].is_floating_point():
             raise ModelError(f"In {model_name}, {part} is quantised; use the model's unquantised weights.")
-
-
-def _some(names: list[str]) -> str:
-    return names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")

@@ -1,6 +1,7 @@
 """Which methods give a model that other runtimes can hold. It needs no PyTorch, so `train` can ask first."""
 
 from tilmach.adapters.settings import AdapterSettings
+from tilmach.base.wording import all_of
 
 
 def export_refusal(design: AdapterSettings) -> str | None:
@@ -12,8 +13,7 @@ def export_refusal(design: AdapterSettings) -> str | None:
         "bottleneck adapters": not AdapterSettings(attention=design.attention, ffn=design.ffn).folds,
         "prefixes": design.prefix,
     }
-    *others, last = (name for name, present in stays_apart.items() if present)
-    parts = f"{', '.join(others)} and {last}" if others else last
+    parts = all_of([name for name, present in stays_apart.items() if present])
     return (
         f"This method's {parts} have no place in a stock network, so the run cannot be exported; "
         "to export, train with `method` foldable, lora or full."

@@ -5,10 +5,11 @@ from itertools import combinations, product
 from math import ceil
 
 from tilmach.base.errors import InputError
+from tilmach.base.wording import all_of
 from tilmach.report.results import UNTUNED, Arm
 from tilmach.studies.plan import ArmPlan, Synthetic
 from tilmach.studies.setup import StudySetup
-from tilmach.studies.significance import SignificanceTests, listed
+from tilmach.studies.significance import SignificanceTests
 
 _ONLY_CURVE = "back-translation"
 _SPARE = 1.5
@@ -108,7 +109,7 @@ def _saturation(curve: Sequence[Arm], significance: SignificanceTests) -> str:
 
     def harm_after(point: str) -> str:
         later = [arm for arm in points[[start, *points].index(point) :] if significance.is_better(point, arm)]
-        where = listed([ratio[arm] for arm in later]) if later else ""
+        where = all_of([ratio[arm] for arm in later]) if later else ""
         return f", and at {where} it did harm ({significance.describe(later[-1], point)})" if later else ""
 
     helpful = [point for point in points if significance.is_better(point, start)]

@@ -6,6 +6,7 @@ from typing import Protocol
 from tilmach.base.errors import TilmachError
 from tilmach.base.files import write_json
 from tilmach.base.progress import log
+from tilmach.base.wording import all_of
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.report.results import SUMMARY_FILE, UNTUNED, Arm, Kind, StudySummary
 from tilmach.report.study import write_study_report
@@ -15,7 +16,7 @@ from tilmach.studies.folder import StudyRecord
 from tilmach.studies.plan import ArmPlan, Plan
 from tilmach.studies.queue import Queue
 from tilmach.studies.setup import StudySetup
-from tilmach.studies.significance import SignificanceTests, listed
+from tilmach.studies.significance import SignificanceTests
 from tilmach.studies.workers import WORKERS_LOG
 
 
@@ -43,7 +44,7 @@ def conclude(setup: StudySetup, record: StudyRecord, plan: Plan, queue: Queue) -
     significance = [SignificanceTests(scores, study.judge_by) for scores in results.scores]
     said = [DESIGNS[setup.kind].verdict([arm for arm in arms if arm.scores], significance[0])]
     if lost := [arm.name for arm in arms if not arm.scores]:
-        said.append(f"This leaves out {listed(lost)}, which failed.")
+        said.append(f"This leaves out {all_of(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
         said.append("With one seed, the tests cover the choice of sentences but not the luck of training (`seeds`).")
     notes, runs = setup.notes, [RunFolder(folder / run) for arm in arms for run in arm.runs]

@@ -5,10 +5,11 @@ from typing import get_args
 
 from tilmach.adapters.settings import DEFAULT_METHOD, Method
 from tilmach.base.errors import InputError
+from tilmach.base.wording import all_of
 from tilmach.report.results import UNTUNED, Arm
 from tilmach.studies.plan import ArmPlan, Settings
 from tilmach.studies.setup import StudySetup
-from tilmach.studies.significance import SignificanceTests, listed
+from tilmach.studies.significance import SignificanceTests
 
 
 def arms(setup: StudySetup) -> list[ArmPlan]:
@@ -55,11 +56,11 @@ def verdict(arms: Sequence[Arm], significance: SignificanceTests) -> str:
     ahead = [arm.name for arm in others if significance.is_better(arm.name, best)]
     level = [arm for arm in others if arm.name not in beaten + ahead]
     if beaten:
-        said.append(f"It is significantly better than {listed(beaten)}.")
+        said.append(f"It is significantly better than {all_of(beaten)}.")
     if ahead:
-        said.append(f"The test set disagrees with dev, and puts {listed(ahead)} significantly ahead of it.")
+        said.append(f"The test set disagrees with dev, and puts {all_of(ahead)} significantly ahead of it.")
     if level:
-        said.append(f"The test cannot tell it from {listed([arm.name for arm in level], 'or')}.")
+        said.append(f"The test cannot tell it from {all_of([arm.name for arm in level], 'or')}.")
         smallest = min((arm for arm in arms if arm in level or arm.name == best), key=lambda a: a.trainable_parameters)
         said.append(f"Of these, {smallest.name} trains the fewest parameters ({smallest.trainable_parameters:,}).")
     if (

@@ -53,7 +53,3 @@ class SignificanceTests:
         finding = self.findings[arm, against]
         chance = "p < 0.001" if finding.p_value < 0.001 else f"p = {finding.p_value:.3f}"
         return f"{self.amount(finding.difference, '+')}, {chance}"
-
-
-def listed(names: Sequence[str], last: str = "and") -> str:
-    return f"{', '.join(names[:-1])} {last} {names[-1]}" if names[1:] else names[0]

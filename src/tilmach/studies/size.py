@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from math import log2
 
 from tilmach.base.errors import InputError
+from tilmach.base.wording import all_of
 from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.report.results import UNTUNED, Arm
 from tilmach.studies.plan import ArmPlan, Settings
 from tilmach.studies.setup import StudySetup
-from tilmach.studies.significance import SignificanceTests, listed
+from tilmach.studies.significance import SignificanceTests
 
 PRETRAINED = "pretrained"
 _HALVINGS, _LEAST_PAIRS = 4, 100
@@ -82,7 +83,7 @@ def _doubling(series: str | None, large: Arm, small: Arm, significance: Signific
 
 def _pretraining(scratch: Sequence[Arm], arms: Sequence[Arm], significance: SignificanceTests) -> str:
     def sizes(chosen: Sequence[Arm]) -> str:
-        return "every size" if len(chosen) == len(scratch) else listed([f"{arm.pairs:,}" for arm in chosen]) + " pairs"
+        return "every size" if len(chosen) == len(scratch) else all_of([f"{arm.pairs:,}" for arm in chosen]) + " pairs"
 
     behind = [arm for arm in scratch if significance.is_better(str(arm.baseline), arm.name)]
     ahead = [arm for arm in scratch if significance.is_better(arm.name, str(arm.baseline))]

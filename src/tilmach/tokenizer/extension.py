@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from tilmach.base.wording import some_of
 from tilmach.text.languages import parse_language
 from tilmach.tokenizer.alphabet import Alphabet
 
@@ -134,8 +135,7 @@ class Extension(_Record):
 
 def _listed(counts: Mapping[str, int]) -> str:
     ranked = sorted(counts, key=lambda text: -counts[text])
-    listed = ", ".join(f"{_visible(text)} ({counts[text]:,})" for text in ranked[:_MOST_LISTED])
-    return listed + (f" and {len(ranked) - _MOST_LISTED:,} more" if ranked[_MOST_LISTED:] else "")
+    return some_of((f"{_visible(text)} ({counts[text]:,})" for text in ranked), _MOST_LISTED)
 
 
 def _visible(character: str) -> str:

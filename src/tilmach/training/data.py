@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import xxhash
 
 from tilmach.base.progress import log, warn_of
+from tilmach.base.wording import some_of
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
@@ -95,20 +96,18 @@ def _code_fingerprint() -> str:
 
 def log_account(data: PreparedData, name: str) -> None:
     report = data.report
-    sets = [
+    sets = [f"{report['kept']:,} training pairs"]
+    sets += [
         f"{len(pairs):,} {name} pairs{' held out' if name in report['held_out'] else ''}"
         for name, pairs in (("dev", data.dev), ("test", data.test))
         if pairs
     ]
     sets += [f"{report['unused']:,} left out of the subset"] if report["unused"] else []
-    log.info(
-        "%s: read %s rows; %s.", name, f"{report['read']:,}", ", ".join([f"{report['kept']:,} training pairs", *sets])
-    )
+    log.info("%s: read %s rows; %s.", name, f"{report['read']:,}", ", ".join(sets))
     if report["dropped"]:
         log.info("Dropped: %s.", ", ".join(f"{reason} {count:,}" for reason, count in report["dropped"].items()))
     warn_of(report["warnings"])
     for side, counts in report["unknown_characters"].items():
         if counts:
-            shown = [f"{character!r} {count:,}" for character, count in counts.items()][:_UNKNOWN_SHOWN]
-            more = f" and {len(counts) - len(shown):,} more" if len(counts) > len(shown) else ""
-            log.warning("The tokenizer cannot represent these %s characters: %s%s.", side, ", ".join(shown), more)
+            shown = some_of((f"{character!r} {count:,}" for character, count in counts.items()), _UNKNOWN_SHOWN)
+            log.warning("The tokenizer cannot represent these %s characters: %s.", side, shown)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from tilmach.tasks.data.notes import some_of
+from tilmach.base.wording import some_of
 from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 

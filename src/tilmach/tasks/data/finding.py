@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilmach.base.errors import CorpusError
+from tilmach.base.wording import some_of
 from tilmach.corpus.folders import files_under
 from tilmach.formats.memory import MemoryTable, Sources, sources_of
 from tilmach.formats.registry import LINES, Format, format_of
-from tilmach.tasks.data.notes import some_of
 
 Data = Sources | Mapping[str, Sources]
 """A file, a folder, a table in memory, several of them, or one for each named split."""

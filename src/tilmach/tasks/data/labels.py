@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
+from tilmach.base.wording import some_of
 from tilmach.formats.table import text_of
-from tilmach.tasks.data.notes import some_of
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, entities, iob2
 from tilmach.text.lines import tidy
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_MOST_NAMED = 10
+from tilmach.base.wording import some_of
 
 
 class Problem(NamedTuple):
@@ -21,11 +21,6 @@ def summarise(problems: Iterable[Problem]) -> list[str]:
     for file, line, name, reason in problems:
         grouped[file, reason].append(f"{name} (line {line})" if name and line else name or f"line {line}")
     return [f"{file}: {reason} ({len(rows):,}): {some_of(rows)}." for (file, reason), rows in grouped.items()]
-
-
-def some_of(names: Iterable[str], most: int = _MOST_NAMED) -> str:
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def note_about(trouble: str, names: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ from tilmach.base.batched import batched
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.progress import log, progress_bar, warn_of
 from tilmach.base.settings import read, take
+from tilmach.base.wording import some_of
 from tilmach.formats.document import suffix_of
 from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import LINES, format_of
@@ -21,7 +22,7 @@ from tilmach.hub.store import file_digest
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.resuming import job_name
 from tilmach.tasks.data.labels import classes_of, respelt
-from tilmach.tasks.data.notes import some_of, summarise
+from tilmach.tasks.data.notes import summarise
 from tilmach.tasks.data.reading import DataOptions, open_file, read_task
 from tilmach.tasks.data.social import clean_social
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, Span, entities, is_labelled, split_words, word_offsets

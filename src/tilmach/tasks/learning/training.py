@@ -17,11 +17,12 @@ from tilmach.base.files import atomic_path, has_lines
 from tilmach.base.owned_folder import OwnedFolder
 from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import take
+from tilmach.base.wording import some_of
 from tilmach.formats.lines import write_lines
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.data.finding import Data
-from tilmach.tasks.data.notes import note_about, some_of
+from tilmach.tasks.data.notes import note_about
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Example, Kind, punctuation_in_words
 from tilmach.tasks.learning.baselines import best_baseline
