@@ -14,7 +14,7 @@ from tilmach.checkpoints.export_notes import NOTES, read_notes
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
 from tilmach.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
 from tilmach.hub.licences import NLLB_LICENCE, stated_licence
-from tilmach.hub.store import ADAPTER_CONFIG, CONFIG, Store, damaged, file_digest
+from tilmach.hub.store import ADAPTER_CONFIG, CONFIG, WEIGHTS, Store, damaged, file_digest
 from tilmach.tokenizer.extension import Extension, Start
 from tilmach.tokenizer.tokenizer import Tokenizer
 
@@ -23,12 +23,6 @@ if TYPE_CHECKING:
 
     from tilmach.model.seq2seq import Seq2Seq
 
-_WEIGHTS = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "pytorch_model.bin",
-    "pytorch_model.bin.index.json",
-)
 _TOKENIZER_FILES = (
     "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "spiece.model",
     "sentencepiece.bpe.model", "source.spm", "target.spm", "vocab.json", "target_vocab.json", "merges.txt",
@@ -169,7 +163,7 @@ class Checkpoint:
 
     @cached_property
     def _weight_files(self) -> list[Path]:
-        [first] = self._store.require(*([name] for name in _WEIGHTS), before_download=self._warn_of_licence)
+        [first] = self._store.require(*([name] for name in WEIGHTS), before_download=self._warn_of_licence)
         if first.suffix != ".json":
             return [first]
         shards = self._store.read_json(first.name).get("weight_map")
@@ -211,7 +205,7 @@ class _WithLora(_Derived):
         name, revision = self._lora.settings.base_model_name_or_path, self._lora.settings.revision
         try:
             # transformers too prefers a whole model that lies beside the adapter.
-            whole = store.has(CONFIG) and any(map(store.has, _WEIGHTS))
+            whole = store.has(CONFIG) and any(map(store.has, WEIGHTS))
             self._base = Checkpoint(store if whole else Store(name, revision))
         except ModelError as error:
             raise ModelError(

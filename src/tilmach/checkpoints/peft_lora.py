@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tilmach.base.errors import ModelError
 from tilmach.checkpoints.families import FAMILIES, Config, model_spec
-from tilmach.checkpoints.weights import read_weights_file, stored_weights, with_state
+from tilmach.checkpoints.weights import WeightsFile, stored_weights, with_state
 from tilmach.hub.store import ADAPTER_CONFIG, Store
 from tilmach.model.seq2seq import Seq2Seq
 
@@ -68,7 +68,7 @@ class PeftLora:
         A copy serves its own module alone. A base weight also serves every module that is tied to it.
         """
         tensors, settings = {}, self.settings
-        for key, tensor in read_weights_file(self.weights_file).items():
+        for key, tensor in WeightsFile(self.weights_file).tensors.items():
             if not (match := _KEY.fullmatch(key)) or not tensor.is_floating_point():
                 raise self._homeless(key)
             module, role, leaf = match.groups()

@@ -23,7 +23,7 @@ _HEAD = "lm_head.weight"
 _REMAP_AFTER_BYTES = 1 << 27
 
 
-class _File:
+class WeightsFile:
     """One file's tensors. Mapped pages that have been read count as the process's memory until they are
     unmapped, so what must be copied is read through a second mapping, which is dropped now and then."""
 
@@ -59,8 +59,8 @@ class _Stored:
     """All of a checkpoint's tensors, under the names that the full model class gives them."""
 
     def __init__(self, paths: Sequence[Path], prefix: str) -> None:
-        self.places: dict[str, tuple[_File, str]] = {}
-        for file in map(_File, paths):
+        self.places: dict[str, tuple[WeightsFile, str]] = {}
+        for file in map(WeightsFile, paths):
             for name in file.tensors:
                 # bart-large was saved from the class with no head, whose names lack the prefix.
                 bare = name.startswith(("shared.", "encoder.", "decoder."))
@@ -126,10 +126,6 @@ def load_model(paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: to
 def loaded_dtype(name: str, shape: torch.Size, dtype: torch.dtype) -> torch.dtype:
     """Only matrices take `dtype`."""
     return dtype if len(shape) == 2 and not name.endswith("relative_bias") else torch.float32
-
-
-def read_weights_file(path: Path) -> dict[str, Tensor]:
-    return _File(path).tensors
 
 
 def stored_weights(model_type: str, spec: ModelSpec, state: Mapping[str, Tensor]) -> dict[str, Tensor]:

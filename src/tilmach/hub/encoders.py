@@ -13,9 +13,8 @@ from safetensors import SafetensorError
 from tilmach.base.batched import batched
 from tilmach.base.errors import ModelError
 from tilmach.hub.quiet import quiet
-from tilmach.hub.store import CONFIG, Store, file_digest
+from tilmach.hub.store import CONFIG, WEIGHTS, Store, file_digest
 
-_WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"
 _NO_STATED_LIMIT = 1 << 20
 _BATCH_TOKENS = 4096
 
@@ -40,7 +39,7 @@ class Encoder:
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError(f"{self.name} has no tokenizer files; use a complete copy of the model.")
         # Missing weights are found now, before a folder is claimed or a data set translated.
-        self._store.require(*([name] for name in _WEIGHTS))
+        self._store.require(*([name] for name in WEIGHTS))
 
     @property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """A checkpoint's files, in a folder or on the Hugging Face hub. What is cached never waits on the network."""
 
+import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,7 @@ from tilmach.base.errors import ModelError
 from tilmach.base.files import cache_folder, write_json
 
 CONFIG, ADAPTER_CONFIG = "config.json", "adapter_config.json"
+WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 _REMEMBER_DIGESTS_FROM_BYTES = 1 << 26
 
@@ -142,11 +144,9 @@ def file_digest(path: Path) -> str:
     note = cache_folder() / "digests" / xxhash.xxh3_128_hexdigest(stamp.encode(errors="replace"))
     with suppress(OSError, ValueError):
         return str(json.loads(note.read_bytes()))
-    digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
+        digest = hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     if status.st_size >= _REMEMBER_DIGESTS_FROM_BYTES:
         with suppress(OSError):
-            write_json(note, digest.hexdigest())
-    return digest.hexdigest()
+            write_json(note, digest)
+    return digest
