@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numba import njit
@@ -28,20 +27,16 @@ _MARKS_IN_WORDS = "¹²³´’‘·"
 _MARKS_AFTER_WORDS = "“”„‚«»‹›–—…°®™¿¡\xa0\xad"
 
 
-class _CodePage(NamedTuple):
-    characters: str
-    """By byte. Where Windows leaves a byte unassigned, most programs read it as Latin-1 does."""
-    to_bytes: dict[int, int]
-
-
 @cache
-def _code_pages() -> list[_CodePage]:
+def _code_pages() -> list[dict[int, int]]:
+    """Each page's bytes, by code point."""
     pages = []
     for name in _CODE_PAGES:
+        # Where Windows leaves a byte unassigned, most programs read it as Latin-1 does.
         characters = "".join(bytes([byte]).decode(name, "ignore") or chr(byte) for byte in range(256))
         # A character that the page lacks becomes a byte that UTF-8 never has.
         to_bytes = {byte: byte if byte < 0xA0 else 0xFF for byte in range(0x80, 0x100)}
-        pages.append(_CodePage(characters, to_bytes | {ord(each): byte for byte, each in enumerate(characters)}))
+        pages.append(to_bytes | {ord(each): byte for byte, each in enumerate(characters)})
     return pages
 
 
@@ -51,7 +46,7 @@ def _tables(also: str) -> NDArray[np.int16]:
     tables = np.zeros((0x10000, 3), np.int16)
     for bit, page in enumerate(_code_pages()):
         for column, wanted in enumerate((_LEADS, _CONTINUATIONS)):
-            tables[[code for code, byte in page.to_bytes.items() if byte in wanted], column] |= 1 << bit
+            tables[[code for code, byte in page.items() if byte in wanted], column] |= 1 << bit
     tables[list(map(ord, _DAMAGE_ALWAYS_HOLDS + also)), 2] = 1
     return tables
 
@@ -96,7 +91,7 @@ def _meant(word: str) -> str:
     """The word as UTF-8, if its bytes in some code page are valid UTF-8 and nobody would write it as it stands."""
     for page in _code_pages():
         try:
-            as_bytes = word.translate(page.to_bytes).encode("latin-1")
+            as_bytes = word.translate(page).encode("latin-1")
             meant = as_bytes.decode("utf-8")
         except UnicodeError:
             continue
