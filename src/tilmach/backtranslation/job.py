@@ -119,7 +119,7 @@ class Job:
             tempfile.TemporaryFile("w+", encoding="utf-8", dir=folder) as side_file,
         ):
             # Reading it all first finds bad input before a model is loaded.
-            known = Known(sets, text.source, text.target, settings.check_language)
+            known = Known(sets, text, settings)
             ledger, spool, digest = Ledger(side_file, notes=known.notes), Spool(waiting), xxhash.xxh3_128()
             with rare_garbage_collection():
                 for pairs in screen(text, known, settings, ledger):
@@ -148,8 +148,12 @@ class Job:
                     with rare_garbage_collection(), writer as write:
                         for pair in self._filtered(finished, PairFilter(known, settings), ledger):
                             write(pair.source, pair.target)
+                        report, dropped_file = ledger.report(), dropped_file_of(output)
+                        if not (kept := ledger.read - ledger.dropped.total() - unused):
+                            report["warnings"].append(f"No pair passed the filters; {dropped_file} has the reasons.")
+                        counts = ledger.read, unused, total, kept, report["dropped"], finished.resumed
                         seconds = time.perf_counter() - started - load_seconds, load_seconds
-                        summary = _account(ledger, unused, total, finished.resumed, *seconds, output)
+                        summary = BacktranslationSummary(*counts, *seconds, report["warnings"], output, dropped_file)
                         # Before the pairs get their name, so that they are never there unmarked.
                         self._write_side_files(summary, ledger)
         [summary] = filter(None, ranks.gather(summary))
@@ -203,15 +207,3 @@ class Job:
             shutil.copyfileobj(ledger.side_file, file)
         notes = {"synthetic": source.label, "real": target.label, "settings": self.settings.model_dump()}
         mark_synthetic(written_files(summary.output, source, target)[0], notes | {"summary": summary.to_json()})
-
-
-def _account(
-    ledger: Ledger, unused: int, translated: int, resumed: int, seconds: float, load_seconds: float, output: Path
-) -> BacktranslationSummary:
-    report, dropped_file = ledger.report(), dropped_file_of(output)
-    kept = ledger.read - ledger.dropped.total() - unused
-    counts = ledger.read, unused, translated, kept, report["dropped"], resumed
-    warnings = report["warnings"] + (
-        [f"No pair passed the filters; {dropped_file} has the reasons."] if not kept else []
-    )
-    return BacktranslationSummary(*counts, seconds, load_seconds, warnings, output, dropped_file)

@@ -76,9 +76,8 @@ def sentences_of(text: str, language: Language) -> list[str]:
 class Known:
     """The real corpus and the dev and test sets, none of which may come back as synthetic."""
 
-    def __init__(
-        self, sets: Mapping[str, Iterable[Pair]], source: Language, target: Language, check_language: bool
-    ) -> None:
+    def __init__(self, sets: Mapping[str, Iterable[Pair]], text: Corpus, chosen: BacktranslationSettings) -> None:
+        source, target, check_language = text.source, text.target, chosen.check_language
         settings = CleaningSettings() if check_language else CleaningSettings(check_language=False, min_script_share=0)
         self.sides = Side(source, target, settings), Side(target, source, settings)
         self.held_out: list[Overlap] = []
@@ -108,8 +107,7 @@ class Known:
 
 def check_text(text: Corpus, sets: Mapping[str, Iterable[Pair]], settings: BacktranslationSettings) -> None:
     """Raise now whatever back-translating this text would raise later."""
-    known = Known(sets, text.source, text.target, settings.check_language)
-    for _ in screen(text, known, settings, Ledger(Discarded())):
+    for _ in screen(text, Known(sets, text, settings), settings, Ledger(Discarded())):
         pass
 
 

@@ -157,9 +157,7 @@ class StudySetup:
         if recipe.reverse:
             load_between(recipe.reverse, text.target, text.source, "`reverse`", recipe)
         sets = {"the second test set": self._second_test} if self._second_test else {}
-        known = Known(
-            known_sets(self.datasets[0]) | sets, text.source, text.target, recipe.backtranslation.check_language
-        )
+        known = Known(known_sets(self.datasets[0]) | sets, text, recipe.backtranslation)
         usable = (pair.target for pairs in screen(text, known, recipe.backtranslation, ledger) for pair in pairs)
         drawn = heapq.nsmallest(most, usable, key=lambda sentence: xxhash.xxh3_64_intdigest(sentence.encode()))
         self._drawn = drawn
