@@ -24,19 +24,16 @@ _ROUNDING, _QUANTISATION = 0.01, 0.5
 Ids = list[list[int]]
 
 
-class Reader(Protocol):
-    """An export's tokenizer in the other runtime."""
+class ExportRuntime(Protocol):
+    """An export in the other runtime."""
 
     name: str
+    hidden: Sequence[int]
+    """Rows whose logits the export itself lowers by `HIDDEN`."""
 
     def encode(self, direction: Direction, texts: Sequence[str]) -> Ids: ...
 
     def decode(self, token_lists: Ids) -> list[str]: ...
-
-
-class ExportRuntime(Reader, Protocol):
-    hidden: Sequence[int]
-    """Rows whose logits the export itself lowers by `HIDDEN`."""
 
     def greedy(self, direction: Direction, sources: Ids, steps: int) -> Ids:
         """Return what it writes after the decoder's prefix, with the end token if it came."""
@@ -53,7 +50,7 @@ class Gaps(NamedTuple):
     """How far the other runtime's choice is behind ours. Unlike comparing texts, this forgives a near tie."""
 
 
-def check_tokens(run: TunedRun, reader: Reader) -> None:
+def check_tokens(run: TunedRun, runtime: ExportRuntime) -> None:
     pieces = run.tokenizer.extension.pieces
     # What a normaliser would strip or turn into a space shows only inside a word.
     added = [f"0{piece.text}0" if piece.kind in ("kept", "joiner") else piece.text for piece in pieces]
@@ -62,21 +59,21 @@ def check_tokens(run: TunedRun, reader: Reader) -> None:
         sources, targets = zip(*_samples(run, direction), strict=True)
         for texts, share in ((added, 0), (sources, _ODD_SHARE)):
             both = zip(
-                texts, direction.encode_sources(texts), reader.encode(direction, texts) if texts else [], strict=True
+                texts, direction.encode_sources(texts), runtime.encode(direction, texts) if texts else [], strict=True
             )
             # The same pieces in another order are an exact tie, such as "1 11" and "11 1".
             odd = [text for text, ours, theirs in both if ours[0] != theirs[0] or sorted(ours) != sorted(theirs)]
             if len(odd) > share * len(texts):
-                raise _failure(reader, f"cuts {odd[0]!r} into other tokens")
+                raise _failure(runtime, f"cuts {odd[0]!r} into other tokens")
             if odd:
-                log.warning(f"{reader.name} cuts {len(odd)} of {len(texts)} test sentences otherwise: {odd[0]!r}")
+                log.warning(f"{runtime.name} cuts {len(odd)} of {len(texts)} test sentences otherwise: {odd[0]!r}")
         banned = set(direction.banned)
         written = [
             [row for row in rows if row not in banned] for rows in direction.target_subwords.encode([*targets, *added])
         ]
-        for ours, theirs in zip(direction.decode(written), reader.decode(written), strict=True):
+        for ours, theirs in zip(direction.decode(written), runtime.decode(written), strict=True):
             if ours.split() != theirs.split():
-                raise _failure(reader, f"writes {theirs!r} for {ours!r}")
+                raise _failure(runtime, f"writes {theirs!r} for {ours!r}")
 
 
 def check_exact(run: TunedRun, runtime: ExportRuntime) -> None:
@@ -139,5 +136,5 @@ def _samples(run: TunedRun, direction: Direction, most: int = _TEXTS) -> list[tu
     return [protect_pair(direction, *pair) for pair in pairs[:: -(-len(pairs) // most)]]
 
 
-def _failure(reader: Reader, fault: str) -> TilmachError:
-    return TilmachError(f"In {reader.name} the exported model {fault}, so nothing was written.")
+def _failure(runtime: ExportRuntime, fault: str) -> TilmachError:
+    return TilmachError(f"In {runtime.name} the exported model {fault}, so nothing was written.")
