@@ -125,15 +125,8 @@ class Plot:
             )
             left, line = next(free, (x + 7, y))
             taken.append((left, left + width, line))
-            placed.append(
-                Label(
-                    point.label,
-                    x + (7 if left > x else -7),
-                    line,
-                    f"M{x} {y}L{x + (6 if left > x else -6)} {line}",
-                    left < x,
-                )
-            )
+            side = 1 if left > x else -1
+            placed.append(Label(point.label, x + 7 * side, line, f"M{x} {y}L{x + 6 * side} {line}", left < x))
         return placed
 
 

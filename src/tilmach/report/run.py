@@ -1,7 +1,6 @@
 """report.html of one run."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 from tilmach.checkpoints.run_folder import SCRATCH, Manifest, RunFolder
@@ -62,11 +61,11 @@ def write_run_report(folder: Path) -> Path:
         sections=[
             Section("Scores", [*scores, figures.metrics_explained(METRICS) + " The luck of the seed is not counted."]),
             Section("Back-translation", rounds(outcome, folder, directions[0].languages) if outcome else []),
-            *for_each("Examples", [(each, c.typical() + c.examples() * is_tuned) for each, c in contrasts]),
+            *for_each("Examples", [(each, c.typical() + (c.examples() if is_tuned else [])) for each, c in contrasts]),
             *for_each("Sentence length", [(each, c.by_length()) for each, c in contrasts if is_tuned]),
             Section("Training", [*figures.curves({"": summary}), _training(summary)]),
             *for_each("Cleaning", [(each, each.cleaning()) for each in cleaned]),
-            *for_each("Cleaning of the synthetic pairs", [(each, each.synthetic_cleaning()) for each in directions]),
+            *for_each("Cleaning of the synthetic pairs", [(d, d.cleaning(synthetic=True)) for d in directions]),
             Section("Added letters and languages", provenance.additions(manifest.extension)),
             Section("Settings", _settings(summary, manifest)),
         ],
@@ -136,28 +135,22 @@ class _Direction:
             ["p-value", *(figures.p_figure(getattr(self.summary.p_values, m)) for m in METRICS)],
         ]
         title = (f"{self.name}: " if named else "") + f"{self.summary.test_pairs:,} test sentences"
-        table = Table(title, ["Model", *(TITLES[metric] for metric in METRICS)], rows)
+        header, note = ["Model", *(TITLES[metric] for metric in METRICS)], ""
         if not self.contrast:
             gone = (
                 f"The files test.{self.summary.name}.*.txt are missing or changed, so intervals and examples are too."
             )
-            return [table, Notice(gone)]
+            return [Table(title, header, rows), Notice(gone)]
         estimates = {m: [Estimate(arm, self.values[arm][m], intervals[arm, m]) for arm in _ARMS] for m in METRICS}
         if self.summary.test_pairs >= _FEWEST_TO_JUDGE:
             floor = self.contrast.unrelated_chrf
-            table = replace(
-                table, note=f"For scale, correct sentences with unrelated meanings score chrF++ {floor:.1f}."
-            )
-        return [table, *(IntervalPlot(figures.plot_title(metric), each) for metric, each in estimates.items())]
+            note = f"For scale, correct sentences with unrelated meanings score chrF++ {floor:.1f}."
+        plots = (IntervalPlot(figures.plot_title(metric), each) for metric, each in estimates.items())
+        return [Table(title, header, rows, note), *plots]
 
-    def cleaning(self) -> list[Block]:
-        return provenance.cleaning(
-            self.summary.data, self.folder / f"dropped.{self.summary.name}.jsonl", self.languages
-        )
-
-    def synthetic_cleaning(self) -> list[Block]:
-        dropped = self.folder / f"dropped.{self.summary.name}.synthetic.jsonl"
-        return provenance.cleaning(self.summary.synthetic or {}, dropped, self.languages)
+    def cleaning(self, synthetic: bool = False) -> list[Block]:
+        data, kind = (self.summary.synthetic or {}, ".synthetic") if synthetic else (self.summary.data, "")
+        return provenance.cleaning(data, self.folder / f"dropped.{self.summary.name}{kind}.jsonl", self.languages)
 
 
 def _training(summary: TrainSummary) -> Table:

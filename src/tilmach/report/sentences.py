@@ -100,16 +100,15 @@ class Contrast:
             return []
         systems, unit = (self.before, self.after), "Characters" if unspaced else "Words"
         rows: list[list[Cell]] = []
-        curves = [Series(system.name, []) for system in systems]
+        points: tuple[list[Point], list[Point]] = [], []
         for group in groups:
             low, high = lengths[group].min(), lengths[group].max()
             chrf, bleu = ([system.scores[metric].part(group) for system in systems] for metric in ("chrf", "bleu"))
             figures = [NumberCell(score.value, interval=score.interval) for score in chrf] + [s.value for s in bleu]
             rows.append([f"{low}–{high}" if low < high else str(low), len(group), *figures])
-            curves = [
-                Series(name, [*points, Point(float(np.median(lengths[group])), score.value, score.interval)])
-                for (name, points, _), score in zip(curves, chrf, strict=True)
-            ]
+            for line, score in zip(points, chrf, strict=True):
+                line.append(Point(float(np.median(lengths[group])), score.value, score.interval))
+        curves = [Series(system.name, line) for system, line in zip(systems, points, strict=True)]
         header = [unit, "Sentences", *(f"{title}, {each.name}" for title in ("chrF++", "BLEU") for each in systems)]
         return [Plot("chrF++ by length", f"{unit} in the source sentence", curves), Table("By length", header, rows)]
 

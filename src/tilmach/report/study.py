@@ -147,17 +147,10 @@ def _quality(study: StudySummary, trained: list[Arm]) -> list[Block]:
     loose, untuned = study.kind == "methods", study.arms[0].scores
 
     def plot(metric: str) -> Plot:
-        series = [
-            Series(
-                name,
-                sorted(
-                    (Point(x, arm.scores[metric], arm.intervals.get(metric), arm.name * loose) for x, arm in line),
-                    key=lambda point: point.x,
-                ),
-                joined=not loose,
-            )
-            for name, line in lines.items()
-        ]
+        series = []
+        for name, line in lines.items():
+            points = (Point(x, a.scores[metric], a.intervals.get(metric), a.name if loose else "") for x, a in line)
+            series.append(Series(name, sorted(points, key=lambda point: point.x), joined=not loose))
         # In other studies the untuned score would squeeze the arms, which lie close together, into one line.
         level = Estimate(UNTUNED, untuned[metric]) if untuned and study.kind == "size" else None
         return Plot(plot_title(metric), _CURVES[study.kind][1], series, study.kind != "backtranslation", level)
@@ -207,11 +200,8 @@ def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
     if not rows:
         return []
     header = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    note = (
-        f"Trained on {study.device}"
-        + (f", {study.jobs} at once, which lengthens the times" if study.jobs > 1 else "")
-        + "."
-    )
+    shared = f", {study.jobs} at once, which lengthens the times" if study.jobs > 1 else ""
+    note = f"Trained on {study.device}{shared}."
     return [Table("Cost of each arm", header, [[row[name] for name in header] for row in rows], note)]
 
 

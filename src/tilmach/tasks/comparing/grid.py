@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tilmach.base.errors import InputError
 from tilmach.report import REPORT
+from tilmach.report.figures import language_name
 from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.tables import Cell, NumberCell, Table
-from tilmach.tasks.comparing.results import MARGIN, RESAMPLES, Comparison, Difference
+from tilmach.tasks.comparing.results import MARGIN, RESAMPLES, Comparison, Difference, Verdict
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning.scores import SCORE_NAMES, headline
 from tilmach.text.languages import parse_language
@@ -19,7 +20,7 @@ COMPARISON = "comparison.json"
 
 _TASKS = dict(zip(KINDS, ("Sentiment", "Hate speech", "NLI", "QA", "NER", "POS"), strict=True))
 _ARMS = ("native", "translated", "multilingual")
-_WORDING = {"better": "better than", "comparable": "comparable to", "worse": "worse than"}
+_WORDING: dict[Verdict, str] = {"better": "better than", "comparable": "comparable to", "worse": "worse than"}
 _SIGNED = "{:+z.1f}"
 
 
@@ -54,41 +55,30 @@ def grid_page(comparisons: Sequence[Comparison]) -> Page:
 
 def sentence(found: Difference) -> str:
     points = _points(found)
+    measured = f"the {found.against} arm: {points.shown} points, with a 95% interval of {points.range}."
     if found.interval[0] < -MARGIN and found.interval[1] > MARGIN:
-        return (
-            f"The test rows are too few to tell the {found.arm} arm from the {found.against} arm: "
-            f"{points.shown} points, with a 95% interval of {points.range}."
-        )
+        return f"The test rows are too few to tell the {found.arm} arm from {measured}"
     doubt = "" if found.sure else " The interval allows another verdict too."
-    return (
-        f"The {found.arm} arm is {_WORDING[found.verdict]} the {found.against} arm: "
-        f"{points.shown} points, with a 95% interval of {points.range}.{doubt}"
-    )
+    return f"The {found.arm} arm is {_WORDING[found.verdict]} {measured}{doubt}"
 
 
 def _count_verdicts(comparisons: Sequence[Comparison]) -> str:
     firsts, parts = [one.differences[0] for one in comparisons], []
     for (arm, against), _ in Counter((found.arm, found.against) for found in firsts).most_common():
         counts = Counter(found.verdict for found in firsts if (found.arm, found.against) == (arm, against))
-        listed = ", ".join(
-            f"{verdict} on {counts[verdict]}" for verdict in ("better", "comparable", "worse") if counts[verdict]
-        )
+        listed = ", ".join(f"{verdict} on {counts[verdict]}" for verdict in _WORDING if counts[verdict])
         sets = f"{counts.total()} data set{'s' if counts.total() > 1 else ''}"
         parts.append(f"Against the {against} arm on {sets}, the {arm} arm is {listed}.")
     return " ".join(parts)
 
 
 def _language(comparison: Comparison) -> str:
-    language = parse_language(comparison.language)
-    return language.name if language.tag == language.code else f"{language.name} ({language.tag})"
-
-
-def _own_name(comparison: Comparison) -> str:
-    return "" if comparison.name == f"{comparison.language}-{comparison.kind}" else f" ({comparison.name})"
+    return language_name(parse_language(comparison.language))
 
 
 def _title(comparison: Comparison) -> str:
-    return f"{_language(comparison)}, {_TASKS[comparison.kind]}{_own_name(comparison)}"
+    own_name = "" if comparison.name == f"{comparison.language}-{comparison.kind}" else f" ({comparison.name})"
+    return f"{_language(comparison)}, {_TASKS[comparison.kind]}{own_name}"
 
 
 def _grid(comparisons: Sequence[Comparison], title: str, cell: Callable[[Difference], NumberCell], note: str) -> Table:
