@@ -150,10 +150,8 @@ class _Job(StartingModel):
         longest = max(int(side.lengths.max()) for f in datasets for d in f.parts for side in (d.sources, d.targets))
         learner = Learner(model, hardware, recipe.model_copy(update={"max_tokens": longest}), kept)
         chosen = Chosen(**manifest.chosen)
-        log.info(
-            "Tuning %s parameters (%s) of a model of %s, on %s in %s.",
-            *(f"{trainable:,}", recipe.method, f"{parameters:,}", hardware.device, hardware.precision),
-        )
+        where = f"on {hardware.device} in {hardware.precision}"
+        log.info(f"Tuning {trainable:,} parameters ({recipe.method}) of a model of {parameters:,}, {where}.")
 
         def score_now() -> float:
             with learner.resting():
@@ -197,9 +195,7 @@ class _Job(StartingModel):
     def test(self) -> list[DirectionSummary]:
         """Score the base model and the run, each loaded just as `translate` loads it."""
         datasets, beam = self.datasets, self.recipe.beam
-        log.info(
-            "Translating %s test pairs, untuned and tuned.", f"{sum(len(dataset.data.test) for dataset in datasets):,}"
-        )
+        log.info(f"Translating {sum(len(dataset.data.test) for dataset in datasets):,} test pairs, untuned and tuned.")
         untuned = translate_tests(self.untuned(), datasets, beam)
         return_freed_memory()
         tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)

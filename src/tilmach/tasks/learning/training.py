@@ -195,16 +195,8 @@ class TaskJob:
         self._check_readable(windows)
         # A held-out text that is past the limit is refused now, not after the training.
         deque(head.windows(cutter, dev if self.via else [*dev, *self.task.splits["test"]]), 0)
-        log.info(
-            "Tuning %s on %s examples (%s windows), on %s in %s.",
-            *(
-                self.encoder.name,
-                f"{len(train):,}",
-                f"{len(windows):,}",
-                self._hardware.device,
-                self._hardware.precision,
-            ),
-        )
+        where = f"on {self._hardware.device} in {self._hardware.precision}"
+        log.info(f"Tuning {self.encoder.name} on {len(train):,} examples ({len(windows):,} windows), {where}.")
         while len(card.trials) < self.settings.trials:
             settings = next_settings(self.settings, card.trials)
             values = settings.model_dump(include=set(SEARCHED))
