@@ -66,19 +66,19 @@ def gather(value: T) -> list[T]:
     if world_size() == 1:
         return [value]
     values: list[Any] = [None] * world_size()
-    with _meeting() as distributed:
+    with _collective() as distributed:
         distributed.all_gather_object(values, value)  # over gloo, so waiting holds no GPU
     return values
 
 
 def add_up(tensor: "Tensor") -> None:
     """Replace each process's tensor with the sum of all."""
-    with _meeting() as distributed:
+    with _collective() as distributed:
         distributed.all_reduce(tensor)
 
 
 @contextmanager
-def _meeting() -> Iterator[Any]:
+def _collective() -> Iterator[Any]:
     from torch import distributed
 
     connect()

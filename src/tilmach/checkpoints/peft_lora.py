@@ -70,7 +70,7 @@ class PeftLora:
         tensors, settings = {}, self.settings
         for key, tensor in WeightsFile(self.weights_file).tensors.items():
             if not (match := _KEY.fullmatch(key)) or not tensor.is_floating_point():
-                raise self._homeless(key)
+                raise self._unexpected(key)
             module, role, leaf = match.groups()
             if settings.ensure_weight_tying and _is_table(module):
                 raise ModelError(f"{self._store.name} tunes {module} under ensure_weight_tying; {_ADVICE}.")
@@ -79,7 +79,7 @@ class PeftLora:
             elif not (role or "").startswith("lora_"):
                 role = "base"
             elif role not in ("lora_A", "lora_B") or leaf != "weight":
-                raise self._homeless(key)
+                raise self._unexpected(key)
             tensors[f"{module}.{leaf}", role] = tensor
         return tensors
 
@@ -105,7 +105,7 @@ class PeftLora:
             if any(new is not old for new, old in zip(tuned, parts.values(), strict=True)):
                 state[name] = torch.cat(tuned)
         for name, _ in rest:
-            raise self._homeless(name)
+            raise self._unexpected(name)
         try:
             return with_state(spec, state)
         except RuntimeError:
@@ -155,7 +155,7 @@ class PeftLora:
                 yield alpha
         yield self.settings.lora_alpha
 
-    def _homeless(self, key: str) -> ModelError:
+    def _unexpected(self, key: str) -> ModelError:
         return ModelError(f"{self._store.name} holds {key}, which the network has no place for; {_ADVICE}.")
 
     def _misfit(self, what: str) -> ModelError:

@@ -220,7 +220,7 @@ class _Vocabulary:
         if unigram:
             total = sum(len(pieces) * count for pieces, count in cuts)
             scores = {text: min(max(math.log(n / total), lowest), highest) for text, n in counts.items()}
-            # It needs no stepping stones, so a piece that longer ones have displaced can go.
+            # Unlike BPE, it needs no intermediate merges, so a piece that longer ones have displaced can go.
             used: Counter[str] = Counter()
             for pieces, count in cut(scores):
                 for piece in pieces:

@@ -148,7 +148,7 @@ def _write_weights(path: Path, config: Config, seed: int) -> None:
     weights: dict[str, torch.Tensor] = {}
     for name, shape in shapes.items():
         tensor = torch.zeros(shape)
-        if name == "embedding":  # Scaled by the root of the width, it is as loud as the positions.
+        if name == "embedding":  # Scaled by the root of the width, it is as large as the positions.
             tensor.normal_(std=spec.width**-0.5, generator=generator)[config["pad_token_id"]] = 0
         elif len(shape) == 2:
             # Xavier's, over stacked projections as a whole, which keeps the first attention soft.

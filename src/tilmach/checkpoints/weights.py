@@ -215,8 +215,8 @@ def _check(
     wanted = {part: name for name, parts in sources.items() for part in parts}
     if missing := [part for part in wanted if part not in stored]:
         raise ModelError(f"{model_name} lacks the weight {some_of(missing, 1)}; {advice}.")
-    if homeless := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
-        raise ModelError(f"{model_name} holds {some_of(homeless, 1)}, which the network has no place for; {advice}.")
+    if unexpected := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
+        raise ModelError(f"{model_name} holds {some_of(unexpected, 1)}, which the network has no place for; {advice}.")
     for part, name in wanted.items():
         rows, *columns = shapes[name]
         expected = (1, rows) if name == "logits_bias" else (rows // len(sources[name]), *columns)

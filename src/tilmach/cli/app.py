@@ -43,7 +43,7 @@ def _own_options(
     """Typer finds the options of `tilmach` itself in a callback."""
 
 
-def _spare_the_collector() -> None:
+def _collect_garbage_rarely() -> None:
     """PyTorch and Numba make half a million objects that stay, and each full collection walks through them all.
 
     Python would do that again and again while importing them. Young garbage is collected as ever.
@@ -54,7 +54,7 @@ def _spare_the_collector() -> None:
 
 
 def main() -> None:
-    _spare_the_collector()
+    _collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

@@ -40,9 +40,9 @@ _UNPRINTABLE = regex.compile(
     """.replace("OTHER", r"(?:(?![\p{Latin}\p{Cyrillic}\p{Greek}\p{Inherited}])[\p{L}\p{M}])"),
     regex.VERBOSE,
 )
-_TELLTALE_RANGES = (0, 8), (0xB, 0x1F), (0x7F, 0x9F), (0x2061, 0x206F), (0xE000, 0xF8FF), (0xFDD0, 0xFDEF)
-_TELLTALES = "&\\@\xad\u200b\ufeff\ufff9\ufffa\ufffb\ufffe\uffff" + "".join(
-    chr(code) for first, last in _TELLTALE_RANGES for code in range(first, last + 1)
+_SUSPECT_RANGES = (0, 8), (0xB, 0x1F), (0x7F, 0x9F), (0x2061, 0x206F), (0xE000, 0xF8FF), (0xFDD0, 0xFDEF)
+_SUSPECTS = "&\\@\xad\u200b\ufeff\ufff9\ufffa\ufffb\ufffe\uffff" + "".join(
+    chr(code) for first, last in _SUSPECT_RANGES for code in range(first, last + 1)
 )
 _PRIVATE = regex.compile(r"\p{Co}")
 # Where these controls turn up, they are the quotes and dashes that every Windows code page has in their place.
@@ -113,7 +113,7 @@ class Repairer:
 def _suspects(pairs: Sequence[Pair]) -> list[int]:
     """Most pairs have no character that calls for a closer look."""
     sides = [pair.source for pair in pairs], [pair.target for pair in pairs]
-    return indices(suspects(sides[0], _TELLTALES) | suspects(sides[1], _TELLTALES))
+    return indices(suspects(sides[0], _SUSPECTS) | suspects(sides[1], _SUSPECTS))
 
 
 def _escapes(text: str) -> Counter[str]:

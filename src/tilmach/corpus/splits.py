@@ -40,17 +40,17 @@ class Splitter:
         self._sizes, self._languages = sizes, languages
         self._room = _CANDIDATES_PER_PLACE * sum(size or MAX_DEFAULT_SIZE for size in sizes.values())
         self._candidates: list[tuple[int, int, Pair]] = []  # a heap of the highest draws
-        self._tickets: set[int] = set()  # all that were ever in it, so that a repeated pair enters once
+        self._digests: set[int] = set()  # all that were ever in it, so that a repeated pair enters once
         self.offered = 0
 
     def offer(self, pairs: list[Pair]) -> None:
         heap, draw = self._candidates, xxhash.xxh3_64_intdigest
         for position, pair in enumerate(pairs if self._room else [], self.offered):
-            ticket = draw(f"{pair.source}\n{pair.target}".encode())
+            digest = draw(f"{pair.source}\n{pair.target}".encode())
             has_room = len(heap) < self._room
-            if (has_room or ticket > heap[0][0]) and ticket not in self._tickets:
-                self._tickets.add(ticket)
-                (heapq.heappush if has_room else heapq.heapreplace)(heap, (ticket, position, pair))
+            if (has_room or digest > heap[0][0]) and digest not in self._digests:
+                self._digests.add(digest)
+                (heapq.heappush if has_room else heapq.heapreplace)(heap, (digest, position, pair))
         self.offered += len(pairs)
 
     def split(self, reread: Callable[[], Iterable[list[Pair]]], corpus_name: str) -> Split:

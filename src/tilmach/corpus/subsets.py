@@ -31,9 +31,9 @@ def draw_subset(reread: Reread, size: int | None, guards: Sequence[Overlap] = ()
         texts = (pair.target if by_target else f"{pair.source}\n{pair.target}" for pair in pairs)
         drawn.append(np.fromiter((xxhash.xxh3_64_intdigest(text.encode(), _SEED) >> 1 for text in texts), np.int64))
         drawn[-1][list(overlap_verdicts(guards, pairs))] = -1
-    tickets = np.concatenate(drawn)
-    unused = tickets.argsort(kind="stable")[np.count_nonzero(tickets < 0) + size :]
-    wanted = np.ones(len(tickets), np.bool_)
+    hashes = np.concatenate(drawn)
+    unused = hashes.argsort(kind="stable")[np.count_nonzero(hashes < 0) + size :]
+    wanted = np.ones(len(hashes), np.bool_)
     wanted[unused] = False
     marks = np.split(wanted, np.cumsum(list(map(len, drawn)))[:-1])
 

@@ -85,7 +85,7 @@ class _Loader:
             ("S", self.sources, tokenizer.fixed_source),
             ("T", self.targets, tokenizer.fixed_target),
         ):
-            own = ([fixed] if fixed else []) + coded * (not fixed or tokenizer.layout.has_slot(slot))
+            own = ([fixed] if fixed else []) + (coded if not fixed or tokenizer.layout.has_slot(slot) else [])
             if not asked and not own:
                 raise LanguageError(f"{base.name} does not list its languages; name them with `sources` and `targets`.")
             sides.append([language for language in asked or own if language and tokenizer.accepts(slot, language)])

@@ -150,7 +150,7 @@ def watcher(queue: Queue, expected: Mapping[str, float]) -> Callable[[], None]:
             if outcome.failure:
                 log.warning("[%s] %s failed: %s", place, task.title, outcome.failure)
                 continue
-            finished += seconds * (not outcome.facts.get("skipped"))
+            finished += 0 if outcome.facts.get("skipped") else seconds
             dev = f", dev chrF++ {outcome.facts['dev_chrf']:.1f}" if "dev_chrf" in outcome.facts else ""
             # Tasks in hand count as half done. Early on, there is too little to go by.
             half = sum(waiting.get(other.name, 0) for other in queue.in_state("running")) / 2

@@ -88,9 +88,10 @@ class Queue:
                 yield outcome
             else:
                 time.sleep(POLL_SECONDS)
-                self.bury_dead()
+                self.fail_abandoned()
 
-    def bury_dead(self) -> None:
+    def fail_abandoned(self) -> None:
+        """Mark as failed the running tasks whose process has died."""
         for task in self.in_state("running"):
             with suppress(Timeout), self._lock(task):
                 if (outcome := self.outcome(task.name)) and outcome.state == "running":

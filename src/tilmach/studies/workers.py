@@ -45,7 +45,7 @@ class Workers:
         while self._processes or queue.in_state("running"):
             time.sleep(POLL_SECONDS)
             ended = [process for process in self._processes if process.poll() is not None]
-            queue.bury_dead()
+            queue.fail_abandoned()
             for process in ended:
                 self._processes.remove(process)
                 process.communicate()

@@ -291,7 +291,7 @@ def _sum(terms: list[Number]) -> Number:
 
 @lru_cache(maxsize=4096)
 def _number(written: str, decimal_mark: str | None, scale: Scale | None) -> Number:
-    in_full = "0" * written.startswith(".") + written
+    in_full = f"0{written}" if written.startswith(".") else written
     runs, marks = _DIGITS.findall(in_full), [mark.strip() for mark in _DIGITS.split(in_full)[1:-1]]
     is_time = ":" in marks or "h" in marks
     values = set() if is_time else _values(runs, marks, decimal_mark)

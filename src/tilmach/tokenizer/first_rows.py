@@ -14,7 +14,7 @@ from tilmach.tokenizer.extension import Start
 from tilmach.tokenizer.subwords import JOINERS, SPACE
 
 # The share of two unrelated rows, which sets ş apart from s. A code should act as its relative does.
-_PIECE_TINT, _CODE_TINT = 0.3, 0.02
+_PIECE_NOISE, _CODE_NOISE = 0.3, 0.02
 _SIMILAR_CHARACTERS = 8
 
 
@@ -28,23 +28,23 @@ class FirstRows:
         self._spellings: dict[str, str] = {}
 
     def for_code(self, token: str, relative: int) -> Start:
-        return self._tinted([relative], _CODE_TINT, token, token)
+        return self._with_noise([relative], _CODE_NOISE, token, token)
 
     def for_piece(self, text: str) -> Start:
         new = "".join(sorted(set(text) - self.rows.keys()))
         spelt = "".join(map(self._spelling, text))
         rows = list(self._cut(spelt)) if spelt.strip(SPACE) or text in JOINERS else []
-        return self._tinted(rows or self._similar(text[-1]), _PIECE_TINT, new, text)
+        return self._with_noise(rows or self._similar(text[-1]), _PIECE_NOISE, new, text)
 
-    def _tinted(self, rows: list[int], tint: float, kinship: str, name: str) -> Start:
+    def _with_noise(self, rows: list[int], noise: float, new_letters: str, name: str) -> Start:
         """Pieces with the same new letters share one of the two unrelated rows."""
         for attempt in count():
             shares: defaultdict[int, float] = defaultdict(float)
             for row in rows:
-                shares[row] += (1 - tint) / len(rows)
-            for key in (f"{attempt} {kinship}", f"{name} {attempt}"):
+                shares[row] += (1 - noise) / len(rows)
+            for key in (f"{attempt} {new_letters}", f"{name} {attempt}"):
                 pick = xxhash.xxh3_64_intdigest(key.encode()) % len(self._text_rows)
-                shares[self._text_rows[pick]] += tint / 2
+                shares[self._text_rows[pick]] += noise / 2
             start = tuple(sorted((row, round(share, 6)) for row, share in shares.items()))
             if len(start) > 1 and start not in self._given:
                 break

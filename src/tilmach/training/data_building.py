@@ -103,7 +103,7 @@ def _recorded_verdicts(corpus: Corpus, folder: str | None, synthetic: bool) -> R
         return None
     if not Path(folder).is_dir():
         raise InputError(f"There is no folder {folder}; give drops_from the folder of a run or study.")
-    tags, kind = [corpus.source.tag, corpus.target.tag], ".synthetic" * synthetic
+    tags, kind = [corpus.source.tag, corpus.target.tag], ".synthetic" if synthetic else ""
     paths = (Path(folder, f"dropped.{'-'.join(way)}{kind}.jsonl") for way in (tags, tags[::-1]))
     return next((RecordedVerdicts(path) for path in paths if path.is_file()), None)
 

@@ -121,7 +121,7 @@ class _Job(StartingModel):
                 with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
                     shutil.copyfile(data.dropped_file, scratch)
 
-    def _set_the_bar(self) -> None:
+    def _score_untuned(self) -> None:
         if not self.run.weights_file.exists():
             untuned = dev_score(self.untuned(), self.datasets, self.recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
@@ -138,7 +138,7 @@ class _Job(StartingModel):
     def tune(self, manifest: Manifest, started: float) -> dict[str, Any]:
         """Leave the best weights in the run folder, and return the summary's facts about training."""
         recipe, run, datasets, hardware = self.recipe, self.run, self.datasets, self.hardware
-        ranks.by_first(self._set_the_bar)
+        ranks.by_first(self._score_untuned)
         model = self.load_to_train()
         parameters = sum(weight.numel() for weight in model.parameters())
         if recipe.dropout is not None:

@@ -43,7 +43,7 @@ class Progress:
         return self.timed_tokens / self.timed_seconds if self.timed_seconds else 0.0
 
     def add_validation(self, score: float, key: str = "chrf") -> None:
-        # The untuned score is no bar here: a model may first get worse on its way to better.
+        # The untuned score does not count here, since a model may first get worse on its way to better.
         earlier = [validation[key] for validation in self.validations if validation["step"]]
         setback = bool(earlier) and score < max(earlier) + _LEAST_GAIN
         self.setbacks += setback

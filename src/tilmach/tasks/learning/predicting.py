@@ -246,7 +246,7 @@ def _cleaned(kind: Kind, example: Example, language: Language, social: bool) -> 
         texts = (unicodedata.normalize("NFC", example.texts[0]) if example.words else "",)
         return replace(example, texts=texts, words=tuple(unicodedata.normalize("NFC", word) for word in example.words))
     if kind == "qa":
-        return replace(example, texts=(tidy(example.texts[0]), example.texts[1] * bool(example.texts[1].strip())))
+        return replace(example, texts=(tidy(example.texts[0]), example.texts[1] if example.texts[1].strip() else ""))
     # A text of nothing but a link still gets a label.
     tidied = map(tidy, example.texts)
     return replace(example, texts=tuple((social and clean_social(text, language.tag)) or text for text in tidied))

@@ -52,7 +52,7 @@ class TokenEncoder(Encoder):
         inside = np.flatnonzero(np.array(framed["special_tokens_mask"]) == 0)
         self._opening, self._closing = framed["input_ids"][: inside[0]], framed["input_ids"][inside[-1] + 1 :]
         self._window = self.longest(_LONGEST_WINDOW + 2) - len(self._opening + self._closing)
-        # An encoder's vectors all lean one way, which makes any two words look alike, so that lean is taken off.
+        # An encoder's vectors share a large mean, which makes any two words look alike, so it is subtracted.
         self._centre = np.zeros(config.hidden_size, np.float32)
         self._centre = np.concatenate([tokens.vectors for tokens in self.encode(_SAMPLES)]).mean(0)
 

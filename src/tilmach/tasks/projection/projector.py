@@ -91,7 +91,7 @@ class Projector:
         return tagged
 
     def candidates(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[SpanCandidates | None]]]:
-        """For each job that has spans, its index and the evidence that `spans` weighs."""
+        """For each job that has spans, its index and the candidates that `spans` scores."""
         # Jobs with the same texts are encoded and aligned once, wherever they stand.
         sharing: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
         for index, job in enumerate(jobs):

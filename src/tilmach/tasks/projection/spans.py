@@ -1,4 +1,4 @@
-"""Placing spans: evidence from the passage around each, then the best places, alone or all at once."""
+"""Placing spans: features from the passage around each, then the best places, alone or all at once."""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""What each kind of evidence counts for. `python benchmarks/projection.py fit` prints both tables.
+"""The weight of each feature. `python benchmarks/projection.py fit` prints both tables.
 
 None of them names a language, a word or a label. "Likeness" is the similarity of a target word to the closest of
 the span's words. How a candidate's edge looks counts only where the span's own edge looks different.
