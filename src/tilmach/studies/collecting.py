@@ -1,7 +1,6 @@
 """From finished tasks to a study's table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from math import isclose
 from pathlib import PurePosixPath
 from statistics import fmean
@@ -21,21 +20,12 @@ from tilmach.training.summary import TrainSummary
 _LAST_SHARE = 0.1
 
 
-@dataclass
 class Results:
-    setup: StudySetup
-    queue: Queue
-    tests: Sequence[TestSet]
-    arms: list[Arm] = field(default_factory=list)
-    scores: list[dict[str, list[dict[str, Score]]]] = field(default_factory=list)
-    """By test set, arm, seed and metric."""
-
-    @property
-    def metrics(self) -> list[str]:
-        return list(self.setup.study.scored_by)
-
-    def collect(self, plan: Plan) -> None:
-        self.scores = [{} for _ in self.tests]
+    def __init__(self, setup: StudySetup, queue: Queue, tests: Sequence[TestSet], plan: Plan) -> None:
+        self.setup, self.queue, self.tests, self.metrics = setup, queue, tests, setup.study.scored_by
+        self.arms: list[Arm] = []
+        self.scores: list[dict[str, list[dict[str, Score]]]] = [{} for _ in tests]
+        """By test set, arm, seed and metric."""
         self._add(Arm(name=UNTUNED), [plan.untuned])
         for planned in plan.arms:
             trials = plan.trials[planned.name]

@@ -34,8 +34,7 @@ def conclude(setup: StudySetup, record: StudyRecord, plan: Plan, queue: Queue) -
     if queue.in_state(None):
         raise TilmachError(f"The worker processes stopped before their work was done; see {folder / WORKERS_LOG}.")
     log.info("Scoring the arms.")
-    results = Results(setup, queue, record.tests)
-    results.collect(plan)
+    results = Results(setup, queue, record.tests, plan)
     untuned, *arms = results.arms
     if not untuned.scores or not any(arm.scores for arm in arms):
         failed = arms[0] if untuned.scores else untuned

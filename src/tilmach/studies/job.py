@@ -87,9 +87,8 @@ def _plan(setup: StudySetup, folder: Path, estimator: Estimator) -> tuple[StudyR
     record.budget = earlier.budget if earlier else choose_budget(setup, lambda: estimator.update_seconds)
     record.settings = setup.settings = changed(setup.settings, record.budget)
     setup.notes.insert(0, describe_budget(setup))
-    plan = Plan(arms, [test.source for test in tests], Queue.names_in(folder))
-    plan.fill(range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds))
-    return record, plan
+    seeds = range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds)
+    return record, Plan(arms, seeds, [test.source for test in tests], Queue.names_in(folder))
 
 
 def _start(

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import xxhash
@@ -60,19 +60,18 @@ class Trial(NamedTuple):
     """The training, which translates the test set too, and then the translation of any second one."""
 
 
-@dataclass
 class Plan:
-    arms: Sequence[ArmPlan]
-    sources: Sequence[str]
-    """The source file of the test set, and of any second one. Their names hold their fingerprints."""
-    earlier: Sequence[str] = ()
-    """Names of tasks from earlier starts, which hold even if an added axis has changed their titles."""
-    tasks: dict[str, Task] = field(default_factory=dict)
-    trials: dict[str, list[Trial]] = field(default_factory=dict)
-    untuned: list[Task] = field(default_factory=list)
-    """For each test set."""
-
-    def fill(self, seeds: Sequence[int]) -> None:
+    def __init__(
+        self, arms: Sequence[ArmPlan], seeds: Sequence[int], sources: Sequence[str], earlier: Sequence[str]
+    ) -> None:
+        """`sources` are the source files of the test set and of any second one. Their names hold their fingerprints."""
+        self.arms = arms
+        self.earlier = earlier
+        """Names of tasks from earlier starts, which hold even if an added axis has changed their titles."""
+        self.tasks: dict[str, Task] = {}
+        self.trials: dict[str, list[Trial]] = {}
+        self.untuned: list[Task] = []
+        """For each test set."""
         # What others wait for goes first.
         made = {(a.name, seed): self._synthesise(a.synthetic, seed) for seed in seeds for a in self.arms if a.synthetic}
         # Seed by seed, so that a study cut short has whole comparisons.
@@ -83,11 +82,9 @@ class Plan:
                     title = f"{arm.name}{f', rate {rate:.3g}' if rate else ''}, seed {seed}"
                     needs = made.get((arm.name, seed))
                     train = self._add("train", title, needs, changes=changes, worthwhile_from=arm.worthwhile_from)
-                    second = [
-                        self._add("translate", f"{title}, second test", train, source=s) for s in self.sources[1:]
-                    ]
+                    second = [self._add("translate", f"{title}, second test", train, source=s) for s in sources[1:]]
                     self.trials.setdefault(arm.name, []).append(Trial(seed, rate, [train, *second]))
-        for source, title in zip(self.sources, (UNTUNED, f"{UNTUNED}, second test"), strict=False):
+        for source, title in zip(sources, (UNTUNED, f"{UNTUNED}, second test"), strict=False):
             self.untuned.append(self._add("translate", title, None, source=source))
 
     def _synthesise(self, synthetic: Synthetic, seed: int) -> Task:
