@@ -10,12 +10,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import torch
+from safetensors.torch import save_file
+
 from tilmach.base.errors import InputError
 from tilmach.base.files import atomic_path, write_json
 from tilmach.checkpoints.checkpoint import SCRATCH_MARK, weights_fingerprint
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
 from tilmach.checkpoints.planning import STAND_IN_CHARACTERS
+from tilmach.checkpoints.weights import stored_weights
 from tilmach.hub.store import CONFIG
+from tilmach.model.seq2seq import Seq2Seq
 from tilmach.text.languages import Language
 from tilmach.tokenizer.subwords import SPACE, model_proto
 from tilmach.tokenizer.tokenizer import LAYOUTS
@@ -135,12 +140,6 @@ def _write_tokenizer(folder: Path, pieces: list[str], character_map: bytes, code
 
 
 def _write_weights(path: Path, config: Config, seed: int) -> None:
-    import torch
-    from safetensors.torch import save_file
-
-    from tilmach.checkpoints.weights import stored_weights
-    from tilmach.model.seq2seq import Seq2Seq
-
     spec = model_spec(with_defaults(config, "scratch"))
     with torch.device("meta"):
         shapes = {name: tensor.shape for name, tensor in Seq2Seq(spec).state_dict().items()}

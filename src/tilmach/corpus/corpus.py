@@ -1,5 +1,6 @@
 """A corpus: sentence pairs that know where they came from, and can be read again."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,8 +61,7 @@ class Corpus:
         digest = xxhash.xxh3_128(f"{self.source.tag} {self.target.tag} {self.encoding}".encode())
         for path in self.files:
             with path.open("rb") as file:
-                while block := file.read(1 << 20):
-                    digest.update(block)
+                hashlib.file_digest(file, lambda: digest)
                 digest.update(file.tell().to_bytes(8))
         for part in self.parts:
             for row in () if part.files else part.read():  # a table in memory

@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import count
 
 import xxhash
@@ -25,7 +25,7 @@ class FirstRows:
         self.rows = {name: row for row, name in enumerate(names) if name}
         self._text_rows = list(self.rows.values())
         self._given: set[Start] = set()
-        self._spellings: dict[str, str] = {}
+        self._spelling = cache(self._spelling_of)
 
     def for_code(self, token: str, relative: int) -> Start:
         return self._with_noise([relative], _CODE_NOISE, token, token)
@@ -51,11 +51,8 @@ class FirstRows:
         self._given.add(start)
         return start
 
-    def _spelling(self, character: str) -> str:
-        if character not in self._spellings:
-            forms = (form for form in _look_alikes(character) if form and all(c in self.rows for c in form))
-            self._spellings[character] = next(forms, "")
-        return self._spellings[character]
+    def _spelling_of(self, character: str) -> str:
+        return next((form for form in _look_alikes(character) if form and all(c in self.rows for c in form)), "")
 
     def _cut(self, text: str) -> Iterator[int]:
         while text:
