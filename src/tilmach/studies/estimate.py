@@ -15,10 +15,10 @@ from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.search.settings import SearchSettings
 from tilmach.studies.queue import Queue, Task
 from tilmach.studies.setup import StudySetup
+from tilmach.training.job import StartingModel
 from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.mixture import plan_batches
 from tilmach.training.recipe import Recipe
-from tilmach.training.starting_point import StartingModel
 
 _ENOUGH_SECONDS, _MOST_UPDATES = 0.5, 8
 # An update's cost beside the default method's. AdaMix makes two passes.

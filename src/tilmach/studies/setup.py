@@ -29,9 +29,9 @@ from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
 from tilmach.training.datasets import DirectionData, Prepared, check_real, one_way, open_datasets
 from tilmach.training.defaults import Chosen
+from tilmach.training.job import StartingModel
 from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, read_recipe
-from tilmach.training.starting_point import StartingModel
 from tilmach.training.synthetic_settings import BacktranslationSettings
 from tilmach.translation.alphabet import normalised_pairs
 

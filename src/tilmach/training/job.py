@@ -3,11 +3,12 @@
 import shutil
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -16,12 +17,15 @@ from tilmach.adapters.methods import adapt
 from tilmach.base.errors import InputError, TilmachError
 from tilmach.base.files import atomic_path, write_json
 from tilmach.base.progress import log
+from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
 from tilmach.kernels.cpu.memory import return_freed_memory
+from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
+from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
-from tilmach.training.datasets import Corpora, open_datasets
-from tilmach.training.defaults import Chosen
+from tilmach.training.datasets import Corpora, DirectionData, Prepared, open_datasets, prepare_datasets
+from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
 from tilmach.training.learner import Learner, SuppressOutOfMemory
@@ -29,7 +33,7 @@ from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
 from tilmach.training.older_cleaning import as_begun
 from tilmach.training.recipe import NOT_IDENTITY, Recipe
-from tilmach.training.starting_point import StartingModel, keep_scratch_base
+from tilmach.training.starting_point import keep_scratch_base, starting_point
 from tilmach.training.summary import DirectionSummary, TrainSummary
 from tilmach.training.trimming import needed_tokens
 from tilmach.translation.loading import Translators
@@ -90,6 +94,45 @@ def _finished(run: RunFolder) -> TrainSummary:
     run.checkpoint_file.unlink(missing_ok=True)  # A kill may have come just before it was deleted.
     log.info("%s already holds this run, finished.", run.path)
     return summary
+
+
+@dataclass(frozen=True)
+class StartingModel:
+    """A model before any training, with the corpus in its tokens."""
+
+    recipe: Recipe
+    run: RunFolder
+    base: Checkpoint
+    extended: Checkpoint
+    extension: Extension
+    hardware: Hardware
+    datasets: list[Prepared]
+    seconds: float
+    """How long it took to make, which each arm of a study spends again."""
+
+    @classmethod
+    def open(cls, recipe: Recipe, datasets: Sequence[DirectionData], spare: Path, run: RunFolder | None = None) -> Self:
+        """A new model from scratch is kept in the folder `spare`."""
+        started, run = time.monotonic(), run or RunFolder(spare)
+        base, extension = starting_point(recipe, datasets, run, spare / "base")
+        hardware, extended = choose_hardware(base.spec, **recipe.hardware), base.extended(extension)
+        prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
+        return cls(recipe, run, base, extended, extension, hardware, prepared, time.monotonic() - started)
+
+    @property
+    def target_tokens(self) -> int:
+        return sum(len(dataset.data.targets.tokens) for dataset in self.datasets)
+
+    def choose_settings(self, recipe: Recipe) -> Chosen:
+        # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
+        pairs = sum(len(dataset.data.targets) for dataset in self.datasets)
+        return choose_settings(recipe, self.base.spec, self.hardware.device.type == "cpu", pairs, self.target_tokens)
+
+    def untuned(self) -> Translators:
+        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
+
+    def load_to_train(self) -> Seq2Seq:
+        return self.extended.load_model(torch.float32 if self.recipe.method == "full" else self.hardware.storage_dtype)
 
 
 class _Job(StartingModel):

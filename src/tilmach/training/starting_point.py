@@ -1,14 +1,9 @@
 """The checkpoint that a run starts from: pretrained with whatever its languages need added, or from scratch."""
 
 import shutil
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Self
-
-import torch
 
 from tilmach.base.errors import InputError
 from tilmach.base.progress import log
@@ -16,56 +11,13 @@ from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.planning import plan_extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
 from tilmach.checkpoints.scratch import write_scratch_checkpoint
-from tilmach.model.hardware import Hardware, choose_hardware
-from tilmach.model.seq2seq import Seq2Seq
 from tilmach.text.languages import parse_language
 from tilmach.tokenizer.extension import Extension
 from tilmach.training.alphabets import learn_alphabets, texts_by_language
-from tilmach.training.datasets import DirectionData, Prepared, prepare_datasets
-from tilmach.training.defaults import Chosen, choose_settings
+from tilmach.training.datasets import DirectionData
 from tilmach.training.recipe import Recipe
 from tilmach.training.round_trip import check_round_trip
 from tilmach.training.samples import Samples, sample_texts, synthetic_samples
-from tilmach.translation.loading import Translators
-
-
-@dataclass(frozen=True)
-class StartingModel:
-    """A model before any training, with the corpus in its tokens."""
-
-    recipe: Recipe
-    run: RunFolder
-    base: Checkpoint
-    extended: Checkpoint
-    extension: Extension
-    hardware: Hardware
-    datasets: list[Prepared]
-    seconds: float
-    """How long it took to make, which each arm of a study spends again."""
-
-    @classmethod
-    def open(cls, recipe: Recipe, datasets: Sequence[DirectionData], spare: Path, run: RunFolder | None = None) -> Self:
-        """A new model from scratch is kept in the folder `spare`."""
-        started, run = time.monotonic(), run or RunFolder(spare)
-        base, extension = starting_point(recipe, datasets, run, spare / "base")
-        hardware, extended = choose_hardware(base.spec, **recipe.hardware), base.extended(extension)
-        prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
-        return cls(recipe, run, base, extended, extension, hardware, prepared, time.monotonic() - started)
-
-    @property
-    def target_tokens(self) -> int:
-        return sum(len(dataset.data.targets.tokens) for dataset in self.datasets)
-
-    def choose_settings(self, recipe: Recipe) -> Chosen:
-        # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
-        pairs = sum(len(dataset.data.targets) for dataset in self.datasets)
-        return choose_settings(recipe, self.base.spec, self.hardware.device.type == "cpu", pairs, self.target_tokens)
-
-    def untuned(self) -> Translators:
-        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
-
-    def load_to_train(self) -> Seq2Seq:
-        return self.extended.load_model(torch.float32 if self.recipe.method == "full" else self.hardware.storage_dtype)
 
 
 def starting_point(
