@@ -21,7 +21,7 @@ _XML_ROOT = re.compile(
 _SIGNATURES = {
     "a binary file, or text that needs `encoding`": r"\x00(?s:.){0,7}\x00|\A%PDF-",
     "a script": r"\A#! ?/|\A<\?php",
-    "XML or HTML": r"(?i)\A\s*<(?:\?xml|!doctype|html\b|svg\b|script\b)|\A\s*<(\w+)[^<>]*>\s*\n(?s:.*)^</\1>",
+    "XML or HTML": r"(?i)\A\s*<(?:\?xml|!doctype|!--|html\b|svg\b|script\b)|\A\s*<(\w+)[^<>]*>\s*\n(?s:.*)^</\1>",
     "JSON": r'\A\s*(?:\[\s*)?\{\s*"[^"\n]*"\s*:',
     "subtitles": r"^[\d:.,]{9,} --> \d|^Dialogue: [^,\n]*,\d+:|\A\{\d+\}\{\d+\}",
     "a gettext catalogue": r'^msgid ".*\n(?:".*\n)*msgstr',
