@@ -5,7 +5,7 @@ import zipfile
 
 import openpyxl
 import pytest
-from fake_translator import fake_translator
+from fake_translator import fake_translator, without_notes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -92,7 +92,7 @@ def test_xliff_changes_only_in_its_targets_and_language(tmp_path, encoding):
     translate(fake_translator(), path, output=tmp_path / "b.xlf")
     declared = "'utf-8'" if encoding == "utf-8" else '"UTF-8"'
     expected = document.format(declared, ' target-language="de"', "\r\n    " + target("A &amp; B"), target("C"))
-    assert (tmp_path / "b.xlf").read_bytes() == expected.encode()
+    assert without_notes((tmp_path / "b.xlf").read_bytes().decode()) == expected
 
 
 def test_the_units_of_a_grid_are_those_of_any_table(tmp_path):

@@ -14,8 +14,10 @@ import xxhash
 
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import atomic_path, cache_folder, is_stream
+from tilmach.formats.drafts import Approved
 from tilmach.text.languages import Language, find_tag, recognise_language
 from tilmach.text.lines import byte_blocks, read_lines, text_blocks, wide_encoding
+from tilmach.text.plurals import Count
 
 # For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
 MAX_DOCUMENT_SIZE = 256_000_000
@@ -33,6 +35,10 @@ class Unit(NamedTuple):
     """What the same text goes by in another language's file, in a format that has keys."""
     message_flags: tuple[str, ...] | None = None
     """For a program's message, which may have an accelerator: its flags, such as c-format."""
+    count: Count | None = None  # type: ignore[assignment]  # hides tuple.count
+    """For one of the target's plural forms: the sample number to translate it with. See `source_of_form`."""
+    context: str = ""
+    """What tells this use of the text from others in a memory, such as a msgctxt."""
 
 
 class Document(ABC):
@@ -41,6 +47,10 @@ class Document(ABC):
     allows_in_place = False
     """Whether filling the file itself loses nothing."""
     in_place = False
+    source_language: Language | None = None
+    """The language to translate from, once it is known."""
+    redo = False
+    """Whether to translate outdated entries and Tilmach's own unedited drafts again. Set before `aim_at`."""
 
     def __init__(self, path: Path, encoding: str) -> None:
         self.path, self.encoding = path, encoding
@@ -50,12 +60,20 @@ class Document(ABC):
     def units(self) -> Iterator[Unit]:
         """Yield the texts to translate, the same ones each time."""
 
+    def plain_units(self) -> Iterator[Unit]:
+        """Yield the texts as a corpus holds them, without marks for the format's own markup."""
+        return self.units()
+
     @abstractmethod
     def write(self, translations: Iterator[str], output: Path) -> None:
         """Write the file again, atomically, with one translation for each unit."""
 
     def aim_at(self, target: Language) -> None:  # noqa: B027  most formats record no language
         """Learn the target language, and refuse it if the file is for another."""
+
+    def approved(self) -> Iterator[Approved]:
+        """Yield the finished translations, with sources as `units` would give them, to serve as a memory."""
+        return iter(())
 
     def finished(self) -> set[str]:
         """Return the translations in the file that are not marked as needing review."""

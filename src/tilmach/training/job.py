@@ -26,8 +26,9 @@ from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
 from tilmach.training.datasets import Corpora, DirectionData, Prepared, open_datasets, prepare_datasets
 from tilmach.training.defaults import Chosen, choose_settings
-from tilmach.training.evaluation import compare, dev_score, translate_tests
+from tilmach.training.evaluation import compare, dev_score, translate_and_fit, translate_tests
 from tilmach.training.events import event_log
+from tilmach.training.glossary import keep_terms, terms_of
 from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
@@ -55,7 +56,7 @@ def train_recipe(
     With `backwards`, the model translates from the recipe's target to its source, on the same split and subset.
     """
     started, run = time.monotonic(), RunFolder(output)
-    recipe = as_begun(recipe, run.path)
+    recipe, terms = as_begun(recipe, run.path), [] if backwards else terms_of(recipe)
     with ExitStack() as held:
         spare = Path(held.enter_context(tempfile.TemporaryDirectory()))
 
@@ -69,6 +70,7 @@ def train_recipe(
                 run.owned.check_free()
                 job = open_job()
                 held.enter_context(claim(run, job.manifest()))
+                keep_terms(terms, recipe, run)
                 if not run.summary_file.exists():
                     job.keep_inputs()
         if ranks.by_first(run.summary_file.exists):
@@ -241,8 +243,11 @@ class _Job(StartingModel):
         log.info(f"Translating {sum(len(dataset.data.test) for dataset in datasets):,} test pairs, untuned and tuned.")
         untuned = translate_tests(self.untuned(), datasets, beam)
         return_freed_memory()
-        tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)
-        return [compare(*each, self.run.path) for each in zip(datasets, untuned, tuned, strict=True)]
+        model = Translators.of_run(self.run, self.base, self.hardware)
+        tuned = (translate_and_fit(model, dataset, beam, self.recipe.validation_pairs) for dataset in datasets)
+        return [
+            compare(each, old, *new, self.run.path) for each, old, new in zip(datasets, untuned, tuned, strict=True)
+        ]
 
 
 def _set_dropout(model: Seq2Seq, rate: float) -> None:

@@ -1,0 +1,113 @@
+import csv
+import json
+import random
+
+import openpyxl
+import polib
+import pytest
+from fake_translator import fake_translator
+from lxml import etree
+from typer.testing import CliRunner
+
+from tilmach import InputError, translate
+from tilmach.base.progress import log
+from tilmach.cli.app import app
+from tilmach.translation.confidence import GENERAL, confidence_of, fit_weights
+
+
+def forgetful(text, *_):
+    return "" if "lost" in text else text.upper()
+
+
+@pytest.fixture
+def lines(tmp_path):
+    (path := tmp_path / "a.txt").write_text("=a good day to all of you, my friends\nlost words\n")
+    return path
+
+
+def test_json_lines_keep_the_order_and_strict_sets_the_exit_code(lines, tmp_path, monkeypatch):
+    for name in "handlers", "propagate", "level":
+        monkeypatch.setattr(log, name, getattr(log, name))
+    monkeypatch.setattr("tilmach.translation.loading.load_translator", lambda *_, **__: fake_translator(forgetful))
+    output, review = tmp_path / "b.txt", tmp_path / "r.jsonl"
+    command = ["translate", "model", "-o", str(output), "--review", str(review), "--strict", "--json"]
+    assert CliRunner().invoke(app, command, input="good day\n").exit_code == 0
+    assert CliRunner().invoke(app, [*command, str(lines)]).exit_code == 3
+    assert output.read_text() == "=A GOOD DAY TO ALL OF YOU, MY FRIENDS\nlost words\n"
+    good, bad = map(json.loads, review.read_text().splitlines())
+    assert (
+        good.items()
+        >= {
+            "place": "1",
+            "source": "=a good day to all of you, my friends",
+            "translation": "=A GOOD DAY TO ALL OF YOU, MY FRIENDS",
+            "origin": "model",
+        }.items()
+    )
+    assert (good["flags"], bad["flags"]) == ([], ["empty"]) and good["confidence"] > bad["confidence"]
+
+
+def test_a_spreadsheet_has_the_worst_first_and_no_formulas(lines, tmp_path):
+    for name in "r.csv", "r.xlsx":
+        translate(fake_translator(forgetful), lines, output=tmp_path / "b.txt", review=tmp_path / name)
+    rows = csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines())
+    assert [row["source"] for row in rows] == ["lost words", "'=a good day to all of you, my friends"]
+    sheet = openpyxl.load_workbook(tmp_path / "r.xlsx").active
+    assert (sheet["B3"].value, sheet["B3"].data_type, sheet["E2"].value) == (
+        "=a good day to all of you, my friends",
+        "s",
+        0,
+    )
+
+
+@pytest.mark.parametrize("name", ["r.txt", "b.csv"])
+def test_a_review_list_needs_a_name_of_its_own(lines, tmp_path, name):
+    with pytest.raises(InputError, match="`review`"):
+        translate(fake_translator(), lines, output=tmp_path / "b.csv", review=tmp_path / name)
+
+
+def second_model():
+    return fake_translator(lambda text, *_: f"Neu {text.upper()}")
+
+
+def test_redo_replaces_outdated_entries_and_own_drafts_but_no_persons_edit(tmp_path):
+    entries = "".join(f'#: a.c:1\nmsgid "{text}"\nmsgstr ""\n\n' for text in ("first", "second", "third"))
+    entries += (
+        '# Keep\n#, fuzzy\n#| msgid "old"\nmsgid "changed"\nmsgstr "alt"\n\n#, fuzzy\nmsgid "unsure"\nmsgstr "hm"\n'
+    )
+    (path := tmp_path / "de.po").write_text(entries)
+    translate(fake_translator(), path, in_place=True)
+    catalogue = polib.pofile(path)
+    assert catalogue[0].tcomment.startswith("tilmach: model, confidence ") and catalogue[3].msgstr == "alt"
+    catalogue[1].msgstr, catalogue[2].flags = "zweite", []
+    catalogue.save()
+    for _ in range(2):
+        translate(second_model(), path, in_place=True, redo=True)
+    catalogue = polib.pofile(path)
+    assert [entry.msgstr for entry in catalogue] == ["Neu FIRST", "zweite", "THIRD", "Neu CHANGED", "hm"]
+    assert catalogue[3].tcomment.splitlines()[1:] == ["tilmach: was: alt", "Keep"] and not catalogue[3].previous_msgid
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        '<xliff version="1.2"><file><trans-unit id="1">{}</trans-unit><trans-unit>{}</trans-unit></file></xliff>',
+        '<xliff version="2.0"><file><unit id="1"><segment>{}</segment><segment>{}</segment></unit></file></xliff>',
+    ],
+)
+def test_xliff_has_notes_by_which_its_drafts_are_redone(tmp_path, document):
+    first, second = tmp_path / "a.xlf", tmp_path / "b.xlf"
+    first.write_text(document.format("<source>first</source>", "<source>second</source>"))
+    translate(fake_translator(), first, output=second)
+    first.write_text(second.read_text().replace("SECOND", "zweite"))
+    translate(second_model(), first, output=tmp_path / "c.xlf", redo=True)
+    tree = etree.parse(tmp_path / "c.xlf")
+    assert tree.xpath("//target/text()") == ["Neu FIRST", "zweite"]
+    assert [note[:26] for note in tree.xpath("//note/text()")] == ["tilmach: model, confidence"] * 2
+
+
+def test_a_fit_follows_the_dev_set_and_keeps_the_general_cost_of_flags_that_it_never_saw():
+    draw = random.Random(0)
+    rows = [dict.fromkeys(GENERAL, 0) | {"constant": 1, "doubt": 2 * draw.random()} for _ in range(500)]
+    weights = fit_weights(rows, [40 - 15 * row["doubt"] for row in rows])
+    assert confidence_of({"constant": 1, "doubt": 1}, weights) == 25 and weights["wrecked"] == GENERAL["wrecked"]
