@@ -25,7 +25,7 @@ _UNPAIRED = regex.compile(r"(?:[\s♪♫]|<v[\s.][^<>]*+>|\{\\[^{}]*+\})*+")
 _CLOSING = regex.compile(r"(?r)(?:\s|</\w+>)*+(?:(?:[\])]|[♪♫#]++)(?:\s|</\w+>)*+)?$")
 _END = regex.compile(r"(?r)[\p{Sentence_Terminal}…:–—-][\p{Pf}\p{Pi}\p{Pe}\"']*$")
 _CUT = regex.compile(rf" +|(?<=[{UNSPACED_LETTERS}，、。])(?=[[{UNSPACED_LETTERS}]--\p{{M}}])", regex.V1)
-_LONGEST_PAUSE, _MOST_CUES = 1.5, 6
+_LONGEST_PAUSE, _MOST_CUES, _MOST_BREAKS = 1.5, 6, 20
 
 
 class Cue(NamedTuple):
@@ -147,7 +147,7 @@ def _write(speeches: list[str], gaps: list[str], is_webvtt: bool, pieces: list[P
             default=(len(text),) * 2,
         )
         breaks = re.findall(r"\r\n?|\n", speech)
-        lines = rewrap(re.sub(" (?= )", "X", outline[start:end]), ["\n"] * len(breaks))
+        lines = rewrap(re.sub(" (?= )", "X", outline[start:end]), ["\n"] * min(len(breaks), _MOST_BREAKS))
         shown = "".join(breaks[0] if mark == "\n" else own for mark, own in zip(lines, text[start:end], strict=True))
         last, start = shown or last, after  # With too few words for all cues, the last ones stay on screen.
         written += [last, gap]
