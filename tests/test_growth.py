@@ -13,9 +13,9 @@ from random import Random
 import pytest
 import regex
 from fake_translator import fake_translator
-from tilmach.server.markup import Fragment
 
 import tilmach
+from tilmach.formats.html import Fragment
 
 SOURCE = Path(tilmach.__file__).parent
 USERS_TEXT = ("text", "translation", "server", "corpus", "cleaning", "metrics", "backtranslation", "tasks", "report")
