@@ -37,7 +37,7 @@ _EXTENSION = regex.compile(
 )
 _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
-_SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|#(?=#*\Z)|!\Z")
+_SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|[#!]\Z")
 _LIST_NUMBER = re.compile(r"\A\d+(?=[.)](?:\s|\Z))")
 _write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 
