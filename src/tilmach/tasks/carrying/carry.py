@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from tilmach.base.errors import InputError, LanguageError
-from tilmach.base.progress import progress_bar
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
@@ -21,32 +19,9 @@ from tilmach.tasks.examples import (
     is_unspaced,
     split_words,
 )
+from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language
 from tilmach.translation.translator import Translation, Translator
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
-
-__all__ = ["Carried", "Carrier", "CarrySettings", "batches_of", "carry", "check_target", "sound_hints"]
-
-_DEFAULTS = CarrySettings()
-
-
-def carry(
-    kind: Kind,
-    examples: Sequence[Example],
-    translator: Translator,
-    projector: "Projector | None" = None,
-    settings: CarrySettings = _DEFAULTS,
-) -> list[Carried]:
-    """Translate each example and place its labels. Only qa, ner and pos need the projector."""
-    carrier = Carrier(kind, translator, projector, settings)
-    carried: dict[int, Carried] = {}
-    with progress_bar("Translating") as update:
-        for batch in batches_of(kind, examples, translator.batch_size):
-            carried.update(zip(batch, carrier.carry([examples[index] for index in batch]), strict=True))
-            update(len(carried) / len(examples), f"{len(carried):,} examples")
-    return [carried[index] for index in range(len(examples))]
 
 
 def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> Iterator[list[int]]:
@@ -80,7 +55,7 @@ def check_target(kind: Kind, target: Language, settings: CarrySettings) -> None:
 
 class Carrier:
     def __init__(
-        self, kind: Kind, translator: Translator, projector: "Projector | None", settings: CarrySettings
+        self, kind: Kind, translator: Translator, projector: Projector | None, settings: CarrySettings
     ) -> None:
         check_target(kind, translator.direction.target, settings)
         self._kind, self._translator, self._settings = kind, translator, settings

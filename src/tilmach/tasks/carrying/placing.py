@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import TYPE_CHECKING
 
-from tilmach.tasks.data.notes import some_of
+from tilmach.base.wording import some_of
 from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
+from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 
 Pairs = Sequence[tuple[Example, Example]]
 """Each example, and its translation without spans or tags."""
@@ -29,17 +26,13 @@ class Carried:
     flags: tuple[str, ...] = ()
     """What the translator doubted about its own output."""
 
-    @property
-    def example(self) -> Example | None:
-        return self.translated if self.usable else None
-
 
 def span_texts(kind: Kind, example: Example) -> list[str]:
     return [example.texts[-1][span.start : span.end] for span in _spans_of(kind, example)]
 
 
 def place(
-    kind: Kind, pairs: Pairs, projector: "Projector", least: float = 0.0, hints: Mapping[str, str] | None = None
+    kind: Kind, pairs: Pairs, projector: Projector, least: float = 0.0, hints: Mapping[str, str] | None = None
 ) -> list[Carried]:
     """`least` is the confidence that a label needs. `hints` gives the translation of each span's text."""
     if kind == "pos":
@@ -52,14 +45,10 @@ def _spans_of(kind: Kind, example: Example) -> list[Span]:
         return list(example.spans)
     found = entities(example.tags)
     words = word_offsets(example.texts[0], example.words) if found else []
-    return [Span(words[start][0], words[end - 1][1], label) for start, end, label in found]
+    return [Span.of_run(run, words) for run in found]
 
 
-def _place_answers(
-    pairs: Pairs, projector: "Projector", least: float, hints: Mapping[str, str] | None
-) -> list[Carried]:
-    from tilmach.tasks.projection.projector import SpanJob
-
+def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
     # A context is aligned once, for all of its questions.
     wanted: defaultdict[tuple[str, str], dict[Span, None]] = defaultdict(dict)
     for old, new in pairs:
@@ -82,11 +71,7 @@ def _place_answers(
     return carried
 
 
-def _place_entities(
-    pairs: Pairs, projector: "Projector", least: float, hints: Mapping[str, str] | None
-) -> list[Carried]:
-    from tilmach.tasks.projection.projector import SpanJob
-
+def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
     jobs = {}
     for index, (old, new) in enumerate(pairs):
         if spans := _spans_of("ner", old):
@@ -96,19 +81,14 @@ def _place_entities(
     placed = dict(zip(jobs, projector.spans(list(jobs.values())) if jobs else [], strict=True))
     carried = []
     for index, (old, new) in enumerate(pairs):
-        found, covered = _sure(placed.get(index, []), least), []
-        for span in filter(None, found):
-            words = enumerate(jobs[index].target_words or ())
-            inside = [n for n, (start, end) in words if start < span.end and span.start < end]
-            covered.append((inside[0], inside[-1] + 1, span.label))
+        found = _sure(placed.get(index, []), least)
+        covered = [span.run_in(jobs[index].target_words or ()) for span in found if span]
         tags = iob2(covered, len(new.words)) if old.tags else ()
         carried.append(Carried(replace(new, tags=tags), all(found), _unplaced("ner", old, found), _least_of(found)))
     return carried
 
 
-def _place_tags(pairs: Pairs, projector: "Projector", least: float) -> list[Carried]:
-    from tilmach.tasks.projection.projector import TagJob
-
+def _place_tags(pairs: Pairs, projector: Projector, least: float) -> list[Carried]:
     jobs = {index: TagJob(old.words, old.tags, new.words) for index, (old, new) in enumerate(pairs) if old.tags}
     carried = [Carried(new) for _, new in pairs]
     for index, found in zip(jobs, projector.tags(list(jobs.values())) if jobs else [], strict=True):

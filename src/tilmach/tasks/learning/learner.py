@@ -1,10 +1,9 @@
 """A task model's part in the training loop: its updates, their order, and its best weights."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,21 +20,10 @@ from tilmach.tasks.networks.windows import Window
 from tilmach.training.defaults import Chosen
 from tilmach.training.loop import BaseLoop
 from tilmach.training.optimiser import Optimiser
-from tilmach.training.schedule import Progress
+from tilmach.training.schedule import Progress, Schedule
 
 _CLIP_NORM = 1.0
 _BETAS = 0.9, 0.999
-
-
-class TaskSchedule(NamedTuple):
-    """The loop's `Schedule`."""
-
-    seed: int
-    steps: int
-    warmup: float
-    checkpoint_seconds: float
-    minutes: None = None
-    patience: int = 0
 
 
 class Epochs:
@@ -59,18 +47,17 @@ def _order(size: int, seed: int, epoch: int) -> NDArray[np.int64]:
 
 class TaskLearner:
     def __init__(
-        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: TaskSchedule
+        self, network: Network, head: Head, windows: Sequence[Window], weight_decay: float, plan: Schedule
     ) -> None:
-        self.network, self.head, self.recipe = network, head, plan
+        self.network, self.head, self.schedule = network, head, plan
         used = np.flatnonzero(np.bincount(np.concatenate([window.tokens for window in windows])))
         self.weights = network.learning_weights(torch.from_numpy(used))
-        self._optimiser = Optimiser(self.weights, network.hardware, _CLIP_NORM, weight_decay, _BETAS)
-        self.scaler = self._optimiser.scaler
+        self.optimiser = Optimiser(self.weights, network.hardware, _CLIP_NORM, weight_decay, _BETAS)
 
     def update(self, update: list[Window], rate: float, seed: int) -> Tensor:
         loss = within_memory(self.network, update, lambda: self._accumulate(update, seed))
-        loss = self._optimiser.step(rate, loss)
-        self.network.refresh()
+        loss = self.optimiser.step(rate, loss)
+        self.refresh()
         return loss
 
     def _accumulate(self, windows: list[Window], seed: int) -> Tensor:
@@ -80,45 +67,35 @@ class TaskLearner:
             network.train()
         for weight in self.weights.values():
             weight.grad = None
-        for group in passes(windows, network.pass_tokens, network.pads):
+        for group in passes([len(window.tokens) for window in windows], network.pass_tokens, network.pads):
             inputs = Inputs.of([windows[n] for n in group], network.hardware.device)
             loss = self.head.loss(network(inputs), inputs) / total
-            self.scaler.scale(loss).backward()
+            self.optimiser.scaler.scale(loss).backward()
             losses.append(loss.detach())
         return torch.stack(losses).sum()
 
-    def state(self) -> dict[str, Tensor]:
-        return self._optimiser.state()
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self._optimiser.restore(tensors)
+    def refresh(self) -> None:
         self.network.refresh()
-
-
-class _Work:
-    def __init__(self, path: Path) -> None:
-        self.path, self.checkpoint_file = path, path / "checkpoint.safetensors"
-        self.best_file = path / "best.safetensors"
-
-    def read_best(self) -> tuple[dict[str, Tensor], dict[str, float]]:
-        return read_tensors(self.best_file, f"delete {self.path} to train from the start")
 
 
 @dataclass
 class _TaskLoop(BaseLoop[list[Window]]):
     score_key, score_name, unit = "score", "score", "examples"
 
-    run: _Work
+    best_file: Path = field(kw_only=True)
+
+    def read_best(self) -> tuple[dict[str, Tensor], dict[str, float]]:
+        return read_tensors(self.best_file, f"delete {self.best_file.parent} to train from the start")
 
     def size_of(self, update: list[Window]) -> int:
         return len(update)
 
     def best_score(self) -> float:
         # A small dev set often ties, and the later epoch is then the better bet.
-        return self.run.read_best()[1][self.score_key] - 1e-9 if self.run.best_file.exists() else -1.0
+        return self.read_best()[1][self.score_key] - 1e-9 if self.best_file.exists() else -1.0
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
-        write_tensors(self.run.best_file, {f"weight/{name}": w for name, w in self.learner.weights.items()}, notes)
+        write_tensors(self.best_file, {f"weight/{name}": w for name, w in self.weights.items()}, notes)
 
 
 def tune(
@@ -131,12 +108,13 @@ def tune(
 ) -> tuple[float, Progress]:
     """Train, or resume from `folder`. Leave the network at its best epoch, and return that epoch's dev score."""
     epochs = Epochs(windows, settings.batch_size, settings.seed)
-    plan = TaskSchedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
+    plan = Schedule(settings.seed, settings.epochs * epochs.per_epoch, settings.warmup, settings.checkpoint_seconds)
     learner = TaskLearner(network.train(), head, windows, settings.weight_decay, plan)
     chosen = Chosen(settings.learning_rate, batch_tokens=0, validate_every=epochs.per_epoch, average=1)
-    loop = _TaskLoop(learner, epochs, chosen, _Work(folder), dev_score)
+    checkpoint, best = folder / "checkpoint.safetensors", folder / "best.safetensors"
+    loop = _TaskLoop(learner, epochs.update, chosen, checkpoint, dev_score, best_file=best)
     loop.train()
-    weights, notes = loop.run.read_best()
-    learner.restore(weights)
+    weights, notes = loop.read_best()
+    loop.restore(weights)
     network.zero_grad()
     return notes[loop.score_key], loop.progress
