@@ -1,0 +1,1 @@
+"""Sentence alignment: from two documents to a corpus."""
