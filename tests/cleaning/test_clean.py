@@ -235,10 +235,10 @@ def test_the_semantic_filter_drops_what_the_encoder_finds_unlike(run, monkeypatc
         def __init__(self, name):
             pass
 
-        def similarities(self, pairs):
-            return [0.2 if "Markt" in pair.target else 0.9 for pair in pairs]
+        def similarities(self, sources, targets):
+            return [0.2 if "Markt" in target else 0.9 for target in targets]
 
-    monkeypatch.setattr("tilmach.cleaning.semantic.SentenceEncoder", Encoder)
+    monkeypatch.setattr("tilmach.hub.sentence_encoder.SentenceEncoder", Encoder)
     assert run([GOOD[0], *GOOD], semantic=True)[2] == {2: "duplicate", 3: "different meaning"}
     assert run(GOOD, semantic=True, min_similarity=0.1)[2] == {}
 

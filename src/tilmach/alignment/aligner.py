@@ -14,11 +14,11 @@ from tilmach.alignment.words import Lexicon, WordEvidence
 _PASSES = 4
 _NARROW, _WIDE, _WIDEST = 4, 24, 100
 _SURE = 0.5
-_PRIOR_LINKS = 30
-_JOIN, _BOTH = 0.12, 1.5
-_BONUS = 0.0
-_GAP = 0.04
-_RUN = 0.4
+# Words are far from independent, so their evidence counts for a part only. Set on dev data.
+_LEXICON_WEIGHT, _LEXICON_WEIGHT_BESIDE_OTHERS, _OTHER_WEIGHT = 0.35, 0.15, 0.2
+# Counts to start from: of the state after each state, and of each shape.
+_MOVES = np.array([[4, 0.4, 6], [0.4, 4, 6], [1.2, 1.2, 30]])
+_SIZES = 30 * 0.12 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
 
 
 class Link(NamedTuple):
@@ -32,20 +32,24 @@ def align_sentences(
     sources: Sequence[Sentence], targets: Sequence[Sentence], evidence: Sequence[WordEvidence] = ()
 ) -> list[Link]:
     """Links in order, which hold every sentence once. Neither side may be empty."""
-    words = [Lexicon([each.text for each in sources], [each.text for each in targets]), *evidence]
-    models: list[Form | WordEvidence] = [Form(sources, targets), *words]
+    form, lexicon = Form(sources, targets), Lexicon([each.text for each in sources], [each.text for each in targets])
+    words = dict.fromkeys(evidence, _OTHER_WEIGHT)
+    words[lexicon] = _LEXICON_WEIGHT_BESIDE_OTHERS if evidence else _LEXICON_WEIGHT
     path, radius = _first_path(sources, targets, np.concatenate([each.anchors() for each in words]))
     transitions = _transitions(np.zeros((0, 2), np.int64))
     for done in range(_PASSES):
         lattice = lattice_around(path, radius, len(SHAPES) if done else SMALL_SHAPES)
-        for model in models:
-            model.add_to(lattice)
+        form.add_to(lattice)
+        for each, weight in words.items():
+            each.add_to(lattice, weight)
         path, confidences = best_path(lattice, transitions)
         if done + 1 < _PASSES:
             shapes = np.diff(path, axis=0)
             sure = shapes.all(1) & (confidences > _SURE)
-            for model in models:
-                model.learn(np.stack([path[:-1], path[1:]], 1)[sure])
+            links = np.stack([path[:-1], path[1:]], 1)[sure]
+            form.learn(links)
+            for each in words:
+                each.learn(links)
             transitions = _transitions(shapes)
             nearby = np.convolve(sure * confidences, np.ones(9) / 9)[4 : len(path) + 4]
             radius = np.where(nearby > 0.4, _NARROW, _WIDE)
@@ -57,12 +61,11 @@ def _transitions(shapes: Ints) -> Floats:
     """[state, shape] log probabilities, from a path's [link, 2] shapes. Omissions tend to come in runs."""
     rows = (shapes[:, None] == SHAPES).all(2) @ np.arange(len(SHAPES))
     states = np.minimum(rows, MATCHED)
-    moves = 10 * np.array([[_RUN, _GAP, 1 - _RUN], [_GAP, _RUN, 1 - _RUN], [3 * _GAP, 3 * _GAP, 3]])
+    moves = _MOVES.copy()
     np.add.at(moves, (states[:-1], states[1:]), 1)
-    sizes = _JOIN ** (SHAPES.sum(1) - 2.0) * _BOTH ** (SHAPES.min(1) - 1.0)
-    sizes = (_PRIOR_LINKS * sizes + np.bincount(rows, minlength=len(SHAPES)))[MATCHED:]
+    sizes = (_SIZES + np.bincount(rows, minlength=len(SHAPES)))[MATCHED:]
     moves /= moves.sum(1, keepdims=True)
-    return np.log(np.hstack([moves[:, :MATCHED], moves[:, MATCHED:] * sizes / sizes.sum()])) + _BONUS * (SHAPES.min(1) > 0) * (SHAPES.sum(1) - 2)
+    return np.log(np.hstack([moves[:, :MATCHED], moves[:, MATCHED:] * sizes / sizes.sum()]))
 
 
 def _first_path(sources: Sequence[Sentence], targets: Sequence[Sentence], anchors: Ints) -> tuple[Ints, Ints]:

@@ -13,10 +13,9 @@ _ENDING = regex.compile(r"(?r)(?:(\p{Sentence_Terminal}|…)|([;:,；：，]))[\
 # Endings: none, a full stop, a pause; then the same at the end of a paragraph. How readily a link runs on past each:
 _RUNS_ON = np.array([1, 1, 2, 0.3, 0.1, 0.3])
 _PRIOR_LINKS = 20
-_SPREAD = 1.5
-_LENGTH_WEIGHT = 1.0
-_END_WEIGHT = 1.0
-_PAD = 5
+_SPREAD, _LENGTH_WEIGHT = 1.5, 1.3
+_PAD = 5  # Characters added to every length, since a short sentence's ratio says little.
+_PEAK = 0.375  # Of Student's density with four degrees of freedom.
 
 
 class Sentence(NamedTuple):
@@ -54,19 +53,19 @@ class Form:
             self._joins[side] = np.log((counts + 3 * _RUNS_ON) / (len(inner) * shares[side] + 3))
 
     def add_to(self, lattice: Lattice) -> None:
-        _add_links(lattice, self._runs(0), self._runs(1), self._endings, self._sections, _END_WEIGHT * self._ends, self._spread, _LENGTH_WEIGHT)
+        _add_links(lattice, self._runs(0), self._runs(1), self._endings, self._sections, self._ends, self._spread)
 
     def _runs(self, side: int) -> Floats:
         """[n, start, 3] for n sentences in a row: their length, its logarithm, and their own part of a link's score."""
         offsets, sections = self._offsets[side] * self._ratio ** (0.5 - side), self._sections[side]
-        joins = _END_WEIGHT * np.cumsum([0, *self._joins[side][self._endings[side]]])
+        joins = np.cumsum([0, *self._joins[side][self._endings[side]]])
         runs = np.full((LONGEST + 1, len(offsets), 3), -np.inf)
         for n in range(1, min(LONGEST, len(sections)) + 1):
             lengths = offsets[n:] - offsets[:-n] + _PAD
             logs = np.log(lengths)
             variance = (logs.var() * len(logs) + 5 * 0.4 / n) / (len(logs) + 5)
             # Lengths that agree say more the rarer they are. Each side gives half of that.
-            surprise = 2.5 * np.log1p((logs - logs.mean()) ** 2 / variance / 4) + np.log(variance**0.5 / 0.375)
+            surprise = 2.5 * np.log1p((logs - logs.mean()) ** 2 / variance / 4) + np.log(variance**0.5 / _PEAK)
             score = _LENGTH_WEIGHT * surprise / 2 + joins[n - 1 : -1] - joins[:-n]
             score[sections[: len(logs)] != sections[n - 1 :]] = -np.inf
             runs[n, :-n] = np.stack([lengths, logs, score], 1)
@@ -87,7 +86,6 @@ def _add_links(
     sections: tuple[Ints, ...],
     ends: Floats,
     spread: float,
-    weight: float,
 ) -> None:
     for i in range(len(lattice.low)):
         for j in range(lattice.low[i], lattice.high[i]):
@@ -98,7 +96,7 @@ def _add_links(
                     # As in Gale and Church (1993), longer sentences agree more closely; here with Student's tails.
                     scale = spread / np.sqrt((sources[m, i, 0] + targets[n, j, 0]) / 2)
                     error = (sources[m, i, 1] - targets[n, j, 1]) / scale
-                    score += weight * (np.log(0.375 / scale) - 2.5 * np.log(1 + error**2 / 4))
+                    score += _LENGTH_WEIGHT * (np.log(_PEAK / scale) - 2.5 * np.log(1 + error**2 / 4))
                     score += ends[endings[0][i + m - 1], endings[1][j + n - 1]]
                 else:
                     score = -np.inf

@@ -1,46 +1,84 @@
 """Evidence from a multilingual encoder. Its token vectors serve every link, so each sentence is encoded once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilmach.alignment.lattice import Floats, Ints
 from tilmach.alignment.words import WordEvidence
+from tilmach.progress import progress_bar
+from tilmach.text.languages import Language, find_tag
 
-_SHARPNESS = 20.0
-_BACKGROUND_TOKENS = 2000
-_ANCHORS = 500
+LABSE = "sentence-transformers/LaBSE"
+# From its model card.
+_LABSE_LANGUAGES = """af sq am ar hy as az eu be bn bs bg my ca ceb zh co hr cs da nl en eo et fi fr fy gl ka de el gu
+ht ha haw he hi hmn hu is ig id ga it ja jv kn kk km rw ko ku ky lo la lv lt lb mk mg ms ml mt mi mr mn ne no ny or fa
+pl pt pa ro ru sm gd sr st sn si sk sl so es su sw sv tl tg ta tt te th bo tr tk ug uk ur uz vi cy wo xh yi yo zu"""
+_SHARE_OF_LAYERS = 0.5  # Higher ones blend a sentence into one vector, and cost as much again.
+_SHARPNESS = 25.0
+_CHUNK_SENTENCES, _ANCHORS = 1000, 500
+
+Encode = Callable[[Sequence[str]], list[Floats]]
+"""Gives each text's [token, width] vectors."""
+
+
+def labse_knows(language: Language) -> bool:
+    return find_tag(language, _LABSE_LANGUAGES.split()) is not None
+
+
+def load_encoder(name: str) -> Encode:
+    from tilmach.hub.sentence_encoder import SentenceEncoder
+
+    encoder = SentenceEncoder(name, _SHARE_OF_LAYERS)
+
+    def encode(texts: Sequence[str]) -> list[Floats]:
+        found: dict[int, Floats] = {}
+        for numbers, states in encoder.token_states(texts):
+            # Without [CLS] and [SEP], unless there is nothing else.
+            found.update(zip(numbers, (states[:, 1:-1] if states.shape[1] > 2 else states).numpy(), strict=True))
+        return [found[number] for number in range(len(texts))]
+
+    return encode
 
 
 class Meaning(WordEvidence):
-    weight, trust = 0.3, 0.9
+    trust = 0.9999
 
-    def __init__(self, sources: Iterable[Floats], targets: Iterable[Floats]) -> None:
-        """Each sentence is [token, width]."""
-        self.starts, self._vectors, self._sentences = [], [], []
-        for side in (sources, targets):
-            sentences = list(side)
-            self.starts.append(np.cumsum([0, *map(len, sentences)]))
-            # A language's vectors all lean one way, which makes any two of its words look alike.
-            lean = sum(each.sum(0, np.float32) for each in sentences) / (self.starts[-1][-1] + 50)
-            for each in sentences:
-                each[:] = _unit(each - lean)
-            self._sentences.append(_unit(np.stack([each.sum(0, np.float32) for each in sentences])))
-            self._vectors.append(np.concatenate(sentences))
+    def __init__(self, sources: Sequence[str], targets: Sequence[str], encode: Encode) -> None:
+        self._tokens = [list(_encoded(texts, encode)) for texts in (sources, targets)]
+        self.starts = [np.cumsum([0, *map(len, side)]) for side in self._tokens]
 
-    def support(self, side: int, words: slice, others: slice) -> Floats:
-        starts = self.starts[1 - side][others.start : others.stop + 1]
-        own, other = self._vectors[side][words], self._vectors[1 - side][starts[0] : starts[-1]]
-        likeness = np.exp(_SHARPNESS * own.astype(np.float32) @ other.astype(np.float32).T)
-        support: Floats = np.add.reduceat(likeness, starts[:-1] - starts[0], 1)
-        return support / likeness.mean(1, keepdims=True)
+    def support(self, side: int, sentences: slice, others: slice) -> Floats:
+        own, other = (
+            _unit(np.concatenate(each)) for each in (self._tokens[side][sentences], self._tokens[1 - side][others])
+        )
+        likeness, starts = np.exp((_SHARPNESS * own) @ other.T), self.starts[1 - side][others]
+        # Chance is measured nearby, where the subject is the same.
+        return np.asarray(np.add.reduceat(likeness, starts - starts[0], 1) / likeness.mean(1, keepdims=True))
 
     def anchors(self) -> Ints:
-        sources, targets = self._sentences
+        """Mutual nearest neighbours, of a sample so that the time stays linear."""
+        sources, targets = (_unit(np.stack([each.sum(0, np.float32) for each in side])) for side in self._tokens)
         sample = np.arange(0, len(sources), len(sources) // _ANCHORS + 1)
         nearest = (sources[sample] @ targets.T).argmax(1)
-        return np.stack([sample, nearest], 1)[(targets[nearest] @ sources.T).argmax(1) == sample]
+        return np.asarray(np.stack([sample, nearest], 1)[(targets[nearest] @ sources.T).argmax(1) == sample])
 
 
-def _unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9))
+def _encoded(texts: Sequence[str], encode: Encode) -> Iterator[NDArray[np.int8]]:
+    """Each token's direction in 8 bits, a quarter of the memory."""
+    with progress_bar("Encoding") as update:
+        for start, end in pairwise(np.linspace(0, len(texts), len(texts) // _CHUNK_SENTENCES + 2, dtype=int)):
+            update(start / len(texts), f"{start:,} of {len(texts):,} sentences")
+            chunk = encode(texts[start:end])
+            # A language's vectors all lean one way, which makes any two of its words look alike.
+            lean = np.sum([each.sum(0) for each in chunk], 0) / (sum(map(len, chunk)) + 50)
+            for vectors in (each - lean for each in chunk):
+                yield np.rint(127 * vectors / np.abs(vectors).max(1, keepdims=True)).astype(np.int8)
+
+
+def _unit(vectors: Floats | NDArray[np.int8]) -> Floats:
+    floats = vectors.astype(np.float32)
+    floats /= np.sqrt(np.einsum("ij,ij->i", floats, floats))[:, None] + 1e-9
+    return floats

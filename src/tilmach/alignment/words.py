@@ -15,28 +15,22 @@ from tilmach.text.sentences import UNSPACED_LETTERS
 _WORD = regex.compile(rf"[{UNSPACED_LETTERS}]\p{{M}}*|\d+|(?:(?![{UNSPACED_LETTERS}])[\p{{L}}\p{{M}}])+|[^\s.,]")
 _UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}]")
 _SOUNDS = str.maketrans("cqwyjzg", "kkviisk", "h'`")
-_BLOCK = 16
-_STEM = 5
-_MOST_WORD_PAIRS = 3_000_000
-_DISCOUNT = 0.1
-_SMOOTH = 1.0
-_COPY = 1.0
-_DICE = 2.0
-_ROUNDS = 4
+_BLOCK_SENTENCES, _STEM_LETTERS, _EM_ROUNDS = 16, 4, 4
+_MOST_WORD_PAIRS = 2_000_000
+_DISCOUNT = 0.3  # Taken off every count, since words that met once mostly met by chance.
 
 
 class WordEvidence(ABC):
     """IBM Model 1 in both directions, as a ratio to chance. Side 0 is the source."""
 
-    weight: float
     trust: float
     """The most of a word's probability that the other side may account for."""
     starts: list[Ints]
     """For each side, the number of each sentence's first word, and then the count of words."""
 
     @abstractmethod
-    def support(self, side: int, words: slice, others: slice) -> Floats:
-        """[word, other sentence]: summed over that sentence's words, a ratio that is 1 on average by chance."""
+    def support(self, side: int, sentences: slice, others: slice) -> Floats:
+        """[word of `sentences`, other sentence]: a ratio that is 1 by chance, summed over the other's words."""
 
     @abstractmethod
     def anchors(self) -> Ints:
@@ -45,25 +39,28 @@ class WordEvidence(ABC):
     def learn(self, links: Ints) -> None:  # noqa: B027  an encoder learns nothing
         """Learn from [link, start or end, side]."""
 
-    def add_to(self, lattice: Lattice) -> None:
+    def add_to(self, lattice: Lattice, weight: float) -> None:
         columns = np.arange(lattice.high[-1])
         turned = np.searchsorted(lattice.high, columns, "right"), np.searchsorted(lattice.low, columns, "right")
         longest = SHAPES[: lattice.scores.shape[1]].max()
         for side, (low, high) in enumerate([lattice[:2], turned]):
             own, sizes = self.starts[side], np.diff(self.starts[1 - side])
-            for first in range(0, len(own) - 1, _BLOCK):
-                starts = own[first : first + _BLOCK + 1]
+            for first in range(0, len(own) - 1, _BLOCK_SENTENCES):
+                starts = own[first : first + _BLOCK_SENTENCES + 1]
                 reach = high[first + len(starts) - 2] + longest - 1
                 others = slice(low[max(first - longest + 1, 0)], min(reach, len(sizes)))
-                support = np.ascontiguousarray(self.support(side, slice(starts[0], starts[-1]), others), np.float32)
-                gains = self.weight * _gains(support, starts - starts[0], sizes[others], longest, self.trust)
+                support = self.support(side, slice(first, first + len(starts) - 1), others).astype(np.float32, "C")
+                gains = weight * _gains(support, starts - starts[0], sizes[others], longest, self.trust)
                 _spread(lattice, gains, side, first, others.start, low, high)
 
 
 class Lexicon(WordEvidence):
-    """Words that are spelt alike, such as names and numbers, and translations learned from the texts themselves."""
+    """Words that are spelt alike, such as names and numbers, and translations learned from the texts themselves.
 
-    weight, trust = 0.5, 0.9
+    Given a model's translations in place of one side, most words are spelt alike.
+    """
+
+    trust = 0.9
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         stems: dict[str, int] = {}
@@ -84,10 +81,13 @@ class Lexicon(WordEvidence):
         ]
         self.learn(np.zeros((0, 2, 2), np.int64))
 
-    def support(self, side: int, words: slice, others: slice) -> Floats:
-        translations = self._translations[side][words]
+    def support(self, side: int, sentences: slice, others: slice) -> Floats:
+        starts = self.starts[side]
+        translations = self._translations[side][starts[sentences.start] : starts[sentences.stop]]
         known = (translations @ self._rarities[1 - side][others].T).toarray()
-        return np.asarray(known + np.outer(1 - translations.sum(1), np.diff(self.starts[1 - side])[others]))
+        return np.asarray(
+            known + np.outer(1 - translations.sum(1), np.diff(self.starts[1 - side][others.start : others.stop + 1]))
+        )
 
     def anchors(self) -> Ints:
         rare = (self._counts[0] == self._counts[1]) & (self._counts[0] <= 3)
@@ -108,8 +108,8 @@ class Lexicon(WordEvidence):
         counts = [np.bincount(self._words[side][seen[side]], minlength=self._size) for side in (0, 1)]
         shares = np.zeros(len(link))
         dice = np.bincount(entry)[entry].astype(float)
-        for _ in range(_ROUNDS):  # EM, in which both directions must agree
-            dice = (dice + _COPY * (words[0] == words[1])) / (counts[0][words[0]] + counts[1][words[1]] + _DICE)
+        for _ in range(_EM_ROUNDS):  # EM, in which both directions must agree
+            dice = (dice + (words[0] == words[1])) / (counts[0][words[0]] + counts[1][words[1]] + 2)
             shares = dice / np.sqrt(np.bincount(places[0], dice)[places[0]] * np.bincount(places[1], dice)[places[1]])
             dice = np.bincount(entry, shares)[entry]
 
@@ -121,8 +121,9 @@ class Lexicon(WordEvidence):
             # Each word is judged by the other sentences alone, or a wrong link would confirm itself.
             table = table[own] - csr_array((shared, (places[side][kept], other)), shape)
             table.data = np.maximum(table.data - _DISCOUNT, 0)
-            table += csr_array((_COPY * (self._counts[1 - side][own] > 0), own, np.arange(len(own) + 1)), shape)
-            total = np.maximum(counts[side][own] - seen[side] + _SMOOTH, table.sum(1))
+            # A word that the other text has too counts as its own translation once.
+            table += csr_array((self._counts[1 - side][own] > 0, own, np.arange(len(own) + 1)), shape)
+            total = np.maximum(counts[side][own] - seen[side] + 1, table.sum(1))
             table.data /= np.repeat(total, np.diff(table.indptr))
             self._translations.append(table)
 
@@ -132,7 +133,7 @@ def _stem(word: str) -> str:
     if _UNSPACED.match(word):
         return word
     plain = anyascii(word).lower()
-    return plain if word.isdigit() else plain.translate(_SOUNDS)[:_STEM]
+    return plain if word.isdigit() else plain.translate(_SOUNDS)[:_STEM_LETTERS]
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
