@@ -11,9 +11,8 @@ from tilmach.alignment.form import Form, Sentence
 from tilmach.alignment.lattice import MATCHED, SHAPES, SMALL_SHAPES, Floats, Ints, best_path, lattice_around
 from tilmach.alignment.words import Lexicon, WordEvidence
 
-_PASSES = 4
+_FEWEST_PASSES, _MOST_PASSES, _SETTLED = 3, 8, 0.99
 _NARROW, _WIDE, _WIDEST = 4, 24, 100
-_SURE = 0.5
 # Words are far from independent, so their evidence counts for a part only. Set on dev data.
 _LEXICON_WEIGHT, _LEXICON_WEIGHT_BESIDE_OTHERS, _OTHER_WEIGHT = 0.35, 0.15, 0.2
 # Counts to start from: of the state after each state, and of each shape.
@@ -37,22 +36,24 @@ def align_sentences(
     words[lexicon] = _LEXICON_WEIGHT_BESIDE_OTHERS if evidence else _LEXICON_WEIGHT
     path, radius = _first_path(sources, targets, np.concatenate([each.anchors() for each in words]))
     transitions = _transitions(np.zeros((0, 2), np.int64))
-    for done in range(_PASSES):
+    for done in range(_MOST_PASSES):
         lattice = lattice_around(path, radius, len(SHAPES) if done else SMALL_SHAPES)
         form.add_to(lattice)
         for each, weight in words.items():
             each.add_to(lattice, weight)
-        path, confidences = best_path(lattice, transitions)
-        if done + 1 < _PASSES:
-            shapes = np.diff(path, axis=0)
-            sure = shapes.all(1) & (confidences > _SURE)
-            links = np.stack([path[:-1], path[1:]], 1)[sure]
-            form.learn(links)
-            for each in words:
-                each.learn(links)
-            transitions = _transitions(shapes)
-            nearby = np.convolve(sure * confidences, np.ones(9) / 9)[4 : len(path) + 4]
-            radius = np.where(nearby > 0.4, _NARROW, _WIDE)
+        earlier, (path, confidences) = path, best_path(lattice, transitions)
+        kept = np.isin(*(each @ (len(targets) + 1, 1) for each in (path, earlier))).mean()
+        if done + 1 >= _FEWEST_PASSES and kept > _SETTLED:
+            break
+        shapes = np.diff(path, axis=0)
+        sure = shapes.all(1) & (confidences > 0.5)
+        links = np.stack([path[:-1], path[1:]], 1)[sure]
+        form.learn(links)
+        for each in words:
+            each.learn(links)
+        transitions = _transitions(shapes)
+        # Where few links are sure, the right path may be far off.
+        radius = np.where(np.convolve(sure * confidences, np.ones(9) / 9)[4 : len(path) + 4] > 0.4, _NARROW, _WIDE)
     steps = zip(pairwise(path.tolist()), confidences.tolist(), strict=True)
     return [Link(range(i, k), range(j, n), confidence) for ((i, j), (k, n)), confidence in steps]
 
