@@ -45,6 +45,8 @@ class Record(BaseModel):
         inputs = dict.fromkeys([*stored.fingerprints, *self.fingerprints])
         before, now = ({"kind": each.kind, **inputs, **each.fingerprints, **each.identity} for each in (stored, self))
         owned(folder).refuse_if(first_difference(before, now))
+        if (stored.tests[0].source, stored.tests[0].reference) != (self.tests[0].source, self.tests[0].reference):
+            owned(folder).refuse_if("an earlier Tilmach prepared its test set otherwise")
         return stored
 
 

@@ -16,7 +16,7 @@ from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import Record, hold, owned, settings_begun_with, write_lines
+from tilmach.studies.folder import Record, hold, owned, write_lines
 from tilmach.studies.ground import Ground, Sets
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
@@ -50,7 +50,7 @@ def study(
             if first:
                 owned(folder).check_free()
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                ground = Ground.open(kind, own, sets, shared, settings_begun_with(folder), spare)
+                ground = Ground.open(kind, own, sets, shared, folder, spare)
                 estimator = Estimator(ground, spare)
                 record, plan = _plan(ground, folder, estimator)
                 held.enter_context(hold(folder, record))
@@ -84,6 +84,7 @@ def _plan(ground: Ground, folder: Path, estimator: Estimator) -> tuple[Record, P
         kind=ground.kind, identity=ground.identity(), fingerprints=ground.fingerprints(), sets=ground.sets, tests=tests
     )
     earlier = record.earlier_in(folder)
+    record.identity |= earlier.identity if earlier else {}
     record.budget = earlier.budget if earlier else choose_budget(ground, lambda: estimator.update_seconds)
     record.settings = ground.settings = changed(ground.settings, record.budget)
     ground.notes.insert(0, describe_budget(ground))

@@ -1,7 +1,7 @@
 """One labelled example of any task, and the ways between words, tags and character offsets."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any, Literal, get_args
@@ -10,7 +10,8 @@ import regex
 from rapidfuzz.distance import Levenshtein
 
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.orthography import word_punctuation
+from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 
 Kind = Literal["sentiment", "hate", "nli", "qa", "ner", "pos"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -108,8 +109,20 @@ def is_unspaced(language: Language) -> bool:
 
 def split_words(text: str, language: str | Language) -> list[tuple[int, int]]:
     """Cut raw text into words and punctuation. In a script without spaces, each letter counts as a word."""
-    code = (parse_language(language) if isinstance(language, str) else language).code
-    return [found.span() for found in _word_pattern(code).finditer(text)]
+    language = parse_language(language) if isinstance(language, str) else language
+    return [found.span() for found in _word_pattern(language.code, language.word_punctuation).finditer(text)]
+
+
+def punctuation_in_words(examples: Sequence[Example], language: Language) -> str:
+    """Return the marks that must count as letters for raw text to be cut as these examples' words are."""
+    cut = [(each.texts[0], set(word_offsets(each.texts[0], each.words))) for each in examples if each.words]
+
+    def words_found(marks: str) -> int:
+        written = replace(language, word_punctuation=marks)
+        return sum(len(offsets.intersection(split_words(text, written))) for text, offsets in cut)
+
+    candidates = word_punctuation([(text, "") for text, _ in cut])
+    return "".join(mark for mark in candidates if words_found(mark) > words_found(""))
 
 
 def running_text(words: Sequence[str]) -> str:
@@ -142,17 +155,20 @@ def _nearest_offsets(text: str, words: Sequence[str]) -> list[tuple[int, int]]:
 
 
 @cache
-def _word_pattern(code: str) -> "regex.Pattern[str]":
+def _word_pattern(code: str, marks: str) -> "regex.Pattern[str]":
     clitic = _ENGLISH_CLITIC if code == "en" else "(?!)"
+    # Marks that are letters make no word by themselves, as in 2 + 2.
+    mark = "|".join(map(regex.escape, marks)) or "(?!)"
     choices = [
         r"(?:https?://|www\.)[!-~]*[a-z0-9/]",
         rf"\b(?:{_ELIDED.get(code, '(?!)')})['’](?=\w)",
         rf"(?<=\w){clitic}",
         r"(?:[\p{Latin}\p{Cyrillic}]\.){2,}(?!\w)",  # U.S., z.B.
         r"(?-i:\p{Lu}|Mrs?|Ms|Dr|Prof|St)\.(?=\s+\w)",
-        rf"[@#]?{_LETTER}(?:(?!{clitic})(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER})*",
+        rf"(?:(?:{mark}){{1,3}}(?=\p{{L}})|[@#])?{_LETTER}"
+        rf"(?:(?!{clitic})(?:(?:[-'’·&]|(?<=\d)[.,:/](?=\d))?{_LETTER}|(?<!\d)(?:{mark})))*",
         r"\p{Katakana}[\p{Katakana}ー]*",
         r"\.{2,}|-{2,}",
-        r"(?=\S)\X",
+        rf"(?=\S){GRAPHEME}",
     ]
     return regex.compile("|".join(choices), regex.V1 | regex.IGNORECASE)

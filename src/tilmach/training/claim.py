@@ -39,4 +39,8 @@ def _difference(stored: Manifest, wanted: Manifest) -> str | None:
     before, now = (each.recipe | {"adapters": each.adapters.model_dump()} for each in (stored, wanted))
     if difference := first_difference(before, now):
         return difference
-    return "its data or languages differ" if stored.data_fingerprints != wanted.data_fingerprints else None
+    if stored.data_fingerprints == wanted.data_fingerprints:
+        return None
+    release = stored.versions.get("tilmach")
+    older = f", or Tilmach {release} prepared them otherwise" if release != wanted.versions["tilmach"] else ""
+    return f"its data or languages differ{older}"

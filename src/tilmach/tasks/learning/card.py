@@ -80,6 +80,8 @@ class Card(BaseModel):
     encoder: str | None = None
     """Its name, for resuming before there is a summary."""
     labels: list[str] = []
+    word_punctuation: str = ""
+    """Marks that were letters of the training data's words, and so are in raw text."""
     longest_answer: int = 0
     may_abstain: bool = False
     translation_seconds: float = 0
