@@ -21,8 +21,8 @@ _SIZES = 30 * 0.12 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
 
 
 class Link(NamedTuple):
-    source: range
-    target: range
+    source: Sequence[Sentence]
+    target: Sequence[Sentence]
     confidence: float
     """The probability of exactly this link."""
 
@@ -55,7 +55,7 @@ def align_sentences(
         # Where few links are sure, the right path may be far off.
         radius = np.where(np.convolve(sure * confidences, np.ones(9) / 9)[4 : len(path) + 4] > 0.4, _NARROW, _WIDE)
     steps = zip(pairwise(path.tolist()), confidences.tolist(), strict=True)
-    return [Link(range(i, k), range(j, n), confidence) for ((i, j), (k, n)), confidence in steps]
+    return [Link(sources[i:k], targets[j:n], confidence) for ((i, j), (k, n)), confidence in steps]
 
 
 def _transitions(shapes: Ints) -> Floats:

@@ -23,13 +23,19 @@ class Sentence(NamedTuple):
     ends_paragraph: bool = False
     section: int = 0
     """Only sentences of one section are linked, such as a pair of files. The numbers never fall."""
+    file: str = ""
+    line: int = 0
+    number: int = 0
+    """Its place in the file, from 0."""
 
 
 class Form:
     def __init__(self, sources: Sequence[Sentence], targets: Sequence[Sentence]) -> None:
         sides = sources, targets
         self._sections = tuple(np.array([each.section for each in side]) for side in sides)
-        self._endings = tuple(np.array([_ending(each) for each in side]) for side in sides)
+        self._endings = tuple(
+            np.array([ending_of(each.text) + 3 * each.ends_paragraph for each in side]) for side in sides
+        )
         self._offsets = [np.cumsum([0, *(len(each.text) + 1 for each in side)]) for side in sides]
         self._ratio = self._offsets[1][-1] / len(targets) / (self._offsets[0][-1] / len(sources))
         self._spread = 2 * _SPREAD
@@ -72,9 +78,10 @@ class Form:
         return runs
 
 
-def _ending(sentence: Sentence) -> int:
-    found = _ENDING.match(sentence.text)
-    return int(found.lastindex if found else 0) + 3 * sentence.ends_paragraph
+def ending_of(text: str) -> int:
+    """1 for a full stop, 2 for a pause, and otherwise 0."""
+    found = _ENDING.match(text)
+    return int(found.lastindex if found else 0)
 
 
 @njit(cache=True)

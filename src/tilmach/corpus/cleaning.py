@@ -9,6 +9,7 @@ import xxhash
 
 from tilmach.corpus.chunks import chunked, map_in_order
 from tilmach.corpus.corpus import Corpus, Pair, Skipped
+from tilmach.corpus.drift import drift_note
 from tilmach.corpus.filters.judge import Judge
 from tilmach.corpus.hashes import Hashes, HashSet
 from tilmach.corpus.ledger import DUPLICATE, SKIPPED, Ledger, Lookalike, Verdict
@@ -32,6 +33,7 @@ class _Examined(NamedTuple):
     repairs: dict[int, list[str]]
     lookalikes: dict[int, Lookalike]
     hashes: Hashes
+    drift: str | None
 
 
 def read_held_out(
@@ -100,11 +102,13 @@ def clean_chunks(
             verdicts |= recorded.of(written) | recorded.of(pairs)
         for i in verdicts:  # The side file shows dropped pairs as the user wrote them.
             pairs[i] = written[i]
-        return _Examined(pairs, skipped, verdicts, repairs, lookalikes, _hash_pairs(pairs if seen else []))
+        hashes = _hash_pairs(pairs if seen else [])
+        return _Examined(pairs, skipped, verdicts, repairs, lookalikes, hashes, drift_note(written))
 
     with progress_bar("Cleaning") as update:
-        for pairs, skipped, verdicts, repairs, lookalikes, hashes in map_in_order(examine, chain([first], chunks)):
+        for pairs, skipped, verdicts, repairs, lookalikes, hashes, drift in map_in_order(examine, chain([first], chunks)):
             ledger.read += len(pairs) + len(skipped)
+            ledger.drift = ledger.drift or drift
             for row in skipped:
                 ledger.drop(row, Verdict(SKIPPED, row.reason))
             if seen:

@@ -25,7 +25,8 @@ def drift_note(pairs: Sequence[Pair]) -> str | None:
     pair = pairs[middle]
     return (
         f"The two sides seem to drift apart near {pair.file}, line {pair.line:,}: the sources there fit the targets "
-        f"{abs(offset)} {'further down' if offset > 0 else 'further up'}. Mend the files, or pair them with `tilmach align --lines`."
+        f"that stand {abs(offset)} further {'down' if offset > 0 else 'up'}. "
+        "Mend the files, or pair their lines with `tilmach align --lines`."
     )
 
 

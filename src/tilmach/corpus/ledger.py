@@ -50,6 +50,8 @@ class Ledger:
     lookalike_pairs: int = 0
     lookalikes: list[Lookalike] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    drift: str | None = None
+    """The warning for the first place where the sides drift apart."""
 
     def drop(self, row: Pair | Skipped, verdict: Verdict) -> None:
         self.dropped[verdict.reason] += 1
@@ -103,6 +105,8 @@ class Ledger:
     def _warnings(self) -> Iterable[str]:
         for change, pair in self.first_repaired.items():
             yield f"Pairs with {change}: {self.repaired[change]:,} (the first is {pair.file}, line {pair.line})."
+        if self.drift:
+            yield self.drift
         if swapped := self.dropped[SWAPPED]:
             yield f"Pairs dropped because their columns look swapped: {swapped:,}."
         for reason, count in self.dropped.items():

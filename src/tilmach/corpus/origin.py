@@ -8,7 +8,7 @@ from typing import Any
 from tilmach.corpus.corpus import Corpus
 from tilmach.files import write_json
 
-_MARK, _DROPPED = ".synthetic", ".dropped.jsonl"
+_MARK, _DROPPED, _LINKS = ".synthetic", ".dropped.jsonl", ".links.jsonl"
 
 
 def mark_of(path: Path) -> Path:
@@ -19,9 +19,13 @@ def dropped_file_of(path: Path) -> Path:
     return path.with_name(path.name + _DROPPED)
 
 
+def links_file_of(path: Path) -> Path:
+    return path.with_name(path.name + _LINKS)
+
+
 def is_side_file(path: Path) -> bool:
     """Dropped rows have a source and a target too, and would be read back as pairs."""
-    return path.name.endswith((_MARK, _DROPPED))
+    return path.name.endswith((_MARK, _DROPPED, _LINKS))
 
 
 def mark_synthetic(path: Path, notes: Mapping[str, Any]) -> None:
