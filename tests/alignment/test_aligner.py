@@ -29,9 +29,20 @@ def whole_lattice(rows, columns):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_sentence_is_in_one_link_in_order_and_within_its_section(seed):
     draw = random.Random(seed)
-    texts = ["…", "7", "a", "你好。", "word " * 300, "Same.", *(text for pair in made_up_pairs(5, seed) for text in pair)]
+    texts = [
+        "…",
+        "7",
+        "a",
+        "你好。",
+        "word " * 300,
+        "Same.",
+        *(text for pair in made_up_pairs(5, seed) for text in pair),
+    ]
     sides = [
-        [Sentence(draw.choice(texts), draw.random() < 0.3, section) for section in sorted(draw.choices(range(4), k=size))]
+        [
+            Sentence(draw.choice(texts), draw.random() < 0.3, section)
+            for section in sorted(draw.choices(range(4), k=size))
+        ]
         for size in draw.choices([1, 2, 6, 40, 250], k=2)
     ]
     links = align_sentences(*sides)

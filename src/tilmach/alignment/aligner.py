@@ -14,7 +14,7 @@ from tilmach.alignment.words import Lexicon, WordEvidence
 _FEWEST_PASSES, _MOST_PASSES, _SETTLED = 3, 8, 0.99
 _NARROW, _WIDE, _WIDEST = 4, 24, 100
 # Words are far from independent, so their evidence counts for a part only. Set on dev data.
-_LEXICON_WEIGHT, _LEXICON_WEIGHT_BESIDE_OTHERS, _OTHER_WEIGHT = 0.35, 0.15, 0.2
+_LEXICON_WEIGHT, _LEXICON_WEIGHT_BESIDE_TRUSTED, _OTHER_WEIGHT = 0.35, 0.15, 0.2
 # Counts to start from: of the state after each state, and of each shape.
 _MOVES = np.array([[4, 0.4, 6], [0.4, 4, 6], [1.2, 1.2, 30]])
 _SIZES = 30 * 0.12 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
@@ -32,15 +32,16 @@ def align_sentences(
 ) -> list[Link]:
     """Links in order, which hold every sentence once. Neither side may be empty."""
     form, lexicon = Form(sources, targets), Lexicon([each.text for each in sources], [each.text for each in targets])
-    words = dict.fromkeys(evidence, _OTHER_WEIGHT)
-    words[lexicon] = _LEXICON_WEIGHT_BESIDE_OTHERS if evidence else _LEXICON_WEIGHT
+    words = [lexicon, *evidence]
     path, radius = _first_path(sources, targets, np.concatenate([each.anchors() for each in words]))
     transitions = _transitions(np.zeros((0, 2), np.int64))
     for done in range(_MOST_PASSES):
         lattice = lattice_around(path, radius, len(SHAPES) if done else SMALL_SHAPES)
         form.add_to(lattice)
-        for each, weight in words.items():
-            each.add_to(lattice, weight)
+        is_trusted = any(each.trust > 0.99 for each in evidence)
+        lexicon.add_to(lattice, _LEXICON_WEIGHT_BESIDE_TRUSTED if is_trusted else _LEXICON_WEIGHT)
+        for each in evidence:
+            each.add_to(lattice, _OTHER_WEIGHT)
         earlier, (path, confidences) = path, best_path(lattice, transitions)
         kept = np.isin(*(each @ (len(targets) + 1, 1) for each in (path, earlier))).mean()
         if done + 1 >= _FEWEST_PASSES and kept > _SETTLED:

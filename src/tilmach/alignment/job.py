@@ -118,11 +118,7 @@ def _evidence(
     texts, known = [[each.text for each in side] for side in sides], list(map(labse_knows, languages))
     evidence: list[WordEvidence] = []
     if model:
-        side, translations = _translated(model, texts, languages, known.index(False) if False in known else 0)
-        both = [translations, texts[1]] if side == 0 else [texts[0], translations]
-        evidence.append(Lexicon(*both))
-        if not known[side]:
-            texts, known[side] = both, known[1 - side]
+        evidence.append(Lexicon(*_with_one_side_translated(model, texts, languages, int(known[0]))))
     if encoder == "auto" and not all(known):
         log.info("LaBSE does not know %s; aligning without an encoder.", languages[known.index(False)].name)
     elif encoder != "none":
@@ -132,10 +128,10 @@ def _evidence(
     return None, evidence
 
 
-def _translated(
+def _with_one_side_translated(
     model: str | Path, texts: list[list[str]], languages: list[Language], side: int
-) -> tuple[int, list[str]]:
-    """This side in the other's language, or else the other side if the model only translates that way."""
+) -> tuple[list[str], list[str]]:
+    """The given side, unless the model only translates the other way. Out of a small language is the easier way."""
     from tilmach.search.settings import SearchSettings
     from tilmach.translation.loading import load_translator
 
@@ -149,7 +145,7 @@ def _translated(
         for start in range(0, len(texts[side]), _TRANSLATED_AT_ONCE):
             update(start / len(texts[side]), f"{start:,} of {len(texts[side]):,} sentences")
             done += translator.translate(texts[side][start : start + _TRANSLATED_AT_ONCE], SearchSettings(beam=1))
-    return side, done
+    return (texts[0], done) if side else (done, texts[1])
 
 
 def _enter(link: Link, least: float, write: WritePair, links_file: TextIO, ledger: Ledger) -> bool:

@@ -18,7 +18,7 @@ ht ha haw he hi hmn hu is ig id ga it ja jv kn kk km rw ko ku ky lo la lv lt lb 
 pl pt pa ro ru sm gd sr st sn si sk sl so es su sw sv tl tg ta tt te th bo tr tk ug uk ur uz vi cy wo xh yi yo zu"""
 _SHARE_OF_LAYERS = 0.5  # Higher ones blend a sentence into one vector, and cost as much again.
 _SHARPNESS = 25.0
-_CHUNK_SENTENCES, _ANCHORS = 1000, 500
+_CHUNK_SENTENCES, _ANCHORS, _SAMPLED_LINKS, _NEARBY = 1000, 500, 100, 20
 
 Encode = Callable[[Sequence[str]], list[Floats]]
 """Gives each text's [token, width] vectors."""
@@ -44,7 +44,7 @@ def load_encoder(name: str) -> Encode:
 
 
 class Meaning(WordEvidence):
-    trust = 0.9999
+    trust = 0.5
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str], encode: Encode) -> None:
         self._tokens = [list(_encoded(texts, encode)) for texts in (sources, targets)]
@@ -54,9 +54,22 @@ class Meaning(WordEvidence):
         own, other = (
             _unit(np.concatenate(each)) for each in (self._tokens[side][sentences], self._tokens[1 - side][others])
         )
-        likeness, starts = np.exp((_SHARPNESS * own) @ other.T), self.starts[1 - side][others]
+        likeness, starts = np.exp((_SHARPNESS * own) @ other.T), self.starts[1 - side][:-1][others]
         # Chance is measured nearby, where the subject is the same.
         return np.asarray(np.add.reduceat(likeness, starts - starts[0], 1) / likeness.mean(1, keepdims=True))
+
+    def learn(self, links: Ints) -> None:
+        """Trust the encoder as far as it accounts for these links' tokens, which in some languages is little."""
+        found = [np.ones(1)]
+        for (i, j), (k, n) in links[:: len(links) // _SAMPLED_LINKS + 1]:
+            first = max(j - _NEARBY, 0)
+            support = self.support(0, slice(i, k), slice(first, n + _NEARBY))[:, j - first : n - first]
+            found.append(support.sum(1) / (self.starts[1][n] - self.starts[1][j]))
+        ratios, share = np.concatenate(found), 0.5
+        for _ in range(10):  # EM
+            share = np.mean(share * ratios / (1 - share + share * ratios))
+        # Where nearly every token has a counterpart, one with none is strong evidence of a wrong link.
+        self.trust = min(1 - (1 - share) ** np.interp(share, (0.7, 0.9), (1, 4)), 0.9999)
 
     def anchors(self) -> Ints:
         """Mutual nearest neighbours, of a sample so that the time stays linear."""

@@ -36,7 +36,8 @@ class WordEvidence(ABC):
     def anchors(self) -> Ints:
         """[anchor, 2]: sentences that probably belong together, wherever they stand."""
 
-    def learn(self, links: Ints) -> None:  # noqa: B027  an encoder learns nothing
+    @abstractmethod
+    def learn(self, links: Ints) -> None:
         """Learn from [link, start or end, side]."""
 
     def add_to(self, lattice: Lattice, weight: float) -> None:
