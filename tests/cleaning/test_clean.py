@@ -10,9 +10,9 @@ from safetensors.torch import load_file, save_file
 from task_standins import tiny_encoder
 
 import tilmach
+from tilmach.base.errors import InputError, ModelError
 from tilmach.corpus import chunks
-from tilmach.corpus.settings import CleaningSettings, read_cleaning_settings
-from tilmach.errors import InputError, ModelError
+from tilmach.corpus.settings import CleaningSettings
 
 CASES = Path(__file__).parents[1] / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
@@ -329,7 +329,7 @@ def test_an_input_is_never_overwritten(tmp_path):
 def test_wrong_settings_are_named(tmp_path, text, message):
     (tmp_path / "c.toml").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_cleaning_settings(tmp_path / "c.toml")
+        tilmach.clean("in.tsv", source="en", target="tr", output=tmp_path / "out.tsv", config=tmp_path / "c.toml")
 
 
 def test_the_command_prints_a_table_and_never_loads_pytorch(tmp_path):

@@ -66,7 +66,7 @@ def test_large_requests_get_413_before_they_are_read(start):
 
 
 def test_a_body_that_never_comes_gets_408(start, monkeypatch):
-    monkeypatch.setattr("tilmach.server.gate._BODY_SECONDS", 0.01)
+    monkeypatch.setattr("tilmach.server.request_checks._BODY_SECONDS", 0.01)
     with raw(start(), 50) as connection:
         assert connection.recv(12) == b"HTTP/1.1 408"
 
@@ -131,11 +131,11 @@ def test_listening_beyond_loopback_needs_a_key(host, monkeypatch):
     monkeypatch.setenv("TILMACH_API_KEY", " ")
     with pytest.raises(InputError, match="give a key"):
         serve("model", host=host)
-    assert ServerSettings(host, api_key="secret").host == host
+    assert ServerSettings(host=host, api_key="secret").host == host
 
 
 def test_a_taken_port_is_found_before_the_model_loads(start):
-    with pytest.raises(InputError, match=r"already in use.*--port"):
+    with pytest.raises(InputError, match=r"already in use.*`port`"):
         serve("no-such-model", port=start().base_url.port)
 
 

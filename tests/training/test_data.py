@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from training_tools import made_up
 
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.corpus import chunks
 from tilmach.corpus.reading import open_corpus
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log
 from tilmach.text.languages import parse_language
 from tilmach.training import data_building, token_cache
 from tilmach.training.data import log_account, prepare_data
@@ -155,7 +155,7 @@ def test_given_sets_are_untouched_and_their_overlap_leaves_the_training_set(prep
     ("arguments", "message"),
     [
         ({"train": []}, "sentence pairs"),
-        ({"train": made_up(5)}, "5 usable pairs, too few .* --dev and --test"),
+        ({"train": made_up(5)}, "5 usable pairs, too few .* `dev` and `test`"),
         ({"train": made_up(50), "held_out": {"dev": 40}}, "too few"),
         ({"train": made_up(1) * 50}, "share a sentence"),
         ({"train": made_up(50), "max_tokens": 4}, "too many tokens 40"),

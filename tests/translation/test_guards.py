@@ -1,6 +1,7 @@
 """Whatever a model does to a sentence, the result is mended or flagged. Models here are functions."""
 
 import re
+from dataclasses import replace
 
 import polib
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilmach import translate
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.text.placeholders import find_placeholders
 from tilmach.translation.faults import Flag
 
@@ -50,7 +51,7 @@ def test_a_sentence_that_breaks_off_even_in_clauses_is_flagged():
 
 
 TOKENS = r"""
-    %firstName% %L1 %3$#@albums@ %dx%d :item :coffee: [X7X] [ORDER_ID] @anna_k #summer24 --dry-run -v notes.txt
+    %firstName% %name %L1 %3$#@albums@ %dx%d :item :coffee: [X7X] [ORDER_ID] @anna_k #summer24 --dry-run -v notes.txt
     C:\Users\anna ..\backup\old \\server\share /etc/nginx/sites ~/Downloads/*.zip example.com books.example.org/new-in
     max_retries run() std::map \x1b \u2028 H<sub>2</sub>O km<sup>2</sup> page_%d.html ${HOME}/bin {n,number,::percent}
 """.split()  # noqa: SIM905
@@ -89,6 +90,12 @@ def test_crowded_placeholders_survive_a_model_that_drops_stand_ins(text):
     translation, _ = one(text, lambda text, *_: re.sub(r"X\d+", "", text), lacks="Łł~<")
     assert sorted(translation.replace(" ", "")) == sorted(text.replace(" ", ""))
     assert sorted(find_placeholders(translation)) == sorted(find_placeholders(text))
+
+
+def test_a_mark_that_is_a_letter_starts_no_identifier():
+    translator = fake_translator()
+    translator.direction.source = replace(translator.direction.source, word_punctuation="@")
+    assert translator.translate(["ta @ka ni"]) == ["TA @KA NI"]
 
 
 def test_the_users_own_patterns_are_kept(tmp_path):
@@ -175,6 +182,7 @@ def test_acronyms_and_names_keep_their_capitals():
         ("There are 25 rooms.", "ત્યાં ૨૫ ઓરડાઓ છે.", "gu", None),
         ("The children are playing.", "Les enfants jouent dans le jardin de la maison.", "de", Flag.LANGUAGE),
         ("The children are playing.", "Die Kinder spielen heute im Garten.", "ru", Flag.LANGUAGE),
+        ("Where is the station?", "o na agar ah?", "gu", Flag.LANGUAGE),
         ("The children are playing.", "Alàralar tso' inúk ù a̠ ie'pa.", "bzd", None),
         ("The children are playing.", "The children are playing.", "de", Flag.UNTRANSLATED),
         ("Die Kinder spielen heute im Garten.", "Die Kinder spielen heute im Garten.", "de", None),

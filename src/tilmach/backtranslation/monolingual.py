@@ -1,30 +1,32 @@
 """Monolingual text: cut into sentences, and rid of those that are not worth translating."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import progress_bar
 from tilmach.corpus.chunks import CHUNK_ROWS, chunked
 from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.filters.judge import Finding, first_verdicts, misfits
 from tilmach.corpus.filters.sides import Side, read_column
 from tilmach.corpus.folders import files_under
 from tilmach.corpus.hashes import Hashes, HashSet
+from tilmach.corpus.in_memory import texts_of
 from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
-from tilmach.corpus.reading import is_plain_text
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import CorpusError
-from tilmach.progress import progress_bar
+from tilmach.formats.memory import MemoryTable, is_saved_table, sources_of
+from tilmach.formats.registry import LINES, format_of
 from tilmach.text.languages import Language
 from tilmach.text.lines import read_lines, tidy
 from tilmach.text.placeholders import find_spans
 from tilmach.text.sentences import sentence_starts
-from tilmach.training.feeds import Corpora
+from tilmach.training.datasets import Corpora
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
 REAL_CORPUS = "the corpus"
@@ -32,28 +34,31 @@ _TABS = re.compile("\t+")
 
 
 def open_text(names: Corpora, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
-    """Open files or folders of text in `target` as a corpus of sentences, whose sources are still empty."""
-    listed = [Path(name).expanduser() for name in ([names] if isinstance(names, str | Path) else names)]
+    """Open files, folders or tables of text in `target` as a corpus of sentences, whose sources are still empty."""
+    sources = sources_of(names, may_be_text=True)
+    tables = [source for source in sources if isinstance(source, MemoryTable)]
+    listed = [Path(source).expanduser() for source in sources if isinstance(source, str)]
     files = [file for path in listed for file in (files_under(path) if path.is_dir() else [path])]
-    name = " + ".join(map(str, listed))
-    if not files:
+    name = " + ".join(map(str, [*listed, *tables]))
+    if not files and not tables:
         raise CorpusError(f"{name or 'The list of texts'} holds no files; give a file of {target.name} text.")
     for file in files:
         if not file.exists():
             raise CorpusError(f"There is no file or folder {file}; check the name.")
         if not file.is_file():
             raise CorpusError(f"{file} is a pipe or device, and the text is read more than once; save it to a file.")
-        if not is_plain_text(file):
+        if format_of(file) is not LINES:
             raise CorpusError(f"{file} is not plain text; save it as text, with a sentence or paragraph on each line.")
-    parts = tuple(Part((file,), partial(_read_sentences, file, target, encoding)) for file in files)
-    return Corpus(name, source, target, parts, encoding)
 
+    def sentences(read: Callable[[], Iterable[str]], file: str) -> Iterator[Pair]:
+        for number, line in enumerate(read(), 1):
+            for sentence in sentences_of(tidy(line), target):
+                yield Pair("", sentence, file, number)
 
-def _read_sentences(path: Path, language: Language, encoding: str) -> Iterator[Pair]:
-    name = str(path)
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        for sentence in sentences_of(tidy(line), language):
-            yield Pair("", sentence, name, number)
+    readers = {file: partial(read_lines, file, "utf-8" if is_saved_table(file) else encoding) for file in files}
+    parts = [Part((file,), partial(sentences, readers[file], str(file))) for file in files]
+    parts += [Part((), partial(sentences, partial(texts_of, table), str(table))) for table in tables]
+    return Corpus(name, source, target, tuple(parts), encoding)
 
 
 def sentences_of(text: str, language: Language) -> list[str]:
@@ -134,7 +139,7 @@ def screen(text: Corpus, known: Known, settings: BacktranslationSettings, ledger
     if clearly_wrong > 10 * clearly_right:
         raise CorpusError(
             f"{text.name} does not look like {text.target.name}; give text in the language that the trained model "
-            "is to write (--to), or, if it is, set check_language = false under [backtranslation] in a --config file."
+            "is to write (`target`), or, if it is, set check_language = false under [backtranslation] in `config`."
         )
     if ledger.read == ledger.dropped.total():
         why = f"would lose every sentence ({ledger.reasons()})" if ledger.read else "holds no text"

@@ -8,26 +8,21 @@ import socket
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
 
 import typer
 
 from tilmach import ranks
-from tilmach.errors import InputError, TilmachError
-from tilmach.progress import console, log
+from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.progress import console, log
 
 MOST_DEVICES = 256
 FAILURE_FILE = "TILMACH_FAILURE_FILE"
 """The variable that tells the processes where the first of them to fail leaves its exit code and message."""
 _LOOPBACK = "127.0.0.1"
 
-Devices = Annotated[
-    int, typer.Option(metavar="N", help="Share the work among N GPUs, or N processes on a CPU, of this machine.")
-]
-
 
 def spread(devices: int) -> None:
-    """Call this first in a command. It returns in each process that is to do the work, and in no other."""
+    """Return in each process that is to do the work, and in no other."""
     if ranks.world_size() > 1:
         if ranks.rank():
             log.setLevel(logging.ERROR)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
+from tilmach.base.errors import CorpusError
+from tilmach.base.progress import progress_bar
 from tilmach.corpus.chunks import chunked, map_in_order
 from tilmach.corpus.corpus import Corpus, Pair, Skipped
 from tilmach.corpus.drift import drift_note
@@ -19,8 +21,6 @@ from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.repairs import ESCAPES, Repaired, Repairer
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.errors import CorpusError
-from tilmach.progress import progress_bar
 
 SecondOpinion = Callable[[Sequence[Pair]], dict[int, Verdict]]
 """A slow filter, which sees only the pairs that all the others pass."""
@@ -45,7 +45,7 @@ def read_held_out(
         if corpus is not None:
             sets[name] = ledger.read_given(name, corpus.rows())
             if not sets[name]:
-                raise CorpusError(f"{corpus.name} holds no sentence pairs; give another --{name} set, or none.")
+                raise CorpusError(f"{corpus.name} holds no sentence pairs; give another `{name}` set, or none.")
             if settings:
                 sets[name] = _unescape_given(name, sets[name], settings, ledger)
             overlaps.append(Overlap(name, sets[name], (corpus.source, corpus.target)))
@@ -127,7 +127,7 @@ def clean_chunks(
     if ledger.read == ledger.dropped.total():
         raise CorpusError(
             f"Every pair of {corpus.name} would be dropped ({ledger.reasons()}); "
-            "check the languages and the dev and test sets, or use --no-filters."
+            "check the languages and the dev and test sets, or use `filters=False`."
         )
 
 

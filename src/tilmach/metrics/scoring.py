@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilmach.errors import CorpusError, InputError
-from tilmach.metrics.scores import METRICS, RESAMPLES, SEED, Score, p_value, score_texts
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.metrics.names import METRICS
+from tilmach.metrics.scores import RESAMPLES, SEED, Score, p_value, score_texts
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import lines_of, read_lines
 
@@ -55,7 +56,7 @@ def score(
     language = parse_language(to)
     system_names, reference_names = _names(hypotheses), _names(ref)
     if not system_names or not reference_names:
-        raise InputError("There is nothing to score; name at least one file of translations and one --ref.")
+        raise InputError("There is nothing to score; name at least one file of translations and one `ref`.")
     texts = {name: _read(name, encoding) for name in dict.fromkeys(reference_names + system_names)}
     segments = len(texts[reference_names[0]])
     for name, lines in texts.items():

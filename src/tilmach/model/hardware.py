@@ -5,10 +5,10 @@ from typing import Literal
 
 import torch
 
-from tilmach.errors import InputError
-from tilmach.gpu.launching import kernels_work
-from tilmach.kernels import processor
-from tilmach.kernels.simd import LANES
+from tilmach.base.errors import InputError
+from tilmach.kernels.cpu import processor
+from tilmach.kernels.cpu.simd import LANES
+from tilmach.kernels.gpu.launching import kernels_work
 from tilmach.model.spec import ModelSpec
 from tilmach.ranks import local_rank
 
@@ -58,9 +58,9 @@ def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "aut
         elif chosen.type == "cuda" and not overflows:
             precision = "float16"
     if precision == "float16" and overflows:
-        raise InputError("T5 models overflow in float16; use --precision bfloat16 or float32.")
+        raise InputError("T5 models overflow in float16; use `precision` bfloat16 or float32.")
     if precision == "int8" and not has_int8:
-        raise InputError("int8 needs an x86 processor with AVX2 as the device; use --precision auto.")
+        raise InputError('int8 needs an x86 processor with AVX2 as the device; use `precision="auto"`.')
     if precision not in _PRECISIONS:
         raise InputError(f"{precision!r} is not a precision; use auto, {', '.join(_PRECISIONS)}.")
     return Hardware(chosen, precision)
@@ -68,7 +68,7 @@ def choose_hardware(spec: ModelSpec, device: str = "auto", precision: str = "aut
 
 def _choose_device(name: str) -> torch.device:
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    present = ["cuda", *gpus] * bool(gpus) + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    present = (["cuda", *gpus] if gpus else []) + (["mps"] if torch.backends.mps.is_available() else []) + ["cpu"]
     if name != "auto" and name not in present:
         raise InputError(f"This machine has no device {name!r}; use auto, {', '.join(present)}.")
     device = torch.device(present[0] if name == "auto" else name)

@@ -1,22 +1,23 @@
 """`inspect`: a model's size and cost under a method, from its config alone."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import torch
 
 from tilmach.adapters.methods import adapt
 from tilmach.adapters.settings import Method
+from tilmach.base.errors import InputError
+from tilmach.base.settings import read_toml, stated, validate
+from tilmach.base.summary import Summary
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
-from tilmach.checkpoints.extension import Extension
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
-from tilmach.errors import InputError
+from tilmach.formats.memory import sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.settings_file import read_toml, validate
-from tilmach.training.feeds import Corpora, open_feeds
+from tilmach.tokenizer.extension import Extension
+from tilmach.training.datasets import Corpora, open_datasets
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import sample_texts
 from tilmach.training.starting_point import plan_for
@@ -27,7 +28,7 @@ _MEASURED_PAIRS = 10_000
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(Summary):
     model: str
     method: Method
     parameters: int
@@ -44,9 +45,6 @@ class Inspection:
     added: list[str]
     """What `train` would add to the vocabulary for the corpus."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def inspect(
     model: str | Path,
@@ -58,10 +56,10 @@ def inspect(
     target: str | None = None,
 ) -> Inspection:
     """The method is `method`, else `config`'s, else a run's own. A corpus sets lengths and added letters."""
-    given = {"source": source, "target": target, "method": method}
-    settings = (read_toml(config) if config else {}) | {key: value for key, value in given.items() if value}
+    settings = read_toml(config) | stated({"source": source, "target": target, "method": method})
+    corpus = sources_of(corpus)
     if corpus and not {"source", "target"} <= settings.keys():
-        raise InputError("Name the corpus's two languages with --from and --to.")
+        raise InputError("Name the corpus's two languages with `source` and `target`.")
     settings = {"source": "", "target": ""} | settings
     recipe, run, tokens = validate(Recipe, settings, config), RunFolder(model), (_USUAL_TOKENS, _USUAL_TOKENS)
     chosen, design, added = recipe.method, recipe.design, []
@@ -116,7 +114,7 @@ def inspect(
 def _for_corpus(
     base: Checkpoint, corpus: Corpora, recipe: Recipe, extend: bool
 ) -> tuple[Checkpoint, tuple[int, int], list[str]]:
-    samples, added = sample_texts(open_feeds(corpus, None, None, recipe), recipe.data), []
+    samples, added = sample_texts(open_datasets(corpus, None, None, recipe), recipe.data), []
     if extend:
         extension = plan_for(base, samples, recipe)
         base, added = base.extended(extension), extension.notes()

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from tilmach import ranks
-from tilmach.errors import TilmachError
-from tilmach.kernels.memory import keep_freed_memory, return_freed_memory
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log
+from tilmach.kernels.cpu.memory import keep_freed_memory, return_freed_memory
 from tilmach.model.hardware import Hardware
 from tilmach.model.kernel_ops import KernelOps
 from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
 from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.progress import log
 from tilmach.training.batches import Indices, Update
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.pass_graphs import PassGraphs
@@ -142,7 +142,7 @@ class Learner:
             self.output.chunk_rows = max(16, self.output.chunk_rows // 2)
             log.warning("Out of memory; continuing with %s tokens a pass.", f"{self.pass_tokens:,}")
         else:
-            raise TilmachError("Even one sentence does not fit in memory; use a smaller model or --method lora.")
+            raise TilmachError('Even one sentence does not fit in memory; use a smaller model or `method="lora"`.')
 
     @contextmanager
     def resting(self) -> Iterator[None]:

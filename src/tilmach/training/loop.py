@@ -15,9 +15,9 @@ import torch
 from torch import Tensor
 
 from tilmach import ranks
+from tilmach.base.errors import TilmachError
+from tilmach.base.progress import log, progress_bar
 from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
-from tilmach.errors import TilmachError
-from tilmach.progress import log, progress_bar
 from tilmach.training.batches import Update
 from tilmach.training.defaults import Chosen
 from tilmach.training.learner import Learner
@@ -144,7 +144,7 @@ class BaseLoop(ABC, Generic[_Update]):
         if not math.isfinite(loss):
             raise TilmachError(
                 f"The loss stopped being finite by step {self.progress.step}, and {self.run.path} keeps the last "
-                "good weights; train in a new folder with a lower learning rate or --precision float32."
+                'good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
             )
         self.progress.losses.append((self.progress.step, loss))
 

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.metadata import version
 from itertools import chain, count, starmap
@@ -15,18 +15,23 @@ from typing import IO, Any
 import xxhash
 
 from tilmach import ranks
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log, progress_bar
-from tilmach.search.settings import Precision, SearchSettings
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import read, take
+from tilmach.base.summary import Summary
+from tilmach.formats.document import Document, Unit
+from tilmach.formats.lines import Lines
+from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
 from tilmach.text.lines import lines_of, tidy
 from tilmach.translation.batching import FIRST_BATCH, arriving_batches, growing_batches
 from tilmach.translation.bulk import shared_work
 from tilmach.translation.destination import as_file, check_output, is_stream, send_lines
-from tilmach.translation.documents.document import Document, Lines, Unit
-from tilmach.translation.documents.formats import check_in_place, check_output_format, open_document
-from tilmach.translation.documents.po_folder import PoFolder
+from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
+from tilmach.translation.messages import finish_message, without_accelerator
+from tilmach.translation.po_folder import PoFolder
+from tilmach.translation.settings import TranslateSettings
 from tilmach.translation.spans import compile_patterns
 from tilmach.translation.translator import Translation, Translator
 
@@ -45,7 +50,7 @@ class FlaggedSegment:
 
 
 @dataclass
-class TranslateSummary:
+class TranslateSummary(Summary):
     segments: int = 0
     """Lines, cells, cues or messages."""
     seconds: float = 0.0
@@ -57,9 +62,6 @@ class TranslateSummary:
     flags: list[FlaggedSegment] = field(default_factory=list)
     """The first `MAX_LISTED_FLAGS` flagged segments. Every one is logged."""
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def translate(
     model: str | Path | Translator,
@@ -68,31 +70,17 @@ def translate(
     source: str | None = None,
     target: str | None = None,
     output: str | Path | None = None,
-    in_place: bool = False,
-    columns: Sequence[str] = (),
-    encoding: str = "utf-8",
-    protect: Sequence[str] = (),
-    beam: int = SearchSettings.beam,
-    n_best: int = 1,
-    length_penalty: float = SearchSettings.length_penalty,
-    sample: bool = False,
-    temperature: float = 1.0,
-    top_k: int = 0,
-    top_p: float = 1.0,
-    seed: int = 0,
-    score: str | Path | None = None,
-    precision: Precision = "auto",
-    device: str = "auto",
+    **keywords: Any,
 ) -> TranslateSummary:
     """Translate `file` (or standard input) into `output` (or standard output), in the file's own format.
 
     With `in_place`, a PO file or a folder of them is filled where it is. With `n_best` above 1, each output line
     is a JSON list of translations and scores. With `score`, a file of given translations, each output line is the
     model's score for one of them. Under torchrun the processes share the file, and each returns the same summary.
-    Whatever a regular expression in `protect` matches is kept as it is.
     """
-    settings = SearchSettings(beam, n_best, length_penalty, 0, sample, temperature, top_k, top_p)
-    patterns = compile_patterns(protect)
+    settings, chosen = take(SearchSettings, keywords), read(TranslateSettings, keywords)
+    in_place, columns, encoding, score = chosen.in_place, chosen.columns, chosen.encoding, chosen.score
+    patterns = compile_patterns(chosen.protect)
     path, destination, given = (
         None if name is None or str(name) == "-" else Path(name) for name in (file, output, score)
     )
@@ -103,16 +91,16 @@ def translate(
     if document and in_place:
         document.in_place, destination = True, document.path
     if ranks.world_size() > 1 and (document is None or is_stream(destination)):
-        raise InputError("Several processes cannot share a pipe; name an input file, and an output file with -o.")
+        raise InputError("Several processes cannot share a pipe; name an input file, and an output file with `output`.")
     if columns and document is None:
-        raise InputError("--column needs a file, whose name says what kind of table it is.")
-    if (n_best > 1 or score) and document and not isinstance(document, Lines):
-        raise InputError(f"--n-best and --score need plain lines, and {path} has a format of its own.")
-    if score and (n_best > 1 or sample or document is None or is_stream(given)):
-        raise InputError("--score needs two files, sources and translations, and no --n-best or --sample.")
+        raise InputError("`columns` needs a file, whose name says what kind of table it is.")
+    if (settings.n_best > 1 or score) and document and not isinstance(document, Lines):
+        raise InputError(f"`n_best` and `score` need plain lines, and {path} has a format of its own.")
+    if score and (settings.n_best > 1 or settings.sample or document is None or is_stream(given)):
+        raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
     if destination and not is_stream(destination):
         check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
-    check_output_format(document, None if is_stream(destination) else destination, n_best > 1)
+    check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
     total = _read_through(document, language, destination) if document else None
     if given and (lines := sum(1 for _ in Lines(given, encoding).units())) != total:
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
@@ -121,10 +109,9 @@ def translate(
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
-        model = load_translator(model, source, target, precision=precision, device=device)
-    job = _Job(
-        model.protecting(patterns), settings, seed, total, TranslateSummary(load_seconds=time.perf_counter() - start)
-    )
+        model = load_translator(model, source, target, **chosen.hardware)
+    model = model.protecting(patterns)
+    job = _Job(model, settings, chosen.seed, total, TranslateSummary(load_seconds=time.perf_counter() - start))
     if document and not _narrows(language, model.direction.target):
         document.aim_at(model.direction.target)
         if isinstance(document, PoFolder):  # only now is it known which of its files count
@@ -209,7 +196,7 @@ class _Job:
         digest = xxhash.xxh3_128(repr((version("tilmach"), names, patterns, self.settings, self.seed)).encode())
         for document in documents:
             for unit in document.units():
-                digest.update(repr(unit.text).encode())
+                digest.update(repr((unit.text, unit.message_flags)).encode())
             digest.update(b"\n")
         return digest.hexdigest()
 
@@ -220,22 +207,24 @@ class _Job:
         return [f"{score:.4f}" if a or b else "" for score, a, b in zip(scores, left, right, strict=True)]
 
     def _translate(self, units: list[Unit], first: int) -> list[_Result]:
-        texts = [unit.text for unit in units]
+        texts = [unit.text if unit.message_flags is None else without_accelerator(unit.text) for unit in units]
         translations = self.translator.translate_detailed(texts, self.settings, seed=self.seed, first_index=first)
         self._show_progress(first + len(units))
         return [
-            (self._render(translation), [unit.flag] if unit.flag else sorted(translation.flags))
+            (self._render(unit, translation), [Flag.RAGGED] if unit.fault else sorted(translation.flags))
             for unit, translation in zip(units, translations, strict=True)
         ]
 
-    def _render(self, translation: Translation) -> str:
+    def _render(self, unit: Unit, translation: Translation) -> str:
+        if unit.message_flags is not None:
+            return finish_message(translation.text, unit.text, list(unit.message_flags))
         if self.settings.n_best == 1:
             return translation.text
         listed = [{"text": text, "score": round(score, 4)} for text, score in translation.candidates if text]
         return json.dumps(listed, ensure_ascii=False)
 
     def _record(self, units: list[Unit], results: list[_Result]) -> list[str]:
-        for (_, line, part, _), (_, flags) in zip(units, results, strict=True):
+        for (_, line, part, *_), (_, flags) in zip(units, results, strict=True):
             if flags:
                 meanings = "; ".join(Flag(flag).meaning for flag in flags)
                 log.warning("Check line %d%s: %s.", line, part and f" ({part})", meanings)

@@ -9,17 +9,17 @@ import torch
 import xxhash
 from torch import Tensor
 
+from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.progress import log
+from tilmach.base.settings import HardwareSettings, read
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.run_folder import Manifest, RunFolder
-from tilmach.checkpoints.tokenizer import Tokenizer
-from tilmach.errors import LanguageError, ModelError
 from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.progress import log
 from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
-from tilmach.search.settings import Precision
 from tilmach.text.languages import Language, parse_language
+from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
 
@@ -99,20 +99,19 @@ class Translators:
 
 
 def load_translator(
-    model: str | Path,
-    source: str | None = None,
-    target: str | None = None,
-    *,
-    precision: Precision = "auto",
-    device: str = "auto",
+    model: str | Path, source: str | None = None, target: str | None = None, **settings: Any
 ) -> Translator:
-    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages."""
+    """Load a run folder, a Hugging Face name or a checkpoint folder. A run remembers its languages.
+
+    `settings` are `device` and `precision`.
+    """
+    hardware = read(HardwareSettings, settings).hardware
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     run = SavedRun(model)
     if run.exists():
         languages, base = _run_direction(run, asked), run.open_base()
         run.warn_of_state()
-        return Translators.of_run(run, base, choose_hardware(base.spec, device, precision)).between(*languages)
+        return Translators.of_run(run, base, choose_hardware(base.spec, **hardware)).between(*languages)
 
     base = open_translating(model)
     start, end = _base_direction(base, asked)
@@ -122,17 +121,14 @@ def load_translator(
             f"tune it for {start.name} to {end.name} with `tilmach train`."
         )
     base.tokenizer().direction(start, end)  # A language that it lacks is refused before the weights download.
-    return Translators.of_base(base, choose_hardware(base.spec, device, precision)).between(start, end)
+    return Translators.of_base(base, choose_hardware(base.spec, **hardware)).between(start, end)
 
 
 def open_translating(model: str | Path) -> Checkpoint:
     """Open a checkpoint that is to translate as it is."""
     base = open_checkpoint(model)
     if not base.translates_untuned:
-        raise ModelError(
-            f"{model} was never trained to translate; tune it with `tilmach train --model {model}` "
-            "and translate with the run folder."
-        )
+        raise ModelError(f"{model} was never trained to translate; tune it with `tilmach train`, and use the run.")
     return base
 
 
@@ -140,7 +136,7 @@ def _run_direction(run: SavedRun, asked: list[Language | None]) -> _Pair:
     found = _fitting(run.directions, asked)
     if len(found) != 1:
         advice = "choose one with" if len(run.directions) > 1 else "leave out"
-        raise LanguageError(f"{run.path} was tuned for {_listed(run.directions)}; {advice} --from and --to.")
+        raise LanguageError(f"{run.path} was tuned for {_listed(run.directions)}; {advice} `source` and `target`.")
     return found[0]
 
 
@@ -151,9 +147,9 @@ def _base_direction(base: Checkpoint, asked: list[Language | None]) -> _Pair:
     supplied = found[0] if len(found) == 1 else usual or (None, None)
     start, end = (given or default for given, default in zip(asked, supplied, strict=True))
     if start is None or end is None:
-        raise LanguageError(f"{base.name} translates between several languages; name two with --from and --to.")
+        raise LanguageError(f"{base.name} translates between several languages; name two with `source` and `target`.")
     if usual and usual[0].code != usual[1].code and start.code == end.code and not all(asked):
-        raise LanguageError(f"{base.name} translates {_listed([usual])}; check --from and --to, or leave them out.")
+        raise LanguageError(f"{base.name} translates {_listed([usual])}; check or leave out `source` and `target`.")
     if tuned and not found:
         log.warning("%s was tuned for %s, not for %s.", base.name, _listed(tuned), _listed([(start, end)]))
     return start, end

@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from tilmach.errors import InputError
+from tilmach.base.errors import InputError
 from tilmach.search.settings import Searcher, SearchSettings
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.anchors import has_emptied_pair, keeping_anchors
@@ -22,7 +22,7 @@ from tilmach.translation.results import Candidate, Plan, Stage, Translation, tra
 from tilmach.translation.spans import Patterns, compile_patterns
 
 if TYPE_CHECKING:
-    from tilmach.checkpoints.direction import Direction
+    from tilmach.tokenizer.direction import Direction
 
 __all__ = ["Candidate", "Plan", "Translation", "Translator"]
 
@@ -51,9 +51,14 @@ class Translator:
         other.patterns = (*self.patterns, *compile_patterns(patterns))
         return other
 
-    def translate(self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0) -> list[str]:
-        """Return one translation for each text, which may be a sentence or several paragraphs."""
-        return [translation.text for translation in self.translate_detailed(texts, settings, seed=seed)]
+    def translate(
+        self, texts: Sequence[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0, **keywords: Any
+    ) -> list[str]:
+        """Return one translation for each text, which may be a sentence or several paragraphs.
+
+        Here and in the other methods, `keywords` such as `beam=1` override the fields of `settings`.
+        """
+        return [translation.text for translation in self.translate_detailed(texts, settings, seed=seed, **keywords)]
 
     def translate_detailed(
         self,
@@ -62,13 +67,14 @@ class Translator:
         *,
         seed: int = 0,
         first_index: int = 0,
+        **keywords: Any,
     ) -> list[Translation]:
         """Translate with flags, scores and n-best lists.
 
         A sample depends on `seed` and on the text's place, counted from `first_index`, so a job gives the
         same samples however it is cut into calls.
         """
-        plan = self.plan(texts, settings, seed=seed, first_index=first_index)
+        plan = self.plan(texts, settings.changed(keywords), seed=seed, first_index=first_index)
         try:
             wanted = next(plan)
             while True:
@@ -87,7 +93,7 @@ class Translator:
         plain = list(map(unescaped, texts))
         unknown = [self._capitals.still_unsafe(text, unsafe_characters(self.direction, text)) for text in plain]
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in range(len(texts))]
-        language, script = self.direction.source.code, self.direction.target.script
+        language, script = self.direction.source, self.direction.target.script
         layouts = [
             lay_out(text, language, lacking, self.patterns, own_seed)
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
@@ -105,12 +111,12 @@ class Translator:
         return translations
 
     def stream(
-        self, texts: Iterable[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0
+        self, texts: Iterable[str], settings: SearchSettings = _DEFAULTS, *, seed: int = 0, **keywords: Any
     ) -> Iterator[Translation]:
         """Translate any number of texts, in order and in bounded memory."""
         done = 0
         for batch in growing_batches(texts, len):
-            yield from self.translate_detailed(batch, settings, seed=seed, first_index=done)
+            yield from self.translate_detailed(batch, settings, seed=seed, first_index=done, **keywords)
             done += len(batch)
 
     def score(self, sources: Sequence[str], translations: Sequence[str], *, first_index: int = 0) -> list[float]:

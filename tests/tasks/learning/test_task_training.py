@@ -5,6 +5,7 @@ import shutil
 import signal
 from dataclasses import replace
 
+import pandas
 import pytest
 import torch
 import transformers
@@ -12,17 +13,18 @@ from safetensors.torch import load_file, save_file
 from task_standins import QUICK, MirrorProjector, mirror, mirror_translator, tiny_encoder, toy_examples, toy_task
 from typer.testing import CliRunner
 
+from tilmach.base.errors import InputError
+from tilmach.base.settings import HardwareSettings
 from tilmach.cli.app import app
-from tilmach.errors import InputError
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.examples import KINDS
 from tilmach.tasks.learning import predicting
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, read_card
 from tilmach.tasks.learning.learner import TaskLearner
 from tilmach.tasks.learning.model import TaskModel
 from tilmach.tasks.learning.predicting import predict_task
 from tilmach.tasks.learning.training import train_task
+from tilmach.tasks.learning.translate_test import TaskTranslator
 
 EXACT = {"precision": "float32", "device": "cpu"}
 
@@ -114,6 +116,14 @@ def test_examples_whose_labels_are_lost_are_not_learned_from(encoder, tmp_path):
     assert summary.examples["test"] == 20 and any("Left out of train and dev" in note for note in summary.notes)
 
 
+def test_a_table_in_memory_is_labelled_and_scored(trained):
+    rows = [{"id": "a", "text": "the day was good", "label": "positive"}]
+    for table in rows, pandas.DataFrame(rows):
+        [record] = predict_task(trained("sentiment"), table, source="en", **EXACT).records
+        assert record["label"] == "positive"
+    assert predict_task(trained("sentiment"), table, source="en", score=True, **EXACT).scores["accuracy"] > 0
+
+
 def test_a_text_of_many_windows_is_tagged_to_its_end(trained):
     [record] = predict_task(trained("ner"), ["we saw it " * 200 + "anna"], source="en", **EXACT).records
     assert record["entities"][-1] | {"confidence": 0} == {
@@ -143,11 +153,11 @@ def test_every_line_keeps_its_place(trained, kind, tmp_path):
 def test_an_interrupted_prediction_resumes(trained, tmp_path, monkeypatch):
     folder, texts, real, seen = trained("sentiment"), ["good day", "bad day", "fine", "awful"], TaskModel.predict, []
 
-    def fragile(self, examples, bridge):
+    def fragile(self, examples, via):
         seen.append(len(examples))
         if len(seen) == 2:
             raise KeyboardInterrupt
-        return real(self, examples, bridge)
+        return real(self, examples, via)
 
     expected = predict_task(folder, texts, source="en", **EXACT).records
     monkeypatch.setattr(predicting, "EXAMPLES_AT_ONCE", 2)
@@ -266,8 +276,10 @@ def test_an_encoder_that_lacks_a_weight_is_refused(encoder, tmp_path):
 
 def test_an_aligners_folder_is_remembered_by_its_whole_path(encoder, monkeypatch):
     monkeypatch.chdir(encoder.parent)
-    bridge = Bridge("ner", "de", "en", mirror_translator(), encoder.name, 1, "cpu", "float32")
-    assert bridge.route.aligner == str(encoder.resolve())
+    via = TaskTranslator(
+        "ner", "de", "en", mirror_translator(), encoder.name, 1, HardwareSettings(device="cpu", precision="float32")
+    )
+    assert via.route.aligner == str(encoder.resolve())
 
 
 def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tmp_path):
@@ -280,9 +292,9 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "has a decoder": {"model": standin("t5")},
         "tokenizer": {"model": bare},
         "has no model.safetensors": {"model": empty},
-        "--from and the model's with --to": {"translator": "some"},
+        "`source` and the model's `target`": {"translator": "some"},
         "goes from German to English": {"source": "fr", "target": "en", "translator": mirror_translator()},
-        "'epochs' cannot be 0": {"epochs": 0},
+        "`epochs` cannot be 0": {"epochs": 0},
         "no setting 'epoch'": {"epoch": 1},
         "already holds other files": {"output": tmp_path},
     }.items():
@@ -297,7 +309,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "JSON Lines": {"output": tmp_path / "out.csv"},
         "is the input": {"texts": lines, "output": lines},
         "not a task model": {"model": encoder},
-        "--score needs": {"score": True},
+        "`score` needs": {"score": True},
     }.items():
         with pytest.raises(InputError, match=message):
             predict_task(**{"model": trained("nli"), "texts": [("a", "b")]} | arguments)

@@ -1,26 +1,28 @@
 """Where carried data may be written, and the report that goes beside it."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from tilmach.corpus.formats.rows import format_of
-from tilmach.errors import InputError
-from tilmach.files import write_json
-from tilmach.progress import log
+from tilmach.base.errors import InputError
+from tilmach.base.files import write_json
+from tilmach.base.progress import log
+from tilmach.base.summary import Summary
+from tilmach.formats.document import is_gzipped, suffix_of
+from tilmach.formats.json_records import JsonFile
+from tilmach.formats.memory import MemoryTable
+from tilmach.formats.registry import format_of
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
-from tilmach.tasks.data.finding import REPORT_ENDING
+from tilmach.tasks.data.finding import REPORT_ENDING, table_format
 from tilmach.tasks.data.notes import Problem, some_of, summarise
+from tilmach.tasks.data.table_file import TableFile
 from tilmach.translation.destination import check_output, is_stream
 from tilmach.translation.faults import Flag
 
-_FORMATS = {".csv": "CSV", ".xlsx": "XLSX", ".parquet": "Parquet", ".json": "JSON", ".jsonl": "JSON", ".ndjson": "JSON"}
-
 
 @dataclass
-class CarrySummary:
+class CarrySummary(Summary):
     examples: int = 0
     """Those read."""
     written: int = 0
@@ -37,32 +39,25 @@ class CarrySummary:
     report: str = ""
     notes: list[str] = field(default_factory=list)
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 def report_path(output: Path) -> Path:
     return output.with_name(output.name + REPORT_ENDING) if output.name else report_path(output.resolve())
 
 
-def format_name(path: Path) -> str:
-    """Empty for the names that may hold any kind of plain text."""
-    return _FORMATS.get(format_of(path), "")
-
-
 def check_destination(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
     for output in outputs:
         if output.is_dir() or is_stream(output) or str(output) == "-":
-            raise InputError(f"{output} is a folder or a pipe; name a file to write with -o.")
+            raise InputError(f"{output} is a folder or a pipe; name a file to write with `output`.")
         check_output(output, inputs)
 
 
 def check_same_format(file: DataFile, output: Path) -> None:
     """Refuse an output whose name promises another format than it would hold."""
-    given, wanted = format_name(file.path), format_name(output)
-    is_packed = given in ("XLSX", "Parquet") and output.suffix.lower() == ".gz"
-    if is_packed or (wanted != given and (wanted or given != "JSON")):
-        raise InputError(f"The output has the input's format; end its name in {format_of(file.path) or '.txt'}.")
+    path = Path("rows.jsonl") if isinstance(file, TableFile) and isinstance(file.table, MemoryTable) else file.path
+    given, wanted = (format and format.table for format in map(table_format, (path, output)))
+    is_packed = format_of(path).extra and is_gzipped(output)
+    if is_packed or (wanted != given and (wanted or given is not JsonFile)):
+        raise InputError(f"The output has the input's format; end its name in {suffix_of(path) or '.txt'}.")
 
 
 def write_report(
@@ -84,7 +79,7 @@ def write_report(
         (True, "Written without a label that found no place"),
     ):
         names = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own == is_written]
-        notes += [f"{fate} ({len(names):,}): {some_of(names)}."] * bool(names)
+        notes += [f"{fate} ({len(names):,}): {some_of(names)}."] if names else []
     for note in notes:
         log.warning("%s", note)
     summary.notes += notes

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from tilmach.errors import LanguageError, ModelError
-from tilmach.extras import import_extra
+from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.extras import import_extra
 from tilmach.tasks.carrying.placing import Carried, Pairs
 from tilmach.tasks.carrying.settings import ANSWER_MODEL, SPACY_MODEL, CarrySettings
 from tilmach.tasks.examples import Example, Kind, entities, iob2, running_text, split_words
@@ -20,8 +20,8 @@ _MOST_WORDS_FOR_ONE = 4
 def load_labeller(kind: Kind, language: Language, settings: CarrySettings) -> Callable[[Pairs], list[Carried]]:
     if settings.labeller is None and language.code != "en":
         raise LanguageError(
-            f"The paper's model for {kind} reads English; name one for {language.name} with --labeller, "
-            "or leave out --paper."
+            f"The paper's model for {kind} reads English; name one for {language.name} with `labeller`, "
+            "or leave out `paper`."
         )
     if kind == "qa":
         return _answerer(settings.labeller or ANSWER_MODEL, language, settings.device)
@@ -55,7 +55,7 @@ def _spacy_tags(pipeline: Any, pairs: Pairs) -> list[Carried]:
     for (_, new), document in zip(pairs, pipeline.pipe(new.texts[0] for _, new in pairs), strict=True):
         tokens = [token for token in document if not token.is_space]
         if not all(token.pos_ for token in tokens):
-            raise ModelError("That spaCy pipeline gives no parts of speech; name another with --labeller.")
+            raise ModelError("That spaCy pipeline gives no parts of speech; name another with `labeller`.")
         words, tags = tuple(token.text for token in tokens), tuple(token.pos_ for token in tokens)
         carried.append(Carried(replace(new, words=words, tags=tags)))
     return carried
@@ -63,14 +63,14 @@ def _spacy_tags(pipeline: Any, pairs: Pairs) -> list[Carried]:
 
 def _answerer(name: str, language: Language, device: str) -> Callable[[Pairs], list[Carried]]:
     from tilmach.hub.encoders import Encoder
-    from tilmach.tasks.learning.heads import Answers
-    from tilmach.tasks.learning.inference import predict
-    from tilmach.tasks.learning.packed_network import hardware_for, network_for
-    from tilmach.tasks.learning.windows import Cutter
+    from tilmach.tasks.networks.heads import Answers
+    from tilmach.tasks.networks.inference import predict
+    from tilmach.tasks.networks.packed_network import hardware_for, network_for
+    from tilmach.tasks.networks.windows import Cutter
 
     encoder = Encoder(name)
     if not any("QuestionAnswering" in kind for kind in encoder.config.architectures or ()):
-        raise ModelError(f"{name} was not trained to answer questions; name such a model with --labeller.")
+        raise ModelError(f"{name} was not trained to answer questions; name such a model with `labeller`.")
     head, cutter = Answers(), Cutter(encoder.tokenizer, encoder.longest(_ANSWER_WINDOW), language.code)
     network = network_for(encoder.load(head.architecture, head.labels), hardware_for(encoder.config, device, "auto"))
 

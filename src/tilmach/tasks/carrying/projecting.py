@@ -3,28 +3,27 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilmach import ranks
-from tilmach.corpus.formats.rows import format_of
-from tilmach.errors import InputError
-from tilmach.progress import log
-from tilmach.search.settings import Precision
-from tilmach.settings_file import validate
+from tilmach.base.errors import InputError
+from tilmach.base.progress import log
+from tilmach.base.settings import read, take
+from tilmach.formats.document import suffix_of
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
 from tilmach.tasks.carrying.given import read_translations
 from tilmach.tasks.carrying.outcome import (
     CarrySummary,
     check_destination,
     check_same_format,
-    format_name,
     report_path,
     write_report,
 )
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
-from tilmach.tasks.carrying.settings import CarrySettings
+from tilmach.tasks.carrying.settings import ProjectionSettings
 from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
+from tilmach.tasks.data.finding import Data, table_format
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
 from tilmach.text.languages import parse_language
@@ -33,25 +32,22 @@ from tilmach.translation.translator import Translator
 if TYPE_CHECKING:
     from tilmach.tasks.projection.projector import Projector
 
-_DEFAULTS = DataOptions()
 _BATCH = 1024
 _MOST_WORDS_FOR_ONE = 2.5
 
 
 def project_task(
     kind: Kind,
-    labelled: str | Path,
+    labelled: Data,
     *,
-    onto: str | Path,
+    onto: Data,
     source: str,
     target: str,
     output: str | Path,
-    options: DataOptions = _DEFAULTS,
+    options: DataOptions | None = None,
     encoder: "str | Projector | None" = None,
     model: str | Path | Translator | None = None,
-    min_confidence: float = 0.0,
-    precision: Precision = "auto",
-    device: str = "auto",
+    **settings: Any,
 ) -> CarrySummary:
     """Put the labels of the file `labelled` on its translation `onto`, and write that to `output`.
 
@@ -59,27 +55,30 @@ def project_task(
     tag. For qa it has the translated questions and contexts under the same ids; its own answers are ignored.
     A `model` translates each span by itself, as further evidence of its place.
     """
-    least = validate(CarrySettings, {"min_confidence": min_confidence}).min_confidence
+    options, chosen = take(DataOptions, settings, options), read(ProjectionSettings, settings)
+    least, device = chosen.min_confidence, chosen.device
     _, language = parse_language(source), parse_language(target)
     output, report = Path(output), report_path(Path(output))
     task = read_task(kind, labelled, options)
     if len(task.files) > 1:
-        raise InputError(f"{labelled} holds {len(task.files)} files, and --onto translates one; name that one.")
+        raise InputError(f"The data holds {len(task.files)} files, and `onto` translates one; name that one.")
     file = task.files[0][1]
     examples = file.examples
     if not task.labels and not any(example.spans for example in examples):
-        raise InputError(f"{file.path} has no labels to project; say where with --label-column or --tag-column.")
-    given = read_translations(kind, file, Path(onto), options)
+        raise InputError(f"{file.path} has no labels to project; say where with `label_column` or `tag_column`.")
+    given = read_translations(kind, file, onto, options)
     if kind in WORD_KINDS and is_unspaced(language):
         counts = [(len(old.words), len(new.words)) for old, new in zip(examples, given, strict=True) if new]
         if sum(old for old, _ in counts) > _MOST_WORDS_FOR_ONE * sum(new for _, new in counts):
-            raise InputError(f"{onto} is not cut into words, so whole phrases would get one tag; put spaces in it.")
-    keeps_conllu = isinstance(file, ConllFile) and file.is_conllu and format_of(output) == ".conllu"
-    as_two_columns = kind in WORD_KINDS and not keeps_conllu and not format_name(output)
+            raise InputError(
+                "The translation is not cut into words, so whole phrases would get one tag; put spaces in it."
+            )
+    keeps_conllu = isinstance(file, ConllFile) and file.is_conllu and suffix_of(output) == ".conllu"
+    as_two_columns = kind in WORD_KINDS and not keeps_conllu and not table_format(output)
     if not as_two_columns:
         check_same_format(file, output)
     outputs = [output] if as_two_columns else file.written_files(output)
-    check_destination([*outputs, report], [*file.read_files(), Path(onto)])
+    check_destination([*outputs, report], [*file.read_files(), *([Path(onto)] if isinstance(onto, str | Path) else [])])
     summary = CarrySummary(notes=list(task.notes), outputs=list(map(str, outputs)))
     if kind == "qa" and all(new.texts[0] == old.texts[0] for old, new in zip(examples, given, strict=True) if new):
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")
@@ -91,7 +90,7 @@ def project_task(
     elif model is not None and not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
-        model = load_translator(model, source, target, precision=precision, device=device)
+        model = load_translator(model, source, target, **chosen.hardware)
     translator = model if isinstance(model, Translator) else None
     start = time.perf_counter()
     projector, encoder_name = projector_for(encoder, device) if kind in PROJECTED_KINDS else (None, "")

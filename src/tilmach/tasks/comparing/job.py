@@ -7,24 +7,25 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tilmach.base.errors import InputError, LanguageError, ModelError
+from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder
-from tilmach.errors import InputError, LanguageError, ModelError
-from tilmach.files import write_json
+from tilmach.base.progress import log
+from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
-from tilmach.kernels.memory import return_freed_memory
-from tilmach.progress import log
+from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
-from tilmach.tasks.comparing.results import FORMAT_VERSION, Arm, Comparison, difference, interval_of, resample
+from tilmach.tasks.comparing.results import FORMAT_VERSION, Comparison, TaskArm, difference, interval_of, resample
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Kind
-from tilmach.tasks.learning.bridge import Bridge
 from tilmach.tasks.learning.card import CARD, TaskSummary, encoder_of, resumed
-from tilmach.tasks.learning.prediction import Prediction
 from tilmach.tasks.learning.preparing import prepare, settings_from
 from tilmach.tasks.learning.scores import Tally, headline, tally
 from tilmach.tasks.learning.settings import MULTILINGUAL_ENCODER, NATIVE_ENCODERS
-from tilmach.tasks.learning.training import Job
+from tilmach.tasks.learning.training import TaskJob
+from tilmach.tasks.learning.translate_test import TaskTranslator
+from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
@@ -32,8 +33,7 @@ from tilmach.translation.translator import Translator
 NONE = "none"
 """In place of an arm's encoder: leave the arm out."""
 _PAIRS = ("translated", "native"), ("translated", "multilingual"), ("multilingual", "native")
-_IF_TAKEN = "give this comparison a --name of its own"
-_DEFAULTS = DataOptions()
+_IF_TAKEN = "give this comparison a `name` of its own"
 _Loaded = TypeVar("_Loaded")
 
 
@@ -56,22 +56,23 @@ def compare_task(
     translator: str | Path | Translator | None = None,
     aligner: str | Projector | None = None,
     name: str | None = None,
-    dev: str | Path | None = None,
-    test: str | Path | None = None,
-    options: DataOptions = _DEFAULTS,
+    dev: Data | None = None,
+    test: Data | None = None,
+    options: DataOptions | None = None,
     **settings: Any,
 ) -> Comparison:
     """Train and score three arms on `data`, or resume doing so, and add them to the grid in `output/report.html`.
 
     `native`, `translated` and `multilingual` name the arms' encoders, or are "none" to leave an arm out. `name`
-    tells apart two data sets of one language and task. `settings` are the fields of `TaskSettings`.
+    tells apart two data sets of one language and task.
     """
+    options = take(DataOptions, settings, options)
     chosen, root, language, pivot = settings_from(settings), Path(output), *map(parse_language, (source, target))
     if language.tag == pivot.tag:
-        raise InputError(f"The data is already in {pivot.name}; name another language to translate it to with --to.")
+        raise InputError(f"The data is already in {pivot.name}; name another language with `target`.")
     # The report's files lie beside the comparisons' folders.
     if name is not None and not re.fullmatch(r"(?i)\w[\w.-]{0,99}(?<!\.html|\.json)(?<!\.md)", name):
-        raise InputError(f"--name {name!r} cannot name a folder; use letters, digits and hyphens.")
+        raise InputError(f"The name {name!r} cannot name a folder; use letters, digits and hyphens.")
     OwnedFolder(root / MARKER).check_free()
     folder = root / (name or f"{language.tag}-{kind}")
     for card in sorted(folder.glob(f"*/{CARD}")):
@@ -84,18 +85,17 @@ def compare_task(
         "translated": NATIVE_ENCODERS.get(pivot.code, MULTILINGUAL_ENCODER),
         "multilingual": MULTILINGUAL_ENCODER,
     }
-    encoders, left_out, bridge = {}, {}, None
+    encoders, left_out, via = {}, {}, None
     for arm, model in given.items():
         if model == NONE:
             left_out[arm] = "It was not asked for."
         elif not (model := model or encoder_of(folder / arm) or defaults[arm]):
-            left_out[arm] = f"No encoder is known for {language.name}; name one with --native."
+            left_out[arm] = f"No encoder is known for {language.name}; name one with `native`."
         elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
             encoders[arm] = encoder
     if "translated" in encoders:
-        hardware = chosen.device, chosen.precision
-        load = partial(Bridge, kind, source, target, translator, aligner, chosen.beam, *hardware)
-        if not (bridge := _unless_missing(load, translator is None, "translated", left_out)):
+        load = partial(TaskTranslator, kind, source, target, translator, aligner, chosen.beam, chosen)
+        if not (via := _unless_missing(load, translator is None, "translated", left_out)):
             del encoders["translated"]
     reasons = [f"The {arm} arm is left out. {why}" for arm, why in left_out.items()]
     if len(encoders) < 2:
@@ -107,8 +107,8 @@ def compare_task(
     tested = {}
     for arm, encoder in encoders.items():
         log.info("The %s arm, with %s.", arm, encoder.name)
-        own, file = bridge if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
-        summary = Job(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
+        own, file = via if arm == "translated" else None, folder / f"{arm}.predictions.jsonl"
+        summary = TaskJob(task, source, options.social, encoder, own, chosen, folder / arm, file, _IF_TAKEN).run()
         with file.open(encoding="utf-8") as lines:
             predictions = [Prediction.from_json(json.loads(line)["prediction"]) for line in lines]
         counts = tally(kind, task.splits["test"], predictions, language.code)
@@ -143,7 +143,7 @@ def _compare(
         if arm in tested and other in tested
     ]
     arms = [
-        Arm(
+        TaskArm(
             name=arm,
             translator=translator,
             interval=interval_of(samples[arm]),

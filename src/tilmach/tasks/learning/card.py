@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from tilmach.base.errors import InputError, ModelError
+from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, read_record, with_unstated
-from tilmach.errors import InputError, ModelError
-from tilmach.files import write_json
+from tilmach.base.summary import Summary
 from tilmach.tasks.examples import Kind
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
@@ -20,7 +21,7 @@ WORK = "unfinished"
 """Holds checkpoints and translations until the model is tested."""
 
 
-class Route(BaseModel):
+class TranslationRoute(BaseModel):
     """How text gets into the language that the model reads."""
 
     source: str
@@ -30,7 +31,7 @@ class Route(BaseModel):
     aligner: str | None = None
 
 
-class Trial(BaseModel):
+class TaskTrial(BaseModel):
     settings: dict[str, Any]
     dev_score: float
     by_epoch: list[float]
@@ -43,7 +44,7 @@ class Baseline(BaseModel):
     scores: dict[str, float]
 
 
-class TaskSummary(BaseModel):
+class TaskSummary(BaseModel, Summary):
     kind: Kind
     encoder: str
     examples: dict[str, int]
@@ -56,15 +57,12 @@ class TaskSummary(BaseModel):
     baseline: Baseline
     class_weights: dict[str, float]
     best_trial: int
-    trials: list[Trial]
+    trials: list[TaskTrial]
     seconds: dict[str, float]
     """Translating train and dev, training, and predicting the test examples with their translation."""
     device: str
     precision: str
     notes: list[str]
-
-    def to_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
 
 
 class Card(BaseModel):
@@ -72,7 +70,7 @@ class Card(BaseModel):
     kind: Kind
     language: str | None
     """What the model reads."""
-    route: Route | None
+    route: TranslationRoute | None
     social: bool
     max_tokens: int
     identity: dict[str, Any]
@@ -85,7 +83,7 @@ class Card(BaseModel):
     longest_answer: int = 0
     may_abstain: bool = False
     translation_seconds: float = 0
-    trials: list[Trial] = []
+    trials: list[TaskTrial] = []
     summary: TaskSummary | None = None
 
     def write(self, folder: Path) -> None:

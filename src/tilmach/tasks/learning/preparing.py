@@ -7,26 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tilmach.errors import CorpusError, InputError
-from tilmach.progress import log
-from tilmach.settings_file import validate
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.progress import log
+from tilmach.base.settings import read
+from tilmach.formats.memory import sources_of
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
 from tilmach.tasks.data.splits import group_of
 from tilmach.tasks.examples import Example, Kind
-from tilmach.tasks.learning.heads import labels_of
 from tilmach.tasks.learning.search import open_settings
 from tilmach.tasks.learning.settings import TaskSettings
+from tilmach.tasks.networks.heads import labels_of
 
 MOST_LABELS = 2000
 """Far more than any of the six tasks has. Past it, the column is one of texts or ids."""
 
 
 def settings_from(given: Mapping[str, Any]) -> TaskSettings:
-    """None stands for not given."""
-    if unknown := sorted(given.keys() - TaskSettings.model_fields.keys()):
-        raise InputError(f"There is no setting {unknown[0]!r}; docs/task-models.md lists them all.")
-    settings = validate(TaskSettings, {name: value for name, value in given.items() if value is not None})
+    settings = read(TaskSettings, given)
     open_settings(settings)
     return settings
 
@@ -34,16 +32,16 @@ def settings_from(given: Mapping[str, Any]) -> TaskSettings:
 def prepare(
     kind: Kind,
     data: Data | TaskData,
-    held_out: Mapping[str, str | Path | None],
+    held_out: Mapping[str, Data | None],
     options: DataOptions,
     language: str | None,
     settings: TaskSettings,
 ) -> TaskData:
-    if named := {split: path for split, path in held_out.items() if path}:
-        files = [data] if isinstance(data, str | Path) else list(data) if isinstance(data, Sequence) else []
-        if len(files) != 1 or Path(files[0]).is_dir():
-            raise InputError("With --dev or --test, DATA is the one file to train on.")
-        data = {"train": files[0], **named}
+    if named := {split: given for split, path in held_out.items() if (given := sources_of(path))}:
+        files = [] if isinstance(data, Mapping | TaskData) else sources_of(data)
+        if len(files) != 1 or Path(str(files[0])).is_dir():
+            raise InputError("With `dev` or `test`, the data must be the one file to train on.")
+        data = {"train": files, **named}
     if not isinstance(data, TaskData):
         data = read_task(kind, data, options.model_copy(update={"language": options.language or language}))
     task = data.with_splits(settings.seed)
@@ -64,13 +62,13 @@ def prepare(
 def check_learnable(kind: Kind, train: Sequence[Example]) -> None:
     labels, place = labels_of(kind, train), train[0].file or "The data"
     if kind == "qa" and not any(example.spans for example in train):
-        raise CorpusError(f"{place} has no answers to learn from; say where they are with --label-column.")
+        raise CorpusError(f"{place} has no answers to learn from; say where they are with `label_column`.")
     if kind != "qa" and len(labels) < 2:
         raise CorpusError(f"{place} has only the label {''.join(labels)!r} to train on; a model needs two or more.")
     if len(labels) > MOST_LABELS:
         raise CorpusError(
             f"{place} has {len(labels):,} different labels, and the limit is {MOST_LABELS:,}; "
-            "check --label-column or --tag-column."
+            "check `label_column` or `tag_column`."
         )
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from tilmach.errors import InputError
-from tilmach.extras import import_extra
-from tilmach.tasks.learning.card import Trial
+from tilmach.base.errors import InputError
+from tilmach.base.extras import import_extra
+from tilmach.tasks.learning.card import TaskTrial
 from tilmach.tasks.learning.settings import SEARCHED, TaskSettings
 
 # Optuna's default of ten would leave a usual search with no guided trial at all.
@@ -15,13 +15,13 @@ def open_settings(settings: TaskSettings) -> list[str]:
     """Those that a search may change, since the user has not set them."""
     names = [name for name in SEARCHED if name not in settings.model_fields_set]
     if settings.trials > 1 and not names:
-        raise InputError("--trials has nothing to search; leave out the rate, batch size, epochs or weight decay.")
+        raise InputError("`trials` has nothing to search; leave out the rate, batch size, epochs or weight decay.")
     if settings.trials > 1:
         import_extra("optuna", "optuna")
     return names
 
 
-def next_settings(settings: TaskSettings, done: Sequence[Trial]) -> TaskSettings:
+def next_settings(settings: TaskSettings, done: Sequence[TaskTrial]) -> TaskSettings:
     """A function of the seed and the finished trials, so an interrupted trial resumes as itself."""
     if not done:
         return settings

@@ -1,0 +1,401 @@
+"""gettext catalogues, PO and MO. Only the lines of the entries that get a translation are written anew."""
+
+import codecs
+import re
+import shutil
+import struct
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from gettext import c2py
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import polib
+
+from tilmach.base.errors import CorpusError, InputError
+from tilmach.base.files import atomic_path
+from tilmach.formats.document import (
+    Document,
+    Unit,
+    check_document_size,
+    is_gzipped,
+    is_other_language,
+    split_end,
+    suffix_of,
+    within_limit,
+    wrong_language,
+)
+from tilmach.formats.pairs import NotThisCorpus, PairRequest, Row, make_row, pair_by_key
+from tilmach.text.languages import Language, best_tags, find_tag, parse_language, recognise_language
+from tilmach.text.lines import byte_blocks, read_lines
+from tilmach.text.placeholders import find_placeholders
+
+Catalogue = Any  # polib ships no types
+
+_STATEMENT = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[\d\])?)?\s*("(?:[^"\\]|\\.)*+")')
+_PLURAL_FORMS = re.compile(r"nplurals\s*=\s*([1-9])\s*;\s*plural\s*=\s*([^;]+)")
+_KEYWORD = re.compile(r'\s*(#[~,|]?|msgctxt|msgid_plural|msgid|msgstr|"|)')
+_C_ESCAPES = re.compile(r"""(?:\\(?:[0-7]{1,3}|x[0-9A-Fa-f]{2}|[abfnrtv"'\\]))+""")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_WIDTH = 76
+
+
+class PluralRule(NamedTuple):
+    header: str
+    forms: int
+    form_for_one: int
+    form_for_three: int
+    serves_more: bool
+    """Whether the form for one also serves larger numbers, as in Russian (21) and Chinese (all)."""
+
+    def takes_singular(self, form: int, singular: str, plural: str) -> bool:
+        if form != self.form_for_one or self.forms == 1:
+            return False
+        # "One file" cannot stand for 21 files.
+        return not self.serves_more or sorted(find_placeholders(singular)) == sorted(find_placeholders(plural))
+
+
+_ENGLISH_PLURALS = PluralRule("nplurals=2; plural=(n != 1);", 2, 0, 1, serves_more=False)
+
+
+def parse_plural_rule(header: str) -> PluralRule | None:
+    with suppress(ValueError, ArithmeticError):
+        if found := _PLURAL_FORMS.search(header):
+            form = c2py(found[2])
+            return PluralRule(header, int(found[1]), form(1), form(3), any(form(n) == form(1) for n in range(2, 202)))
+    return None
+
+
+def plural_rule_of(language: Language) -> PluralRule:
+    """The language's rule in CLDR, or the English one for a language that is not there."""
+    from babel import UnknownLocaleError
+    from babel.messages.plurals import get_plural
+
+    for name in (f"{language.code}_{language.territory}".rstrip("_"), language.code):
+        with suppress(UnknownLocaleError, ValueError):
+            if rule := parse_plural_rule(get_plural(name).plural_forms):
+                return rule
+    return _ENGLISH_PLURALS
+
+
+class PoFile(Document):
+    records_review = allows_in_place = True
+
+    def __init__(self, path: Path, encoding: str) -> None:
+        super().__init__(path, encoding)
+        catalogue = _load_po(path, encoding)
+        self._entries = [entry for entry in catalogue if not entry.obsolete and entry.msgid]
+        self._entry_lines = {entry.linenum for entry in catalogue if not entry.obsolete}
+        self._open_entries = [entry for entry in self._entries if not all(_forms(entry))]
+        if escaped := [entry for entry in self._open_entries if "\\" in entry.msgid + entry.msgid_plural]:
+            editor = _Editor(list(self.raw_lines()))
+            for entry in escaped:
+                entry.msgid, entry.msgid_plural = editor.sources(entry.linenum - 1)
+        self._old_header: dict[str, str] = dict(catalogue.metadata)
+        self._header = self._old_header
+        self._rule = _ENGLISH_PLURALS
+        self.messages = {(entry.msgctxt, entry.msgid) for entry in self._entries}
+        self.has_translations = any(any(_forms(entry)) for entry in self._entries)
+
+    def aim_at(self, target: Language) -> None:
+        # The header alone will not do: Django's tools, for one, leave its language empty.
+        language = None if is_template(self.path) else catalogue_language(self.path, self.encoding, target)
+        stated = self._old_header.get("Language", "")
+        other = is_other_language(language or stated, target)
+        if other and self.has_translations:
+            raise wrong_language(self.path, language or stated, target)
+        if self.in_place and (other or is_template(self.path)):
+            raise InputError(f"{self.path} is not a catalogue for {target.label}; name a new file with `output`.")
+        self._header = dict(self._old_header)
+        # A catalogue's own rule comes first, since its existing translations follow it.
+        fits = find_tag(target, [stated])
+        own = parse_plural_rule(self._header.get("Plural-Forms", "")) if fits or self.has_translations else None
+        self._rule = own or plural_rule_of(target)
+        self._header["Plural-Forms"] = self._rule.header
+        if not fits:
+            self._header["Language"] = target.tag.replace("-", "_")
+        if "charset=utf-8" not in self._header.get("Content-Type", "").lower():
+            self._header["Content-Type"] = "text/plain; charset=UTF-8"
+
+    def finished(self) -> set[str]:
+        return {form for entry in self._entries if not entry.fuzzy for form in _forms(entry) if form}
+
+    def units(self) -> Iterator[Unit]:
+        for entry in self._open_entries:
+            for text in _sources(entry):
+                yield Unit(text, entry.linenum, key=(entry.msgctxt, text), message_flags=tuple(entry.flags))
+
+    def write(self, translations: Iterator[str], output: Path) -> None:
+        if self.in_place and not self._open_entries:
+            return
+        self.check_unchanged()
+        editor = _Editor(list(self.raw_lines()))
+        for entry in self._open_entries:
+            sources = _sources(entry)
+            texts = [next(translations) for _ in sources]
+            if entry.msgid_plural:
+                forms = [
+                    entry.msgstr_plural.get(index) or texts[0 if self._rule.takes_singular(index, *sources) else 1]
+                    for index in range(self._rule.forms)
+                ]
+                lines = [line for index, form in enumerate(forms) for line in _field(f"msgstr[{index}]", form)]
+            else:
+                lines = _field("msgstr", texts[0])
+            editor.set_translation(entry.linenum - 1, lines)
+            if not entry.fuzzy:
+                editor.mark_fuzzy(entry.linenum - 1)
+        if self._header != self._old_header:
+            header = [f'"{polib.escape(f"{name}: {value}")}\\n"' for name, value in self._header.items()]
+            editor.set_header(['msgstr ""', *header], self._entry_lines)
+        if not self.in_place:
+            self.write_text(editor.lines, output, allow_bom=False)  # msgfmt refuses a BOM
+            return
+        with atomic_path(self.path.resolve()) as scratch:  # a link stays a link
+            self.write_text(editor.lines, scratch, allow_bom=False)
+            shutil.copymode(self.path, scratch)
+
+
+def read_catalogue(path: Path, request: PairRequest) -> Iterator[Row]:
+    """Pair originals with translations, in whichever direction is wanted."""
+    catalogue = _load(path, request.encoding)
+    tag = catalogue_language(path, request.encoding, request.source, request.target)
+    original = catalogue.metadata.get("X-Source-Language")
+    if not original and (request.is_reversed("en", tag) is not None or _looks_english(catalogue)):
+        original = "en"
+    backwards = request.is_reversed(original, tag)
+    if backwards is None:
+        found = f"{original or 'msgids'} to {tag or 'another language'}"
+        raise NotThisCorpus(f"{path} holds {found}, not {request}; check `source` and `target`.")
+    for _, source, target, line, skip in _messages(catalogue):
+        yield make_row(*((target, source) if backwards else (source, target)), str(path), line, skip)
+
+
+def read_catalogue_pair(source: Path, target: Path, request: PairRequest) -> Iterator[Row]:
+    """Pair two translations of the same messages."""
+
+    def units(path: Path, language: Language) -> Iterator[Unit]:
+        for context, original, text, line, skip in _messages(_load(path, request.encoding)):
+            # English catalogues are usually left empty, since the msgid says it already.
+            yield Unit(text or (original if language.code == "en" else ""), line, fault=skip, key=(context, original))
+
+    return pair_by_key(source, units(source, request.source), target, units(target, request.target))
+
+
+def closest_catalogues(language: Language, tags: dict[Path, str | None]) -> dict[str, Path]:
+    """For each set of sibling catalogues, the one closest to `language`: `pt` and not also `pt_BR`."""
+    best = find_tag(language, filter(None, tags.values()))
+    siblings: dict[str, dict[str, Path]] = defaultdict(dict)
+    for file, tag in tags.items():
+        if best and tag and find_tag(language, [tag]) and parse_language(tag).script == parse_language(best).script:
+            domain = re.sub(rf"(.*)(?<![a-zA-Z]){re.escape(tag)}(?![a-zA-Z])", r"\1*", str(without_format(file)))
+            siblings[domain if tag not in siblings[domain] else str(file)][tag] = file
+    return {domain: files[best_tags(language, files)[0]] for domain, files in siblings.items()}
+
+
+def catalogue_language(path: Path, encoding: str, *expected: Language) -> str | None:
+    """As gettext itself does, trust a `LANGUAGE/LC_MESSAGES` folder; then the header; then the name."""
+    folder = path.absolute().parent
+    if folder.name == "LC_MESSAGES" and recognise_language(folder.parent.name):
+        return folder.parent.name
+    # Tags are ASCII, and a catalogue of some other language need not be in the wanted encoding.
+    if suffix_of(path) == ".mo":
+        declared = _load_mo(path, "latin-1").metadata.get("Language", "")
+    else:
+        encoding = encoding if "16" in encoding or "32" in encoding else "latin-1"
+        header = re.search(r'"Language: *([\w@-]+)', "\n".join(islice(read_lines(path, encoding), 1000)))
+        declared = header[1] if header else ""
+    if recognise_language(declared):
+        return str(declared)
+    stem = without_format(path).name
+    for name in stem.rpartition(".")[2], stem.rpartition("-")[2], folder.name:
+        language = recognise_language(name)
+        # "app" and "po" are likelier to be words than languages.
+        if language and (len(language.code) == 2 or any(language.code == each.code for each in expected)):
+            return name
+    return None
+
+
+def _load_po(path: Path, encoding: str = "utf-8") -> Catalogue:
+    """A `polib.POFile` whose entries' `linenum` is the line of their msgid.
+
+    The charset in the header is not consulted: editors change a file's encoding without updating it.
+    """
+    lines, msgid_lines, untranslated = [], [], 0
+    for number, line in enumerate(within_limit(path, read_lines(path, encoding)), 1):
+        line = line.strip()
+        if line and not line.startswith("#"):
+            # polib would take a string with no closing quotation mark, and cut its last letter off.
+            statement = _STATEMENT.fullmatch(line)
+            if not statement:
+                raise _damaged(path, number)
+            keyword = statement[1] or ""
+            if keyword == "msgid":
+                if untranslated:
+                    raise _damaged(path, untranslated)
+                msgid_lines.append(untranslated := number)
+            elif keyword.startswith("msgstr"):
+                untranslated = 0
+            line = f"{keyword} {statement[2]}".lstrip()
+        lines.append(line.replace("\r", "\\r"))
+    if untranslated:
+        raise _damaged(path, untranslated)
+    # Given a string, polib would also break lines at U+2028 and its like.
+    with TemporaryDirectory() as folder:
+        copy = Path(folder, "copy.po")
+        copy.write_text("\n".join(lines), encoding="utf-8")
+        try:
+            catalogue = polib.pofile(str(copy), encoding="utf-8")
+        except OSError as error:
+            place = re.search(r"\(line (\d+)\)", str(error))
+            raise _damaged(path, int(place[1]) if place else 1) from None
+    catalogue.fpath = None
+    for entry in catalogue:
+        if not entry.obsolete and (index := bisect_left(msgid_lines, entry.linenum)) < len(msgid_lines):
+            entry.linenum = msgid_lines[index]
+    return catalogue
+
+
+def _load_mo(path: Path, encoding: str = "utf-8") -> Catalogue:
+    """A `polib.MOFile`. It has no lines, so `linenum` counts entries."""
+    content = b"".join(within_limit(path, byte_blocks(path)))
+    try:
+        order = "<" if content.startswith(b"\xde\x12") else ">"
+        count, *tables = struct.unpack_from(f"{order}3I", content, 8)
+        spans = [span for at in tables for span in struct.iter_unpack(f"{order}2I", content[at : at + 8 * count])]
+        # polib reads past the end of a cut-off file without complaint.
+        if len(spans) != 2 * count or any(length + offset > len(content) for length, offset in spans):
+            raise ValueError
+        check_document_size(path, sum(length for length, _ in spans))
+        catalogue = polib.mofile(content, encoding=encoding)
+    except (UnicodeError, LookupError):
+        raise CorpusError(f"{path} is not valid {encoding}; name its encoding with `encoding`.") from None
+    except (OSError, ValueError, struct.error):
+        raise CorpusError(f"{path} is not a complete MO file; use the PO file it was compiled from.") from None
+    for number, entry in enumerate(catalogue, 1):
+        entry.linenum = number
+    return catalogue
+
+
+def _damaged(path: Path, line: int) -> CorpusError:
+    return CorpusError(
+        f"{path}, line {line}, is not valid PO; look for a missing or unescaped quotation mark, "
+        "or a msgid with no msgstr."
+    )
+
+
+def _looks_english(catalogue: Catalogue) -> bool:
+    """Catalogues seldom say what language their msgids are in."""
+    import py3langid
+
+    return bool(py3langid.classify(" ".join(entry.msgid for entry in catalogue[:500]))[0] == "en")
+
+
+def without_format(path: Path) -> Path:
+    return (path.with_suffix("") if is_gzipped(path) else path).with_suffix("")
+
+
+def _load(path: Path, encoding: str) -> Catalogue:
+    return _load_mo(path, encoding) if suffix_of(path) == ".mo" else _load_po(path, encoding)
+
+
+def _messages(catalogue: Catalogue) -> Iterator[tuple[str | None, str, str, int, str]]:
+    """The context, original, translation and line of each, and any reason to skip it."""
+    # The msgid goes with the form for one thing, and the msgid_plural with that for three.
+    rule = parse_plural_rule(catalogue.metadata.get("Plural-Forms", "")) or _ENGLISH_PLURALS
+    singular, plural = rule.form_for_one, rule.form_for_three
+    for entry in catalogue:
+        if entry.obsolete or not entry.msgid:
+            continue
+        skip = "fuzzy" if "fuzzy" in getattr(entry, "flags", ()) else ""
+        if not entry.msgid_plural:
+            yield entry.msgctxt, entry.msgid, entry.msgstr, entry.linenum, skip
+            continue
+        yield entry.msgctxt, entry.msgid, entry.msgstr_plural.get(singular, ""), entry.linenum, skip
+        yield entry.msgctxt, entry.msgid_plural, entry.msgstr_plural.get(plural, ""), entry.linenum, skip
+        for index, form in entry.msgstr_plural.items():
+            if index not in (singular, plural):
+                yield entry.msgctxt, entry.msgid_plural, form, entry.linenum, skip or "further plural form"
+
+
+def is_template(path: Path) -> bool:
+    return suffix_of(path) == ".pot"
+
+
+class _Editor:
+    """Changes a catalogue's lines in place, so that their indices stay valid."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+        self._end = (split_end(lines[0])[1] if lines else "") or "\n"
+        self._keywords: list[str] = []
+        latest = ""
+        for line in lines:
+            keyword = found[1] if (found := _KEYWORD.match(line)) else ""
+            self._keywords.append(latest if keyword == '"' else keyword)
+            latest = self._keywords[-1] or latest
+
+    def sources(self, msgid: int) -> tuple[str, str]:
+        """Read an entry's msgid and msgid_plural with all of C's escapes. polib takes `\\033` for `\\\\033`."""
+        written = {"msgid": "", "msgid_plural": ""}
+        for index in range(msgid, self._keywords.index("msgstr", msgid)):
+            if (keyword := self._keywords[index]) in written:
+                written[keyword] += _C_ESCAPES.sub(_unescape, self.lines[index].strip().partition('"')[2][:-1])
+        return written["msgid"], written["msgid_plural"]
+
+    def set_translation(self, msgid: int, lines: list[str]) -> None:
+        first = last = index = self._keywords.index("msgstr", msgid)
+        while index < len(self.lines) and self._keywords[index] in ("msgstr", ""):
+            last, index = index if self._keywords[index] else last, index + 1
+        self.lines[first : last + 1] = [self._joined(lines), *[""] * (last - first)]
+
+    def mark_fuzzy(self, msgid: int) -> None:
+        start = msgid
+        while start and self._keywords[start - 1] in ("msgctxt", "#|"):
+            start -= 1
+        for index in range(start - 1, -1, -1):
+            if self._keywords[index] == "#,":
+                self.lines[index] = self.lines[index].replace("#,", "#, fuzzy,", 1)
+                return
+            if self._keywords[index] not in ("#", ""):
+                break
+        self.lines[start] = self._joined(["#, fuzzy"]) + self.lines[start]
+
+    def set_header(self, lines: list[str], entry_lines: set[int]) -> None:
+        for index, keyword in enumerate(self._keywords):
+            if keyword == "msgid" and self.lines[index].lstrip().startswith("msgid") and index + 1 not in entry_lines:
+                self.set_translation(index, lines)
+                return
+        self.lines.insert(0, self._joined(['msgid ""', *lines, ""]))
+
+    def _joined(self, lines: list[str]) -> str:
+        return "".join(line + self._end for line in lines)
+
+
+def _sources(entry: Any) -> list[str]:
+    return [entry.msgid, entry.msgid_plural] if entry.msgid_plural else [entry.msgid]
+
+
+def _unescape(escapes: re.Match[str]) -> str:
+    """They stand for bytes, of which a letter may take several."""
+    return codecs.decode(escapes[0], "unicode_escape").encode("latin-1", "replace").decode(errors="replace")
+
+
+def _escape(text: str) -> str:
+    return _CONTROL.sub(lambda c: "\\a" if c[0] == "\a" else f"\\{ord(c[0]):03o}", polib.escape(text))
+
+
+def _forms(entry: Any) -> list[str]:
+    return list(entry.msgstr_plural.values()) if entry.msgid_plural and entry.msgstr_plural else [entry.msgstr]
+
+
+def _field(keyword: str, text: str) -> list[str]:
+    """Lay a string out as gettext's tools do: on one line if it fits, otherwise broken after spaces."""
+    paragraphs = [_escape(part) for part in re.findall(r"[^\n]*\n|[^\n]+", text)]
+    if len(paragraphs) == 1 and len(keyword) + len(paragraphs[0]) <= _WIDTH:
+        return [f'{keyword} "{paragraphs[0]}"']
+    rows = [row for part in paragraphs for row in re.findall(rf".{{1,{_WIDTH}}}(?: |$)|[^ ]+ ?| ", part)]
+    return [f'{keyword} ""', *(f'"{row}"' for row in rows)]
