@@ -1,4 +1,6 @@
 # The public names. Type checkers read this file, and so does `__init__.py`, which imports each name on first use.
+from tilmach.alignment.job import AlignmentSummary as AlignmentSummary
+from tilmach.alignment.job import align as align
 from tilmach.backtranslation.job import BacktranslationSummary as BacktranslationSummary
 from tilmach.backtranslation.job import backtranslate as backtranslate
 from tilmach.base.errors import InputError as InputError

@@ -13,8 +13,8 @@ from task_standins import tiny_encoder
 import tilmach
 from tilmach.alignment.documents import Documents, joined
 from tilmach.alignment.settings import AlignmentSettings
+from tilmach.base.errors import InputError, LanguageError
 from tilmach.corpus.drift import drift_note
-from tilmach.errors import InputError, LanguageError
 from tilmach.formats.document import Unit
 from tilmach.formats.pairs import Pair
 from tilmach.text.languages import parse_language

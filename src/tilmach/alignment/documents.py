@@ -10,8 +10,8 @@ import regex
 
 from tilmach.alignment.form import Sentence, ending_of
 from tilmach.alignment.settings import AlignmentSettings
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.corpus.folders import files_under
-from tilmach.errors import CorpusError, InputError
 from tilmach.formats.document import Unit
 from tilmach.formats.pairs import Skipped
 from tilmach.formats.registry import LINES, format_of

@@ -14,16 +14,16 @@ from tilmach.alignment.form import Sentence
 from tilmach.alignment.meaning import LABSE, Meaning, labse_knows, load_encoder
 from tilmach.alignment.settings import AlignmentSettings
 from tilmach.alignment.words import Lexicon, WordEvidence
+from tilmach.base.errors import CorpusError, InputError, LanguageError
+from tilmach.base.files import only_writer
+from tilmach.base.progress import log, progress_bar
+from tilmach.base.settings import read
+from tilmach.base.summary import Summary
 from tilmach.corpus.ledger import SKIPPED, Ledger, Verdict
 from tilmach.corpus.origin import dropped_file_of, links_file_of, mark_of
 from tilmach.corpus.writing import corpus_writer, written_files
-from tilmach.errors import CorpusError, InputError, LanguageError
-from tilmach.files import only_writer
 from tilmach.formats.document import text_files
 from tilmach.formats.pairs import Pair, WritePair
-from tilmach.progress import log, progress_bar
-from tilmach.settings import read
-from tilmach.summary import Summary
 from tilmach.text.languages import Language, parse_language
 
 _TRANSLATED_AT_ONCE = 500

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tilmach.alignment.lattice import Floats, Ints
 from tilmach.alignment.words import WordEvidence
-from tilmach.progress import progress_bar
+from tilmach.base.progress import progress_bar
 from tilmach.text.languages import Language, find_tag
 
 LABSE = "sentence-transformers/LaBSE"

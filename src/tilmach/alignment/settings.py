@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from tilmach.settings import TextSettings
+from tilmach.base.settings import TextSettings
 
 
 class AlignmentSettings(TextSettings, title="Alignment"):

@@ -11,7 +11,7 @@ import typer
 from tilmach.base.errors import InputError, TilmachError
 from tilmach.cli import study, task
 from tilmach.cli.command import group
-from tilmach.cli.corpora import backtranslate, clean
+from tilmach.cli.corpora import align, backtranslate, clean
 from tilmach.cli.models import export, inspect, serve, translate
 from tilmach.cli.score import score
 from tilmach.cli.train import train
@@ -20,7 +20,7 @@ _YOUNG_COLLECTIONS_FOR_A_FULL_ONE = 300
 
 app = group(
     "Turn a small parallel corpus into a measured, fast translator.",
-    *(train, clean, inspect, export, translate, score, backtranslate, serve),
+    *(train, align, clean, inspect, export, translate, score, backtranslate, serve),
 )
 app.add_typer(study.app, name="study", short_help=study.app.info.help)
 app.add_typer(task.app, name="task", short_help=task.app.info.help)

@@ -1,4 +1,4 @@
-"""The commands that write a corpus: `clean` and `backtranslate`."""
+"""The commands that write a corpus: `align`, `clean` and `backtranslate`."""
 
 from pathlib import Path
 
@@ -13,6 +13,25 @@ from tilmach.cli.options import (
     Argument,
     Option,
 )
+
+
+@command(
+    "alignment.settings:AlignmentSettings",
+    first=Argument("A document in the --from language, or a folder of them.", Path, "A", required=True),
+    second=Argument("Its translation, or a folder of them.", Path, "B", required=True),
+    source=SOURCE,
+    target=TARGET,
+    output=Option("The corpus to write; its suffix picks the format.", Path, required=True),
+    links=Option("Also write every link's sentence numbers, from 0, as in [0, 1]:[0].", Path, "FILE"),
+    model=Option("A run that translates between the languages, either way; its translations help."),
+)
+def align(call: Call) -> None:
+    """Pair the sentences of a document and its translation, and list what is left out."""
+    summary = call.run(tilmach.align)
+    counts = {"source sentences": summary.source_sentences, "target sentences": summary.target_sentences}
+    counts |= {**summary.dropped, "pairs": summary.pairs}
+    print_table(["", "count"], [[name, f"{count:,}"] for name, count in counts.items()])
+    print(f"Pairs: {summary.output}\nConfidences: {summary.links_file}\nLeft out: {summary.dropped_file}")
 
 
 @command(

@@ -106,7 +106,9 @@ def clean_chunks(
         return _Examined(pairs, skipped, verdicts, repairs, lookalikes, hashes, drift_note(written))
 
     with progress_bar("Cleaning") as update:
-        for pairs, skipped, verdicts, repairs, lookalikes, hashes, drift in map_in_order(examine, chain([first], chunks)):
+        for pairs, skipped, verdicts, repairs, lookalikes, hashes, drift in map_in_order(
+            examine, chain([first], chunks)
+        ):
             ledger.read += len(pairs) + len(skipped)
             ledger.drift = ledger.drift or drift
             for row in skipped:

@@ -26,11 +26,13 @@ def write_lines(lines: Iterable[str], output: Path) -> None:
 
 
 def read_aligned(source: Path, target: Path, request: PairRequest) -> Iterator[Row]:
-    batches = aligned_batches(source, target, request.encoding)
+    batches = aligned_batches(source, target, request.encoding, "pair them with `tilmach align`")
     return chain.from_iterable(make_rows(left, right, str(source), lines) for left, right, lines in batches)
 
 
-def aligned_batches(first: Path, second: Path, encoding: str) -> Iterator[tuple[list[str], list[str], range]]:
+def aligned_batches(
+    first: Path, second: Path, encoding: str, remedy: str = "a stray line break"
+) -> Iterator[tuple[list[str], list[str], range]]:
     """Equally many lines of each file, and their numbers."""
     batches = line_batches(first, encoding), line_batches(second, encoding)
     left: list[str] = []
@@ -52,7 +54,7 @@ def aligned_batches(first: Path, second: Path, encoding: str) -> Iterator[tuple[
     if has_text:
         raise CorpusError(
             f"{first} has {counts[0]:,} lines but {second} has {counts[1]:,}; "
-            "aligned files need one pair per line, so look for a missing line or a stray line break."
+            f"aligned files need one pair per line, so look for a missing line or {remedy}."
         )
 
 
