@@ -43,7 +43,7 @@ def align_sentences(
         for each in evidence:
             each.add_to(lattice, _OTHER_WEIGHT)
         earlier, (path, confidences) = path, best_path(lattice, transitions)
-        kept = np.isin(*(each @ (len(targets) + 1, 1) for each in (path, earlier))).mean()
+        kept = np.isin(path @ (len(targets) + 1, 1), earlier @ (len(targets) + 1, 1)).mean()
         if done + 1 >= _FEWEST_PASSES and kept > _SETTLED:
             break
         shapes = np.diff(path, axis=0)
@@ -67,7 +67,7 @@ def _transitions(shapes: Ints) -> Floats:
     np.add.at(moves, (states[:-1], states[1:]), 1)
     sizes = (_SIZES + np.bincount(rows, minlength=len(SHAPES)))[MATCHED:]
     moves /= moves.sum(1, keepdims=True)
-    return np.log(np.hstack([moves[:, :MATCHED], moves[:, MATCHED:] * sizes / sizes.sum()]))
+    return np.asarray(np.log(np.hstack([moves[:, :MATCHED], moves[:, MATCHED:] * sizes / sizes.sum()])))
 
 
 def _first_path(sources: Sequence[Sentence], targets: Sequence[Sentence], anchors: Ints) -> tuple[Ints, Ints]:

@@ -67,7 +67,7 @@ class Meaning(WordEvidence):
             found.append(support.sum(1) / (self.starts[1][n] - self.starts[1][j]))
         ratios, share = np.concatenate(found), 0.5
         for _ in range(10):  # EM
-            share = np.mean(share * ratios / (1 - share + share * ratios))
+            share = float(np.mean(share * ratios / (1 - share + share * ratios)))
         # Where nearly every token has a counterpart, one with none is strong evidence of a wrong link.
         self.trust = min(1 - (1 - share) ** np.interp(share, (0.7, 0.9), (1, 4)), 0.9999)
 
