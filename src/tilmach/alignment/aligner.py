@@ -17,7 +17,7 @@ _NARROW, _WIDE, _WIDEST = 4, 24, 100
 _LEXICON_WEIGHT, _LEXICON_WEIGHT_BESIDE_TRUSTED, _OTHER_WEIGHT = 0.35, 0.15, 0.2
 # Counts to start from: of the state after each state, and of each shape.
 _MOVES = np.array([[4, 0.4, 6], [0.4, 4, 6], [1.2, 1.2, 30]])
-_SIZES = 30 * 0.12 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
+_SIZES = 30 * 0.2 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
 
 
 class Link(NamedTuple):
