@@ -31,6 +31,7 @@ class Documents:
         self._languages, self._settings, self._sections = languages, settings, 0
         self.sentences: tuple[list[Sentence], list[Sentence]] = [], []
         self.skipped: list[Skipped] = []
+        self.files: list[Path] = []
         for path in paths:
             if not path.exists():
                 raise CorpusError(f"{path} does not exist; check its name.")
@@ -39,7 +40,6 @@ class Documents:
         if paths[0].is_dir():
             self._add_folders(paths)
         else:
-            self.files = paths
             self._add_files(paths)
         for path, sentences in zip(paths, self.sentences, strict=True):
             if not sentences:
@@ -52,7 +52,7 @@ class Documents:
         for folder, other in (folders, folders[::-1]):
             inner = set(map(Path.resolve, files_under(other))) if folder.resolve() in other.resolve().parents else set()
             left.append([file for file in files_under(folder) if file.resolve() not in inner])
-        self.files, pairs = [*left[0], *left[1]], []
+        pairs = []
         for looseness in range(3):
             named = []
             for files, folder, language in zip(left, folders, self._languages, strict=True):
@@ -69,6 +69,7 @@ class Documents:
         self.skipped += [Skipped(str(file), 0, "no matching file") for files in left for file in files]
 
     def _add_files(self, paths: list[Path]) -> None:
+        self.files += paths
         sides = [self._units(path) for path in paths]
         # Texts with the same key are a section, in the source's order, and so are the texts between them.
         shared = {unit.key for unit in sides[1] if unit.key is not None}
