@@ -182,3 +182,12 @@ def test_drift_is_found_where_it_is_and_not_in_sorted_or_noisy_pairs(seed):
     del sources[start : start + lost], targets[start + 200 : start + 200 + lost]
     found = note(zip(sources, targets, strict=True))
     assert f"{lost} further down" in found and start - 40 < int(found.split("line ")[1].split(":")[0]) < start + 60
+
+
+def test_documents_are_aligned_without_their_markup():
+    paths = [Path(write("a.md", ["Run `make` **now**."])), Path(write("b.html", ["<p>Jetzt <b>starten</b>."]))]
+    documents = Documents(paths, [parse_language("en"), parse_language("de")], AlignmentSettings())
+    assert [[sentence[0] for sentence in side] for side in documents.sentences] == [
+        ["Run make now."],
+        ["Jetzt starten."],
+    ]

@@ -85,7 +85,8 @@ class Documents:
         if format.read or not format.document:
             advice = "`clean` and `train` read its pairs" if format.read or format.table else "save it as plain text"
             raise CorpusError(f"{path} is {format.name}, not a document in one language that can be read; {advice}.")
-        units = [unit._replace(text=tidy(unit.text)) for unit in open_document(path, self._settings.encoding).units()]
+        document = open_document(path, self._settings.encoding)
+        units = [unit._replace(text=tidy(unit.text)) for unit in document.plain_units()]
         return _unwrapped(units) if format is LINES and not self._settings.lines else units
 
     def _sentences(
