@@ -12,6 +12,7 @@ from torch import Tensor
 
 from tilmach.base.errors import ModelError
 from tilmach.base.progress import log
+from tilmach.base.wording import some_of
 from tilmach.checkpoints.families import FAMILIES, Config, stored_names
 from tilmach.hub.store import damaged
 from tilmach.model.seq2seq import Seq2Seq
@@ -22,7 +23,7 @@ _HEAD = "lm_head.weight"
 _REMAP_AFTER_BYTES = 1 << 27
 
 
-class _File:
+class WeightsFile:
     """One file's tensors. Mapped pages that have been read count as the process's memory until they are
     unmapped, so what must be copied is read through a second mapping, which is dropped now and then."""
 
@@ -58,8 +59,8 @@ class _Stored:
     """All of a checkpoint's tensors, under the names that the full model class gives them."""
 
     def __init__(self, paths: Sequence[Path], prefix: str) -> None:
-        self.places: dict[str, tuple[_File, str]] = {}
-        for file in map(_File, paths):
+        self.places: dict[str, tuple[WeightsFile, str]] = {}
+        for file in map(WeightsFile, paths):
             for name in file.tensors:
                 # bart-large was saved from the class with no head, whose names lack the prefix.
                 bare = name.startswith(("shared.", "encoder.", "decoder."))
@@ -125,10 +126,6 @@ def load_model(paths: Sequence[Path], config: Config, spec: ModelSpec, dtype: to
 def loaded_dtype(name: str, shape: torch.Size, dtype: torch.dtype) -> torch.dtype:
     """Only matrices take `dtype`."""
     return dtype if len(shape) == 2 and not name.endswith("relative_bias") else torch.float32
-
-
-def read_weights_file(path: Path) -> dict[str, Tensor]:
-    return _File(path).tensors
 
 
 def stored_weights(model_type: str, spec: ModelSpec, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -217,9 +214,9 @@ def _check(
     advice = "use weights and a config.json that belong together"
     wanted = {part: name for name, parts in sources.items() for part in parts}
     if missing := [part for part in wanted if part not in stored]:
-        raise ModelError(f"{model_name} lacks the weight {_some(missing)}; {advice}.")
-    if homeless := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
-        raise ModelError(f"{model_name} holds {_some(homeless)}, which the network has no place for; {advice}.")
+        raise ModelError(f"{model_name} lacks the weight {some_of(missing, 1)}; {advice}.")
+    if unexpected := [part for part in stored.places if part not in wanted and not re.fullmatch(unused, part)]:
+        raise ModelError(f"{model_name} holds {some_of(unexpected, 1)}, which the network has no place for; {advice}.")
     for part, name in wanted.items():
         rows, *columns = shapes[name]
         expected = (1, rows) if name == "logits_bias" else (rows // len(sources[name]), *columns)
@@ -228,7 +225,3 @@ def _check(
             raise ModelError(f"In {model_name}, {part} has shape {found} and not {expected}; {advice}.")
         if not stored[part].is_floating_point():
             raise ModelError(f"In {model_name}, {part} is quantised; use the model's unquantised weights.")
-
-
-def _some(names: list[str]) -> str:
-    return names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,17 +12,19 @@ from tilmach.base.errors import TilmachError
 from tilmach.base.files import atomic_path
 from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
+from tilmach.formats.lines import write_lines
 from tilmach.report.results import Kind, StudySummary
 from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
 from tilmach.studies.conclusion import DESIGNS, conclude
 from tilmach.studies.estimate import Estimator, announce, watcher
-from tilmach.studies.folder import StudyRecord, hold, owned, write_lines
+from tilmach.studies.folder import StudyRecord, hold, owned
 from tilmach.studies.plan import Plan, changed
 from tilmach.studies.queue import Queue
 from tilmach.studies.settings import read_settings
 from tilmach.studies.setup import Sets, StudySetup
 from tilmach.studies.workers import Workers
+from tilmach.text.lines import tidy
 from tilmach.training.datasets import Corpora
 
 
@@ -46,7 +48,7 @@ def study(
     folder, sets = Path(output), Sets(file_names(corpus), file_names(dev) or None, file_names(test) or None)
     first, devices, watch = not ranks.rank(), ranks.world_size(), _nothing
     # The workers end before the folder is let go.
-    with ExitStack() as held, Workers(folder, own.jobs) as workers:
+    with ExitStack() as held, closing(Workers(folder, own.jobs)) as workers:
         with ranks.together(), ranks.alone():
             if first:
                 owned(folder).check_free()
@@ -85,9 +87,8 @@ def _plan(setup: StudySetup, folder: Path, estimator: Estimator) -> tuple[StudyR
     record.budget = earlier.budget if earlier else choose_budget(setup, lambda: estimator.update_seconds)
     record.settings = setup.settings = changed(setup.settings, record.budget)
     setup.notes.insert(0, describe_budget(setup))
-    plan = Plan(arms, [test.source for test in tests], Queue.names_in(folder))
-    plan.fill(range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds))
-    return record, plan
+    seeds = range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds)
+    return record, Plan(arms, seeds, [test.source for test in tests], Queue.names_in(folder))
 
 
 def _start(
@@ -95,7 +96,7 @@ def _start(
 ) -> Callable[[], None]:
     """Write what the workers read, say what lies ahead, and return the function that tells of their progress."""
     for name, lines in setup.texts.items():
-        write_lines(folder / name, lines)
+        write_lines(map(tidy, lines), folder / name)
     with atomic_path(folder / f"dropped.{setup.main.name}.jsonl") as scratch:
         shutil.copyfile(setup.main.data.dropped_file, scratch)
     queue = Queue.start(folder, list(plan.tasks.values()))

@@ -7,7 +7,6 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -27,12 +26,12 @@ from tilmach.corpus.ledger import TOO_MANY_TOKENS, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.settings import REPAIRS
-from tilmach.corpus.splits import Split, Splitter
+from tilmach.corpus.splits import Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
-from tilmach.training.token_cache import TokenChunk, TokenWriter
+from tilmach.training.token_cache import TokenStore, TokenWriter
 from tilmach.translation.pairs import encode_pairs
 
 _SIDES = "source", "target"
@@ -49,11 +48,34 @@ class Cleaned:
         with ExitStack() as files, rare_garbage_collection():
             self._spool = Spool(files.enter_context(tempfile.TemporaryFile(dir=folder)))
             self._ledger = Ledger(files.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8", dir=folder)))
-            self.given_sets, self.split, self.total = _clean_and_split(
-                train, given, settings, self._ledger, self._spool
-            )
+            self._clean_and_split(train, given, settings)
             self.close = weakref.finalize(self, files.pop_all().close)
         self.rows_read = self._ledger.read
+
+    def _clean_and_split(self, train: Corpus, given: dict[str, Corpus | None], settings: DataSettings) -> None:
+        ledger, spool = self._ledger, self._spool
+        recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
+        sets, overlaps = read_held_out(given, ledger, settings.cleaning if settings.filters else None)
+        if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
+            ledger.notes.append(
+                f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
+                "the saved weights; if that is many, the test scores will be too high."
+            )
+        sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
+        splitter = Splitter(sizes, (train.source, train.target))
+        semantic = semantic_filter(settings.cleaning, ledger) if settings.filters and not recorded else None
+        for pairs in clean_chunks(
+            train,
+            settings.cleaning,
+            ledger,
+            filters=settings.filters,
+            held_out=overlaps,
+            second_opinion=semantic,
+            recorded=recorded,
+        ):
+            splitter.offer(pairs)
+            spool.append(pairs)
+        self.given_sets, self.split, self.total = sets, splitter.split(spool.chunks, train.name), splitter.offered
 
     def not_held_out(self) -> Iterator[list[Pair]]:
         start = 0
@@ -61,11 +83,11 @@ class Cleaned:
             yield [pair for position, pair in enumerate(pairs, start) if position not in self.split.positions]
             start += len(pairs)
 
-    def training_pairs(self, subset: int | None, most: int) -> list[Pair]:
-        """The first clean pairs that are not held out, nor outside the subset."""
+    def training_pairs(self, subset: int | None) -> list[Pair]:
+        """The clean pairs that are not held out, nor outside the subset."""
         with rare_garbage_collection():
             chunks = draw_subset(self.not_held_out, subset, self.split.guards).chunks()
-            return list(islice((pair for pairs in chunks for pair in pairs), most))
+            return [pair for pairs in chunks for pair in pairs]
 
     def ledger_in(self, side_file: TextIO) -> Ledger:
         """A copy of the account so far, to go on with."""
@@ -75,41 +97,13 @@ class Cleaned:
         return replace(own, side_file=side_file, dropped=own.dropped.copy(), notes=own.notes + self.split.notes)
 
 
-def _clean_and_split(
-    train: Corpus, given: dict[str, Corpus | None], settings: DataSettings, ledger: Ledger, spool: Spool
-) -> tuple[dict[str, list[Pair]], Split, int]:
-    """Fill `spool` with the clean pairs. Return the sets that were given, the split, and the pairs' number."""
-    recorded = _recorded_verdicts(train, settings.drops_from, synthetic=not given)
-    sets, overlaps = read_held_out(given, ledger, settings.cleaning if settings.filters else None)
-    if len(overlaps) == 2 and (shared := len(overlaps[0].matches(sets["test"]))):
-        ledger.notes.append(
-            f"{shared:,} of the {len(sets['test']):,} test pairs share a sentence with the dev set, which chooses "
-            "the saved weights; if that is many, the test scores will be too high."
-        )
-    sizes = {name: size for name, size in settings.held_out if name in given and name not in sets}
-    splitter = Splitter(sizes, (train.source, train.target))
-    semantic = semantic_filter(settings.cleaning, ledger) if settings.filters and not recorded else None
-    for pairs in clean_chunks(
-        train,
-        settings.cleaning,
-        ledger,
-        filters=settings.filters,
-        held_out=overlaps,
-        second_opinion=semantic,
-        recorded=recorded,
-    ):
-        splitter.offer(pairs)
-        spool.append(pairs)
-    return sets, splitter.split(spool.chunks, train.name), splitter.offered
-
-
 def _recorded_verdicts(corpus: Corpus, folder: str | None, synthetic: bool) -> RecordedVerdicts | None:
     """None also for a corpus that the folder has no record of, such as a later round's synthetic pairs."""
     if folder is None:
         return None
     if not Path(folder).is_dir():
         raise InputError(f"There is no folder {folder}; give drops_from the folder of a run or study.")
-    tags, kind = [corpus.source.tag, corpus.target.tag], ".synthetic" * synthetic
+    tags, kind = [corpus.source.tag, corpus.target.tag], ".synthetic" if synthetic else ""
     paths = (Path(folder, f"dropped.{'-'.join(way)}{kind}.jsonl") for way in (tags, tags[::-1]))
     return next((RecordedVerdicts(path) for path in paths if path.is_file()), None)
 
@@ -167,7 +161,7 @@ def build_data(
 class _Encoded(NamedTuple):
     pairs: list[Pair]
     verdicts: dict[int, Verdict]
-    tokens: list[TokenChunk]
+    tokens: list[TokenStore]
     character_counts: list[NDArray[np.intp]]
 
 
@@ -202,7 +196,7 @@ class _Tokeniser:
     def _encode(self, pairs: list[Pair]) -> _Encoded:
         texts = [pair.source for pair in pairs], [pair.target for pair in pairs]
         texts = (texts[1], texts[0]) if self._backwards else texts
-        tokens = list(map(TokenChunk.of, encode_pairs(self._direction, *texts)))
+        tokens = list(map(TokenStore.of, encode_pairs(self._direction, *texts)))
         longest = np.maximum(tokens[0].lengths, tokens[1].lengths)
         verdicts = {
             i: Verdict(TOO_MANY_TOKENS, f"{longest[i]:,}, with a limit of {self._max_tokens:,}")

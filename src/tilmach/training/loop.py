@@ -1,12 +1,9 @@
 """The training loop: update, validate, keep the best, checkpoint."""
 
 import math
-import signal
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Protocol, TypeVar
@@ -17,10 +14,12 @@ from torch import Tensor
 from tilmach import ranks
 from tilmach.base.errors import TilmachError
 from tilmach.base.progress import log, progress_bar
+from tilmach.base.signals import on_stop_signals
 from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
 from tilmach.training.batches import Update
 from tilmach.training.defaults import Chosen
 from tilmach.training.learner import Learner
+from tilmach.training.optimiser import Optimiser
 from tilmach.training.schedule import Progress, Schedule, is_done, rate_factor, share_done
 
 _STEPS_BETWEEN_READINGS = 10
@@ -29,29 +28,15 @@ _CHECKPOINT_COST_RATIO = 20
 
 _Update = TypeVar("_Update")
 _Taken = TypeVar("_Taken", contravariant=True)
-_Drawn = TypeVar("_Drawn", covariant=True)
 
 
 class Learns(Protocol[_Taken]):
-    @property
-    def recipe(self) -> Schedule: ...
-    @property
-    def weights(self) -> Mapping[str, Tensor]: ...
-    @property
-    def scaler(self) -> torch.amp.GradScaler: ...
+    schedule: Schedule
+    optimiser: Optimiser
+
     def update(self, update: _Taken, rate: float, seed: int) -> Tensor: ...
-    def state(self) -> dict[str, Tensor]: ...
-    def restore(self, tensors: Mapping[str, Tensor]) -> None: ...
-
-
-class Updates(Protocol[_Drawn]):
-    def update(self, step: int) -> _Drawn:
-        """A function of `step` alone, so that resuming needs no other state."""
-
-
-class Folder(Protocol):
-    path: Path
-    checkpoint_file: Path
+    def refresh(self) -> None:
+        """Called whenever the weights have changed."""
 
 
 @dataclass
@@ -63,9 +48,10 @@ class BaseLoop(ABC, Generic[_Update]):
     unit: ClassVar[str]
 
     learner: Learns[_Update]
-    batches: Updates[_Update]
+    update_at: Callable[[int], _Update]
+    """A function of the step alone, so that resuming needs no other state."""
     chosen: Chosen
-    run: Folder
+    checkpoint_file: Path
     dev_score: Callable[[], float]
     progress: Progress = field(default_factory=Progress)
     watch: Callable[[Progress], None] = field(default=lambda progress: None)
@@ -73,6 +59,7 @@ class BaseLoop(ABC, Generic[_Update]):
     """On the `time.monotonic` clock."""
     _unread: list[Tensor] = field(default_factory=list)
     _checkpoint_due: float = 0
+    _interrupted: bool = False
     _snapshots: list[dict[str, Tensor]] = field(default_factory=list)
     """The weights at the last few validations, for averaging."""
 
@@ -88,24 +75,32 @@ class BaseLoop(ABC, Generic[_Update]):
     def keep_weights(self, notes: Mapping[str, float]) -> None: ...
 
     def draw(self) -> _Update:
-        return self.batches.update(self.progress.step)
+        return self.update_at(self.progress.step)
 
     def is_done(self) -> bool:
-        return is_done(self.learner.recipe, self.progress)
+        return is_done(self.learner.schedule, self.progress)
+
+    @property
+    def weights(self) -> Mapping[str, Tensor]:
+        return self.learner.optimiser.weights
+
+    def restore(self, tensors: Mapping[str, Tensor]) -> None:
+        self.learner.optimiser.restore(tensors)
+        self.learner.refresh()
 
     def train(self) -> None:
-        if self.run.checkpoint_file.exists():
+        if self.checkpoint_file.exists():
             self._resume()
         ranks.barrier()
-        recipe, progress = self.learner.recipe, self.progress
-        self._checkpoint_due = time.monotonic() + recipe.checkpoint_seconds
-        with _deferred_interrupts() as interrupted, progress_bar("Training") as show:
+        schedule, progress = self.learner.schedule, self.progress
+        self._checkpoint_due = time.monotonic() + schedule.checkpoint_seconds
+        with on_stop_signals(self._defer_interrupt), progress_bar("Training") as show:
             while not self.is_done():
                 started = time.monotonic()
                 update = self.draw()
-                rate = self.chosen.learning_rate * rate_factor(recipe, progress)
+                rate = self.chosen.learning_rate * rate_factor(schedule, progress)
                 # Dropout is seeded by the step, so there is no random state to save.
-                seed = (recipe.seed * 1_000_003 + progress.step) % (1 << 32)
+                seed = (schedule.seed * 1_000_003 + progress.step) % (1 << 32)
                 self._unread.append(self.learner.update(update, rate, seed))
                 progress.step += 1
                 validating = progress.step % self.chosen.validate_every == 0
@@ -121,7 +116,7 @@ class BaseLoop(ABC, Generic[_Update]):
                     self._validate()
                 # Processes go by the first one's clock, or they would part ways on the rate and on when to stop.
                 now = time.monotonic()
-                views = ranks.gather((now - started, now >= self._checkpoint_due, interrupted.is_set()))
+                views = ranks.gather((now - started, now >= self._checkpoint_due, self._interrupted))
                 (seconds, due, _), stopping = views[0], any(view[2] for view in views)
                 progress.seconds += seconds
                 if stopping or due:
@@ -130,12 +125,18 @@ class BaseLoop(ABC, Generic[_Update]):
                     log.warning("Stopped at step %d; the same command resumes from there.", progress.step)
                     raise KeyboardInterrupt
                 self.watch(progress)
-                show(share_done(recipe, progress), self._status())
+                show(share_done(schedule, progress), self._status())
         if not progress.validations or progress.validations[-1]["step"] < progress.step:
             self._validate()
         if len(self._snapshots) > 1:
             self._try_average()
         self._checkpoint(finished=True)
+
+    def _defer_interrupt(self, *_: object) -> None:
+        """Let the step in hand end at a first Ctrl-C or SIGTERM. A second acts at once."""
+        if self._interrupted:
+            raise KeyboardInterrupt
+        self._interrupted = True
 
     def _read_losses(self) -> None:
         if not self._unread:
@@ -143,8 +144,8 @@ class BaseLoop(ABC, Generic[_Update]):
         loss, self._unread = float(torch.stack(self._unread).mean()), []
         if not math.isfinite(loss):
             raise TilmachError(
-                f"The loss stopped being finite by step {self.progress.step}, and {self.run.path} keeps the last "
-                'good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
+                f"The loss stopped being finite by step {self.progress.step}, and {self.checkpoint_file.parent} keeps "
+                'the last good weights; train in a new folder with a lower learning rate or `precision="float32"`.'
             )
         self.progress.losses.append((self.progress.step, loss))
 
@@ -153,12 +154,12 @@ class BaseLoop(ABC, Generic[_Update]):
         self.progress.add_validation(score := ranks.by_first(self.dev_score), self.score_key)
         self._keep_if_best(score, f"Step {self.progress.step}")
         if self.chosen.average > 1:
-            snapshot = {name: weight.detach().to("cpu", copy=True) for name, weight in self.learner.weights.items()}
+            snapshot = {name: weight.detach().to("cpu", copy=True) for name, weight in self.weights.items()}
             self._snapshots = [*self._snapshots, snapshot][-self.chosen.average :]
 
     def _try_average(self) -> None:
-        stacked = ((name, torch.stack([weights[name] for weights in self._snapshots])) for name in self.learner.weights)
-        self.learner.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
+        stacked = ((name, torch.stack([weights[name] for weights in self._snapshots])) for name in self.weights)
+        self.restore({f"weight/{name}": weights.mean(0) for name, weights in stacked})
         self._keep_if_best(ranks.by_first(self.dev_score), f"Average of the last {len(self._snapshots)}")
 
     def _keep_if_best(self, score: float, label: str) -> None:
@@ -169,32 +170,32 @@ class BaseLoop(ABC, Generic[_Update]):
     def _checkpoint(self, finished: bool = False) -> float:
         """Return the seconds that it took."""
         self._read_losses()
-        started, learner = time.monotonic(), self.learner
+        started, optimiser = time.monotonic(), self.learner.optimiser
 
         def write() -> float:
-            notes = {"progress": asdict(self.progress), "scaler": learner.scaler.state_dict()}
+            notes = {"progress": asdict(self.progress), "scaler": optimiser.scaler.state_dict()}
             snapshots = {f"{n}/{name}": w for n, weights in enumerate(self._snapshots) for name, w in weights.items()}
-            write_tensors(self.run.checkpoint_file, {} if finished else learner.state() | snapshots, notes)
+            write_tensors(self.checkpoint_file, {} if finished else optimiser.state() | snapshots, notes)
             return time.monotonic() - started
 
-        seconds, wait = ranks.by_first(write), learner.recipe.checkpoint_seconds
+        seconds, wait = ranks.by_first(write), self.learner.schedule.checkpoint_seconds
         self._checkpoint_due = time.monotonic() + (wait and max(wait, _CHECKPOINT_COST_RATIO * seconds))
         return seconds
 
     def _resume(self) -> None:
-        tensors, notes = read_tensors(self.run.checkpoint_file, "delete it to train from the start")
+        tensors, notes = read_tensors(self.checkpoint_file, "delete it to train from the start")
         self.progress = Progress(**notes["progress"])
-        while f"{len(self._snapshots)}/{next(iter(self.learner.weights))}" in tensors:
+        while f"{len(self._snapshots)}/{next(iter(self.weights))}" in tensors:
             self._snapshots.append(
-                {name: tensors.pop(f"{len(self._snapshots)}/{name}").clone() for name in self.learner.weights}
+                {name: tensors.pop(f"{len(self._snapshots)}/{name}").clone() for name in self.weights}
             )
-        self.learner.restore(tensors)
+        self.restore(tensors)
         if notes["scaler"]:
-            self.learner.scaler.load_state_dict(notes["scaler"])
+            self.learner.optimiser.scaler.load_state_dict(notes["scaler"])
         log.info("Resuming from step %d.", self.progress.step)
 
     def _status(self) -> str:
-        progress, share = self.progress, share_done(self.learner.recipe, self.progress)
+        progress, share = self.progress, share_done(self.learner.schedule, self.progress)
         speed = f"{progress.tokens_per_second:,.0f} {self.unit}/s"
         status = f"step {progress.step}, loss {progress.losses[-1][1]:.2f}, {speed}"
         if not share:
@@ -210,7 +211,7 @@ class Loop(BaseLoop[Update]):
     score_key, score_name, unit = "chrf", "chrF++", "tokens"
 
     learner: Learner
-    run: RunFolder
+    run: RunFolder = field(kw_only=True)
 
     def size_of(self, update: Update) -> int:
         return update.target_tokens
@@ -219,23 +220,4 @@ class Loop(BaseLoop[Update]):
         return float(self.run.read_weights()[1][self.score_key])
 
     def keep_weights(self, notes: Mapping[str, float]) -> None:
-        self.run.write_weights(self.learner.weights, self.learner.output.kept, notes)
-
-
-@contextmanager
-def _deferred_interrupts() -> Iterator[threading.Event]:
-    """Let the step in hand end at a first Ctrl-C or SIGTERM. A second acts at once."""
-    interrupted = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-
-    def defer(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    before = {number: signal.signal(number, defer) for number in numbers}
-    try:
-        yield interrupted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        self.run.write_weights(self.weights, self.learner.output.kept, notes)

@@ -3,11 +3,11 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import InputError
-from tilmach.base.progress import log
+from tilmach.base.progress import warn_of
 from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
@@ -26,11 +26,9 @@ from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
 from tilmach.tasks.data.finding import Data, table_format
 from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
+from tilmach.tasks.projection.projector import DEFAULT_ENCODER, Projector
 from tilmach.text.languages import parse_language
 from tilmach.translation.translator import Translator
-
-if TYPE_CHECKING:
-    from tilmach.tasks.projection.projector import Projector
 
 _BATCH = 1024
 _MOST_WORDS_FOR_ONE = 2.5
@@ -45,7 +43,7 @@ def project_task(
     target: str,
     output: str | Path,
     options: DataOptions | None = None,
-    encoder: "str | Projector | None" = None,
+    encoder: str | Projector | None = None,
     model: str | Path | Translator | None = None,
     **settings: Any,
 ) -> CarrySummary:
@@ -82,8 +80,7 @@ def project_task(
     summary = CarrySummary(notes=list(task.notes), outputs=list(map(str, outputs)))
     if kind == "qa" and all(new.texts[0] == old.texts[0] for old, new in zip(examples, given, strict=True) if new):
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")
-    for note in summary.notes:
-        log.warning("%s", note)
+    warn_of(summary.notes)
 
     if kind not in SPAN_KINDS:
         model = None
@@ -120,10 +117,8 @@ def project_task(
     return ranks.gather(summary)[0]
 
 
-def projector_for(encoder: "str | Projector | None", device: str) -> tuple["Projector", str | None]:
+def projector_for(encoder: str | Projector | None, device: str) -> tuple[Projector, str | None]:
     """The projector, and the name that a resumed job knows it by. A ready one has none."""
-    from tilmach.tasks.projection.projector import DEFAULT_ENCODER, Projector
-
     if encoder is None or isinstance(encoder, str):
         return Projector(encoder or DEFAULT_ENCODER, device), encoder or DEFAULT_ENCODER
     return encoder, None

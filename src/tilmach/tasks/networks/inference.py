@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import TilmachError
 from tilmach.base.progress import log
 from tilmach.tasks.examples import Example
@@ -15,7 +16,7 @@ from tilmach.tasks.networks.inputs import Inputs, passes
 from tilmach.tasks.networks.network import Network
 from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.networks.windows import Cutter, Window
-from tilmach.training.learner import is_out_of_memory
+from tilmach.training.learner import SuppressOutOfMemory
 
 EXAMPLES_AT_ONCE = 1024
 _Result = TypeVar("_Result")
@@ -23,13 +24,11 @@ _Result = TypeVar("_Result")
 
 def predict(network: Network, head: Head, cutter: Cutter, examples: Sequence[Example]) -> list[Prediction]:
     predictions: list[Prediction] = []
-    for start in range(0, len(examples), EXAMPLES_AT_ONCE):
-        some = examples[start : start + EXAMPLES_AT_ONCE]
+    for some in batched(examples, EXAMPLES_AT_ONCE):
         windows = list(head.windows(cutter, some))
         seen: list[list[tuple[Window, Floats]]] = [[] for _ in some]
-        for window, logits in zip(
-            windows, within_memory(network, windows, partial(_logits, network, windows)), strict=True
-        ):
+        found = within_memory(network, windows, partial(_logits, network, windows))
+        for window, logits in zip(windows, found, strict=True):
             seen[window.example].append((window, logits))
         predictions += map(head.decode, some, seen)
     return predictions
@@ -39,7 +38,8 @@ def predict(network: Network, head: Head, cutter: Cutter, examples: Sequence[Exa
 def _logits(network: Network, windows: Sequence[Window]) -> list[Floats]:
     if not windows:
         return []
-    groups, device = list(passes(windows, network.eval().pass_tokens, network.pads)), network.hardware.device
+    lengths, device = [len(window.tokens) for window in windows], network.hardware.device
+    groups = list(passes(lengths, network.eval().pass_tokens, network.pads))
     rows = torch.cat([network(Inputs.of([windows[n] for n in group], device)) for group in groups]).cpu().numpy()
     order = [number for group in groups for number in group]
     parts = np.split(rows, np.cumsum([len(windows[number].read) for number in order])[:-1])
@@ -49,11 +49,8 @@ def _logits(network: Network, windows: Sequence[Window]) -> list[Floats]:
 def within_memory(network: Network, windows: Sequence[Window], work: Callable[[], _Result]) -> _Result:
     """Do `work` on these windows, and again with smaller passes each time that memory runs out."""
     while True:
-        try:
+        with SuppressOutOfMemory():
             return work()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
         if network.pass_tokens <= max(len(window.tokens) for window in windows):
             raise TilmachError("Even one text does not fit in memory; lower `max_tokens` or use a smaller encoder.")
         network.pass_tokens //= 2

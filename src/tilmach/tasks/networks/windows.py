@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import CorpusError
 from tilmach.tasks.examples import Example, split_words
 
@@ -42,12 +43,6 @@ class InputWindow(NamedTuple):
     """Those that no other window shows further from an edge."""
 
 
-class Pieces(NamedTuple):
-    tokens: Ints
-    offsets: Ints
-    """(tokens, 2) characters."""
-
-
 class Cutter:
     def __init__(self, tokenizer: Any, max_tokens: int, language: str) -> None:
         self._tokenizer, self._max_tokens, self._language = tokenizer, max_tokens, language
@@ -69,7 +64,7 @@ class Cutter:
         return self._tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False, **options)
 
     def tokens(self, texts: Iterable[str]) -> Iterator[Ints]:
-        for some in _in_groups(texts):
+        for some in batched(texts, _TEXTS_AT_ONCE):
             yield from (np.array(tokens, np.int32) for tokens in self._encode(some)["input_ids"])
 
     def words(self, words: Iterable[str]) -> dict[str, Ints]:
@@ -79,22 +74,23 @@ class Cutter:
         encoded = self.tokens(f" {word}" for word in distinct)
         return {word: tokens if len(tokens) else unknown for word, tokens in zip(distinct, encoded, strict=True)}
 
-    def pieces(self, texts: Iterable[str]) -> Iterator[Pieces]:
+    def pieces(self, texts: Iterable[str]) -> Iterator[tuple[Ints, Ints]]:
+        """Each text's tokens, and their (tokens, 2) characters."""
         if not self._tokenizer.is_fast:
             yield from map(self._pieces_by_word, texts)
             return
-        for some in _in_groups(texts):
+        for some in batched(texts, _TEXTS_AT_ONCE):
             found = self._encode(some, return_offsets_mapping=True)
             for tokens, offsets in zip(found["input_ids"], found["offset_mapping"], strict=True):
-                yield Pieces(np.array(tokens, np.int32), np.array(offsets, np.int32).reshape(-1, 2))
+                yield np.array(tokens, np.int32), np.array(offsets, np.int32).reshape(-1, 2)
 
-    def _pieces_by_word(self, text: str) -> Pieces:
+    def _pieces_by_word(self, text: str) -> tuple[Ints, Ints]:
         """Tokenizers that are written in Python give no offsets, so each token gets those of its word."""
         offsets = split_words(text, self._language)
         words = [text[start:end] for start, end in offsets]
         tokens = list(map(self.words(words).__getitem__, words))
         repeated = np.array(offsets, np.int32).reshape(-1, 2).repeat(list(map(len, tokens)), 0)
-        return Pieces(np.concatenate([NOTHING, *tokens]), repeated)
+        return np.concatenate([NOTHING, *tokens]), repeated
 
     def frame(self, example: Example, texts: Sequence[Ints], long: int) -> list[InputWindow]:
         """Windows that slide along the text numbered `long`, each with the other text of the pair.
@@ -133,8 +129,3 @@ def slide(size: int, room: int) -> list[tuple[range, range]]:
     starts = [(size - room) * n // steps for n in range(steps + 1)]
     edges = [0, *((before + room + after) // 2 for before, after in pairwise(starts)), size]
     return [(range(start, start + room), range(*own)) for start, own in zip(starts, pairwise(edges), strict=True)]
-
-
-def _in_groups(texts: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(texts)
-    return iter(lambda: list(islice(remaining, _TEXTS_AT_ONCE)), [])

@@ -1,20 +1,17 @@
 """A vector for each token of a text of any length, from the middle of a multilingual encoder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import regex
 import torch
-from numpy.typing import NDArray
 
 from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
+from tilmach.tasks.networks.inputs import passes
 from tilmach.tasks.networks.packed_network import hardware_for
-
-Floats = NDArray[np.float32]
-Ints = NDArray[np.intp]
+from tilmach.tasks.projection.words import Floats, Ints, Tokens
 
 # Upper layers go back to each language's own words, or blend a sentence into one vector.
 _SHARE_OF_LAYERS = 0.6
@@ -38,14 +35,6 @@ _SAMPLES = (
 )
 
 
-@dataclass(frozen=True)
-class Tokens:
-    offsets: Ints
-    """[token, 2] characters."""
-    vectors: Floats
-    """[token, width]"""
-
-
 class TokenEncoder(Encoder):
     """Loads and runs the lower layers alone."""
 
@@ -63,7 +52,7 @@ class TokenEncoder(Encoder):
         inside = np.flatnonzero(np.array(framed["special_tokens_mask"]) == 0)
         self._opening, self._closing = framed["input_ids"][: inside[0]], framed["input_ids"][inside[-1] + 1 :]
         self._window = self.longest(_LONGEST_WINDOW + 2) - len(self._opening + self._closing)
-        # An encoder's vectors all lean one way, which makes any two words look alike, so that lean is taken off.
+        # An encoder's vectors share a large mean, which makes any two words look alike, so it is subtracted.
         self._centre = np.zeros(config.hidden_size, np.float32)
         self._centre = np.concatenate([tokens.vectors for tokens in self.encode(_SAMPLES)]).mean(0)
 
@@ -77,12 +66,9 @@ class TokenEncoder(Encoder):
             vectors = np.empty((len(ids), len(self._centre)), np.float32)
             encoded.append(Tokens(offsets, vectors))
             windows += [(ids[a:b], vectors[a:b]) for a, b in pairwise(window_edges(text, offsets, self._window))]
-        windows.sort(key=lambda window: -len(window[0]))
-        budget, done = _CPU_BATCH_TOKENS if self._hardware.device.type == "cpu" else _GPU_BATCH_TOKENS, 0
-        while done < len(windows):
-            batch = windows[done : done + budget // len(windows[done][0])]
-            self._fill(batch)
-            done += len(batch)
+        budget = _CPU_BATCH_TOKENS if self._hardware.device.type == "cpu" else _GPU_BATCH_TOKENS
+        for batch in passes([len(ids) for ids, _ in windows], budget, padded=True):
+            self._fill([windows[n] for n in batch])
         return encoded
 
     def _placed(self, layers: int) -> torch.nn.Module:
