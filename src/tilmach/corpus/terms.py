@@ -58,7 +58,8 @@ def _rows(path: Path, request: PairRequest, names_languages: bool) -> Iterator[R
                 raise CorpusError(f"{grid.file}, line {line}, has more cells than the other rows; mend it.")
             if fault in ("", RAGGED):
                 source, target = (cells[column] if column < len(cells) else "" for column in columns[:2])
-                if target.strip() and not source.strip():
+                # Under a header, this is a term of another of the table's languages.
+                if target.strip() and not (source.strip() or grid.header):
                     raise CorpusError(f"{grid.file}, line {line}, has a translation but no term; mend it.")
                 yield make_row(source, target, grid.file, line)
 
