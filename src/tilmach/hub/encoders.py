@@ -10,11 +10,11 @@ import transformers
 import xxhash
 from safetensors import SafetensorError
 
+from tilmach.base.batched import batched
 from tilmach.base.errors import ModelError
 from tilmach.hub.quiet import quiet
-from tilmach.hub.store import CONFIG, Store, file_digest
+from tilmach.hub.store import CONFIG, WEIGHTS, Store, file_digest
 
-_WEIGHTS = "model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"
 _NO_STATED_LIMIT = 1 << 20
 _BATCH_TOKENS = 4096
 
@@ -39,7 +39,7 @@ class Encoder:
         if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
             raise ModelError(f"{self.name} has no tokenizer files; use a complete copy of the model.")
         # Missing weights are found now, before a folder is claimed or a data set translated.
-        self._store.require(*([name] for name in _WEIGHTS))
+        self._store.require(*([name] for name in WEIGHTS))
 
     @property
     def fingerprint(self) -> str:
@@ -107,6 +107,5 @@ def unpadded_batches(rows: Sequence[list[int]], model: torch.nn.Module) -> Itera
         by_length.setdefault(len(row), []).append(number)
     device = next(model.parameters()).device
     for length, numbers in by_length.items():
-        size = max(1, _BATCH_TOKENS // length)
-        for batch in (numbers[start : start + size] for start in range(0, len(numbers), size)):
+        for batch in batched(numbers, max(1, _BATCH_TOKENS // length)):
             yield batch, torch.tensor([rows[number] for number in batch], device=device)

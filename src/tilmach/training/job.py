@@ -3,12 +3,12 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -24,12 +24,12 @@ from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.tokenizer.extension import Extension
 from tilmach.training.claim import claim
-from tilmach.training.datasets import Corpora, Prepared, open_datasets, prepare_datasets
+from tilmach.training.datasets import Corpora, DirectionData, Prepared, open_datasets, prepare_datasets
 from tilmach.training.defaults import Chosen, choose_settings
 from tilmach.training.evaluation import compare, dev_score, translate_tests
 from tilmach.training.events import event_log
 from tilmach.training.glossary import keep_terms, terms_of
-from tilmach.training.learner import Learner, is_out_of_memory
+from tilmach.training.learner import Learner, SuppressOutOfMemory
 from tilmach.training.loop import Loop
 from tilmach.training.mixture import ClosingLoop, plan_batches
 from tilmach.training.older_cleaning import as_begun
@@ -58,15 +58,10 @@ def train_recipe(
     started, run = time.monotonic(), RunFolder(output)
     recipe, terms = as_begun(recipe, run.path), [] if backwards else terms_of(recipe)
     with ExitStack() as held:
-        spare = Path(held.enter_context(tempfile.TemporaryDirectory()), "base")
+        spare = Path(held.enter_context(tempfile.TemporaryDirectory()))
 
         def open_job() -> _Job:
-            datasets = open_datasets(corpus, dev, test, recipe, backwards)
-            base, extension = starting_point(recipe, datasets, run, spare)
-            hardware = choose_hardware(base.spec, recipe.device, recipe.precision)
-            extended = base.extended(extension)
-            prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
-            return _Job(recipe, run, base, extension, extended, hardware, prepared)
+            return _Job.open(recipe, open_datasets(corpus, dev, test, recipe, backwards), spare, run)
 
         # The first process sets the folder up, so that the others start from its vocabulary and its token cache.
         ranks.barrier()
@@ -87,10 +82,13 @@ def train_recipe(
                 job = open_job()
         if len({tuple(each) for each in ranks.gather(job.data_fingerprints)}) > 1:
             raise InputError("The processes read different data; give each the same files and versions.")
-        with _memory_explained():
+        with SuppressOutOfMemory():
             facts = job.tune(run.read_manifest(), started)
             return_freed_memory()
             return ranks.by_first(lambda: job.finish(facts))
+        raise TilmachError(
+            'The model and its optimiser do not fit in memory; use a smaller model, `method="lora"` or `device="cpu"`.'
+        )
 
 
 def _finished(run: RunFolder) -> TrainSummary:
@@ -100,36 +98,52 @@ def _finished(run: RunFolder) -> TrainSummary:
     return summary
 
 
-@contextmanager
-def _memory_explained() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        raise TilmachError(
-            'The model and its optimiser do not fit in memory; use a smaller model, `method="lora"` or `device="cpu"`.'
-        ) from None
-
-
 @dataclass(frozen=True)
-class _Job:
+class StartingModel:
+    """A model before any training, with the corpus in its tokens."""
+
     recipe: Recipe
     run: RunFolder
     base: Checkpoint
-    extension: Extension
     extended: Checkpoint
+    extension: Extension
     hardware: Hardware
     datasets: list[Prepared]
+    seconds: float
+    """How long it took to make, which each arm of a study spends again."""
 
+    @classmethod
+    def open(cls, recipe: Recipe, datasets: Sequence[DirectionData], spare: Path, run: RunFolder | None = None) -> Self:
+        """A new model from scratch is kept in the folder `spare`."""
+        started, run = time.monotonic(), run or RunFolder(spare)
+        base, extension = starting_point(recipe, datasets, run, spare / "base")
+        hardware, extended = choose_hardware(base.spec, **recipe.hardware), base.extended(extension)
+        prepared = prepare_datasets(datasets, extended.tokenizer(), recipe)
+        return cls(recipe, run, base, extended, extension, hardware, prepared, time.monotonic() - started)
+
+    @property
+    def target_tokens(self) -> int:
+        return sum(len(dataset.data.targets.tokens) for dataset in self.datasets)
+
+    def choose_settings(self, recipe: Recipe) -> Chosen:
+        # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
+        pairs = sum(len(dataset.data.targets) for dataset in self.datasets)
+        return choose_settings(recipe, self.base.spec, self.hardware.device.type == "cpu", pairs, self.target_tokens)
+
+    def untuned(self) -> Translators:
+        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
+
+    def load_to_train(self) -> Seq2Seq:
+        return self.extended.load_model(torch.float32 if self.recipe.method == "full" else self.hardware.storage_dtype)
+
+
+class _Job(StartingModel):
     @property
     def data_fingerprints(self) -> list[str]:
         return [data.fingerprint for dataset in self.datasets for data in dataset.parts]
 
     def manifest(self) -> Manifest:
-        # By the real pairs alone, so that runs with and without synthetic ones get updates of one size.
-        recipe, base, targets = self.recipe, self.base, [dataset.data.targets for dataset in self.datasets]
-        sizes = sum(map(len, targets)), sum(len(store.tokens) for store in targets)
+        recipe, base = self.recipe, self.base
         name = SCRATCH if recipe.model == SCRATCH else base.name
         vocabularies = {} if base.revision else base.vocabulary_digests()
         return Manifest(
@@ -140,7 +154,7 @@ class _Job:
             adapters=recipe.design,
             recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
             data_fingerprints=self.data_fingerprints,
-            chosen=choose_settings(recipe, base.spec, self.hardware.device.type == "cpu", *sizes)._asdict(),
+            chosen=self.choose_settings(recipe)._asdict(),
             versions={library: version(library) for library in _LIBRARIES},
         )
 
@@ -152,12 +166,9 @@ class _Job:
                 with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
                     shutil.copyfile(data.dropped_file, scratch)
 
-    def _untuned(self) -> Translators:
-        return Translators.of_base(self.base.extended(self.extension.codes_only()), self.hardware)
-
-    def _set_the_bar(self) -> None:
+    def _score_untuned(self) -> None:
         if not self.run.weights_file.exists():
-            untuned = dev_score(self._untuned(), self.datasets, self.recipe.validation_pairs)
+            untuned = dev_score(self.untuned(), self.datasets, self.recipe.validation_pairs)
             log.info("Untuned: dev chrF++ %.1f", untuned)
             self.run.write_weights({}, None, {"step": 0, "chrf": untuned if self._untuned_competes() else -1})
             return_freed_memory()
@@ -172,8 +183,8 @@ class _Job:
     def tune(self, manifest: Manifest, started: float) -> dict[str, Any]:
         """Leave the best weights in the run folder, and return the summary's facts about training."""
         recipe, run, datasets, hardware = self.recipe, self.run, self.datasets, self.hardware
-        ranks.by_first(self._set_the_bar)
-        model = self.extended.load_model(torch.float32 if recipe.method == "full" else hardware.storage_dtype)
+        ranks.by_first(self._score_untuned)
+        model = self.load_to_train()
         parameters = sum(weight.numel() for weight in model.parameters())
         if recipe.dropout is not None:
             _set_dropout(model, recipe.dropout)
@@ -184,10 +195,8 @@ class _Job:
         longest = max(int(side.lengths.max()) for f in datasets for d in f.parts for side in (d.sources, d.targets))
         learner = Learner(model, hardware, recipe.model_copy(update={"max_tokens": longest}), kept)
         chosen = Chosen(**manifest.chosen)
-        log.info(
-            "Tuning %s parameters (%s) of a model of %s, on %s in %s.",
-            *(f"{trainable:,}", recipe.method, f"{parameters:,}", hardware.device, hardware.precision),
-        )
+        where = f"on {hardware.device} in {hardware.precision}"
+        log.info(f"Tuning {trainable:,} parameters ({recipe.method}) of a model of {parameters:,}, {where}.")
 
         def score_now() -> float:
             with learner.resting():
@@ -196,8 +205,8 @@ class _Job:
 
         return_freed_memory()
         batches, closing = plan_batches(datasets, recipe, chosen.batch_tokens)
-        parts = learner, batches, chosen, run, score_now
-        loop = ClosingLoop(*parts, real=closing) if closing else Loop(*parts)
+        parts = learner, batches.update, chosen, run.checkpoint_file, score_now
+        loop = ClosingLoop(*parts, run=run, real=closing) if closing else Loop(*parts, run=run)
         with ExitStack() as logs:
             if recipe.tensorboard and ranks.rank() == 0:
                 loop.watch = logs.enter_context(event_log(run.path))
@@ -231,10 +240,8 @@ class _Job:
     def test(self) -> list[DirectionSummary]:
         """Score the base model and the run, each loaded just as `translate` loads it."""
         datasets, beam = self.datasets, self.recipe.beam
-        log.info(
-            "Translating %s test pairs, untuned and tuned.", f"{sum(len(dataset.data.test) for dataset in datasets):,}"
-        )
-        untuned = translate_tests(self._untuned(), datasets, beam)
+        log.info(f"Translating {sum(len(dataset.data.test) for dataset in datasets):,} test pairs, untuned and tuned.")
+        untuned = translate_tests(self.untuned(), datasets, beam)
         return_freed_memory()
         tuned = translate_tests(Translators.of_run(self.run, self.base, self.hardware), datasets, beam)
         return [compare(*each, self.run.path) for each in zip(datasets, untuned, tuned, strict=True)]

@@ -1,7 +1,7 @@
 """One update: forward and backward passes that fit in memory, then the optimiser."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from tilmach.training.batches import Indices, Update
 from tilmach.training.optimiser import Optimiser
 from tilmach.training.pass_graphs import PassGraphs
 from tilmach.training.recipe import Recipe
+from tilmach.training.schedule import Schedule
 
 _SMALLEST_EFFICIENT_PASS = 1024
 _SEED_SPACING = 2_654_435_761
@@ -30,6 +31,7 @@ _HOST = torch.device("cpu")
 class Learner:
     def __init__(self, model: Seq2Seq, hardware: Hardware, recipe: Recipe, kept: Tensor | None) -> None:
         self.model, self.hardware, self.recipe = model.to(hardware.device), hardware, recipe
+        self.schedule = Schedule(**recipe.model_dump(include=set(Schedule._fields)))
         self.weights = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
         self.routes = 1 + any(part and part.experts > 1 for part in (recipe.design.attention, recipe.design.ffn))
         on_cpu = hardware.device.type == "cpu"
@@ -68,7 +70,6 @@ class Learner:
             for name, table in self.tables.items()
         }
         self.optimiser = Optimiser(self.weights, hardware, recipe.clip_norm, recipe.weight_decay, (0.9, 0.98), sizes)
-        self.scaler = self.optimiser.scaler
 
     def update(self, update: Update, rate: float, seed: int) -> Tensor:
         """Return the mean loss per target token, without smoothing and without waiting for the device."""
@@ -76,25 +77,22 @@ class Learner:
         own = update.part(ranks.rank(), ranks.world_size()) if shared else update
         while True:
             torch.manual_seed(seed + ranks.rank() * _SEED_SPACING)
-            try:
+            with SuppressOutOfMemory():
                 loss = self._accumulate(own, update.target_tokens)
                 break
-            except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
             self._use_less_memory(own.sizes)
 
         if shared:
             loss = self.optimiser.add_up_across_ranks(loss)
         loss = self.optimiser.step(rate, loss)
-        self._refresh()
+        self.refresh()
         return loss
 
     def _accumulate(self, update: Update, all_tokens: int) -> Tensor:
         """Every token weighs the same, however many of the update's are this process's."""
         model = self.model.train()
         self._clear_gradients()
-        share = self.scaler.scale(torch.full((), 1 / all_tokens, device=model.device))
+        share = self.optimiser.scaler.scale(torch.full((), 1 / all_tokens, device=model.device))
         if not update.target_tokens:
             return share * 0
         if self._graphs and not model.encoder.recompute:
@@ -153,21 +151,18 @@ class Learner:
         yield
         return_freed_memory()
 
-    def state(self) -> dict[str, Tensor]:
-        return self.optimiser.state()
-
-    def restore(self, tensors: Mapping[str, Tensor]) -> None:
-        self.optimiser.restore(tensors)
-        self._refresh()
-
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         self.ops.refresh()
         self.model.settle_new_rows()
         if self.model.output_matrix.requires_grad:
             self.output.refresh()
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an error type for it.
-    words = ("out of memory", "can't allocate memory", "not enough memory")
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(word in str(error) for word in words)
+class SuppressOutOfMemory(suppress):
+    """Go on after the block if memory runs out in it."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        # Only CUDA has an error type for it.
+        words = ("out of memory", "can't allocate memory", "not enough memory")
+        says_so = isinstance(error, RuntimeError) and any(word in str(error) for word in words)
+        return says_so or isinstance(error, torch.OutOfMemoryError | MemoryError)
