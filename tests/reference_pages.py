@@ -138,7 +138,7 @@ def _keywords(name, function):
     """The settings that a function takes besides its named parameters are its command's."""
     command = " ".join(reversed(name.split("_")))
     if command in COMMANDS:
-        named = {*inspect.signature(function).parameters, "json", "devices", "file"}
+        named = {*inspect.signature(function).parameters, "json", "devices", "strict", "file"}
         if keywords := [f"`{each.name}`" for each in COMMANDS[command].params if each.name not in named]:
             link = f"[`{command}`](commands.md#{command.replace(' ', '-')})"
             yield _wrapped(f"Settings, as in {link}: {', '.join(keywords)}.") + "\n"
