@@ -1,5 +1,6 @@
 import pytest
 
+from tilmach.formats.gettext import plural_rule_of
 from tilmach.text.languages import parse_language
 from tilmach.text.plurals import Count, plural_forms, source_of_form, with_samples, without_samples
 
@@ -50,3 +51,8 @@ def test_the_placeholder_comes_back_however_the_number_is_written(sample, writte
 
 def test_a_number_written_as_a_word_is_reported():
     assert without_samples("un fișier", [count := Count("%d", "1")]) == ("un fișier", [count])
+
+
+@pytest.mark.parametrize(("code", "rule"), [("fr", "n > 1"), ("pt-BR", "n > 1"), ("es", "n != 1"), ("it", "n != 1")])
+def test_a_new_catalogue_gets_no_form_for_round_millions(code, rule):
+    assert plural_rule_of(parse_language(code)).header == f"nplurals=2; plural=({rule});"

@@ -75,7 +75,12 @@ def plural_rule_of(language: Language) -> PluralRule:
 
     for name in (f"{language.code}_{language.territory}".rstrip("_"), language.code):
         with suppress(UnknownLocaleError, ValueError):
-            if rule := parse_plural_rule(get_plural(name).plural_forms):
+            header = get_plural(name).plural_forms
+            # CLDR gives round millions a form in French and its kin. gettext's own tables, as msginit's, do not.
+            if "1000000" in header and get_plural(name).num_plurals == 3:
+                is_zero_singular = c2py(get_plural(name).plural_expr)(0) == 0
+                header = f"nplurals=2; plural=(n {'>' if is_zero_singular else '!='} 1);"
+            if rule := parse_plural_rule(header):
                 return rule
     return _ENGLISH_PLURALS
 

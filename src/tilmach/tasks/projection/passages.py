@@ -16,7 +16,7 @@ _PROBES = 0.5, 0.3, 0.7, 0.1, 0.9
 _WORSE_PROBE, _TIE = 0.3, 0.03
 
 
-class Passage(NamedTuple):
+class PassagePair(NamedTuple):
     """Half-open ranges of words."""
 
     source_start: int
@@ -32,9 +32,9 @@ class Passage(NamedTuple):
         )
 
 
-def match_passages(source: Floats, target: Floats, within: Passage | None = None) -> Iterator[Passage]:
+def match_passages(source: Floats, target: Floats, within: PassagePair | None = None) -> Iterator[PassagePair]:
     """From [word, width] vectors. The passages are in order on both sides, and cover the source."""
-    start, end, low, high = within = within or Passage(0, len(source), 0, len(target))
+    start, end, low, high = within = within or PassagePair(0, len(source), 0, len(target))
     if end - start <= _SOURCE_WORDS and high - low <= _TARGET_WORDS:
         yield within
         return
@@ -48,10 +48,10 @@ def match_passages(source: Floats, target: Floats, within: Passage | None = None
     best = max(cuts)[0]
     _, middle, place = next(cut for cut in cuts if cut[0] >= best - _WORSE_PROBE * abs(best))
     if end - start <= _PROBE_WORDS:  # Most of this stretch of the target translates nothing.
-        yield Passage(start, end, max(place - _TARGET_WORDS // 2, low), min(place + _TARGET_WORDS // 2, high))
+        yield PassagePair(start, end, max(place - _TARGET_WORDS // 2, low), min(place + _TARGET_WORDS // 2, high))
     else:
-        yield from match_passages(source, target, Passage(start, middle, low, place))
-        yield from match_passages(source, target, Passage(middle, end, place, high))
+        yield from match_passages(source, target, PassagePair(start, middle, low, place))
+        yield from match_passages(source, target, PassagePair(middle, end, place, high))
 
 
 def _locate(probe: Floats, target: Floats, expected: float, length_ratio: float) -> tuple[float, int]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tilmach.tasks.examples import Span
 from tilmach.tasks.projection.alignment import align
 from tilmach.tasks.projection.candidates import CandidateFinder, SpanCandidates
-from tilmach.tasks.projection.passages import Passage, match_passages
+from tilmach.tasks.projection.passages import PassagePair, match_passages
 from tilmach.tasks.projection.weights import PLACE, PRESENCE
 from tilmach.tasks.projection.words import Ints, Offsets, Words, as_ranges, overlapping
 
@@ -40,7 +40,7 @@ def find_candidates(
     passages = list(match_passages(source.vectors, target.vectors)) if len(source) else []
     passage_ends = [passage.source_end for passage in passages]
     ranges = overlapping(source.offsets, as_ranges([(span.start, span.end) for span in spans])).tolist()
-    members: defaultdict[Passage, list[int]] = defaultdict(list)
+    members: defaultdict[PassagePair, list[int]] = defaultdict(list)
     for index, (first, last) in enumerate(ranges):
         if first < last and spans[index].start < spans[index].end:
             opening, closing = passages[bisect_right(passage_ends, first)], passages[bisect_left(passage_ends, last)]
