@@ -7,14 +7,14 @@ import pytest
 from alignment_tools import damaged, made_up_pairs, strict_f1
 
 from tilmach.alignment.aligner import _first_path, align_sentences
-from tilmach.alignment.form import Sentence, ending_of
+from tilmach.alignment.form import PlacedSentence, ending_of
 from tilmach.alignment.lattice import MATCHED, SHAPES, best_path, lattice_around
 from tilmach.alignment.meaning import Meaning
 from tilmach.alignment.words import Lexicon
 
 
 def numbered(texts):
-    return [Sentence(text, number=number) for number, text in enumerate(texts)]
+    return [PlacedSentence(text, number=number) for number, text in enumerate(texts)]
 
 
 def links_of(sources, targets, evidence=()):
@@ -40,7 +40,7 @@ def test_every_sentence_is_in_one_link_in_order_and_within_its_section(seed):
     ]
     sides = [
         [
-            Sentence(draw.choice(texts), draw.random() < 0.3, section)
+            PlacedSentence(draw.choice(texts), draw.random() < 0.3, section)
             for section in sorted(draw.choices(range(4), k=size))
         ]
         for size in draw.choices([1, 2, 6, 40, 250], k=2)
@@ -123,7 +123,7 @@ def test_an_encoder_decides_where_lengths_and_spelling_cannot():
 
 
 def test_the_nodes_searched_grow_linearly_even_with_no_anchor():
-    sides = ([Sentence("a")] * size for size in (2_000, 20_000))
+    sides = ([PlacedSentence("a")] * size for size in (2_000, 20_000))
     small, large = (lattice_around(*_first_path(side, side, np.zeros((0, 2), int)), 1).scores.size for side in sides)
     assert large < 11 * small
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilmach.alignment.form import Form, Sentence
+from tilmach.alignment.form import Form, PlacedSentence
 from tilmach.alignment.lattice import MATCHED, SHAPES, SMALL_SHAPES, Floats, Ints, best_path, lattice_around
 from tilmach.alignment.words import Lexicon, WordEvidence
 
@@ -21,14 +21,14 @@ _SIZES = 30 * 0.2 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
 
 
 class Link(NamedTuple):
-    source: Sequence[Sentence]
-    target: Sequence[Sentence]
+    source: Sequence[PlacedSentence]
+    target: Sequence[PlacedSentence]
     confidence: float
     """The probability of exactly this link."""
 
 
 def align_sentences(
-    sources: Sequence[Sentence], targets: Sequence[Sentence], evidence: Sequence[WordEvidence] = ()
+    sources: Sequence[PlacedSentence], targets: Sequence[PlacedSentence], evidence: Sequence[WordEvidence] = ()
 ) -> list[Link]:
     """Links in order, which hold every sentence once. Neither side may be empty."""
     form, lexicon = Form(sources, targets), Lexicon([each.text for each in sources], [each.text for each in targets])
@@ -70,7 +70,9 @@ def _transitions(shapes: Ints) -> Floats:
     return np.asarray(np.log(np.hstack([moves[:, :MATCHED], moves[:, MATCHED:] * sizes / sizes.sum()])))
 
 
-def _first_path(sources: Sequence[Sentence], targets: Sequence[Sentence], anchors: Ints) -> tuple[Ints, Ints]:
+def _first_path(
+    sources: Sequence[PlacedSentence], targets: Sequence[PlacedSentence], anchors: Ints
+) -> tuple[Ints, Ints]:
     """Straight lines through the anchors and the sections' ends, and how far from each point to search."""
     sections = [np.array([each.section for each in side]) for side in (sources, targets)]
     anchors = _longest_chain(anchors[sections[0][anchors[:, 0]] == sections[1][anchors[:, 1]]])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import regex
 
-from tilmach.alignment.form import Sentence, ending_of
+from tilmach.alignment.form import PlacedSentence, ending_of
 from tilmach.alignment.settings import AlignmentSettings
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.corpus.folders import files_under
@@ -29,7 +29,7 @@ class Documents:
 
     def __init__(self, paths: list[Path], languages: list[Language], settings: AlignmentSettings) -> None:
         self._languages, self._settings, self._sections = languages, settings, 0
-        self.sentences: tuple[list[Sentence], list[Sentence]] = [], []
+        self.sentences: tuple[list[PlacedSentence], list[PlacedSentence]] = [], []
         self.skipped: list[Skipped] = []
         self.files: list[Path] = []
         for path in paths:
@@ -91,7 +91,7 @@ class Documents:
 
     def _sentences(
         self, path: Path, units: list[Unit], language: Language, ranks: dict[Hashable, int]
-    ) -> Iterator[Sentence]:
+    ) -> Iterator[PlacedSentence]:
         rank, count, lines = 0, 0, self._settings.lines
         for number, (unit, following) in enumerate(pairwise([*units, Unit("", 0)])):
             rank = ranks.get(unit.key, rank + rank % 2)
@@ -102,7 +102,7 @@ class Documents:
                 for start, end in pairwise([0, *starts, len(unit.text)]):
                     is_last = not following.text if lines else end == len(unit.text)
                     place = str(path), unit.line, number if lines else count
-                    yield Sentence(unit.text[start:end].strip(), is_last, self._sections + rank, *place)
+                    yield PlacedSentence(unit.text[start:end].strip(), is_last, self._sections + rank, *place)
                     count += 1
 
 

@@ -18,7 +18,7 @@ _PAD = 5  # Characters added to every length, since a short sentence's ratio say
 _PEAK = 0.375  # Of Student's density with four degrees of freedom.
 
 
-class Sentence(NamedTuple):
+class PlacedSentence(NamedTuple):
     text: str
     ends_paragraph: bool = False
     section: int = 0
@@ -30,7 +30,7 @@ class Sentence(NamedTuple):
 
 
 class Form:
-    def __init__(self, sources: Sequence[Sentence], targets: Sequence[Sentence]) -> None:
+    def __init__(self, sources: Sequence[PlacedSentence], targets: Sequence[PlacedSentence]) -> None:
         sides = sources, targets
         self._sections = tuple(np.array([each.section for each in side]) for side in sides)
         self._endings = tuple(

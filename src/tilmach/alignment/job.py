@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from tilmach.alignment.aligner import Link, align_sentences
 from tilmach.alignment.documents import Documents, joined
-from tilmach.alignment.form import Sentence
+from tilmach.alignment.form import PlacedSentence
 from tilmach.alignment.meaning import LABSE, Meaning, labse_knows, load_encoder
 from tilmach.alignment.settings import AlignmentSettings
 from tilmach.alignment.words import Lexicon, WordEvidence
@@ -112,7 +112,7 @@ def align(
 
 
 def _evidence(
-    sides: Sequence[list[Sentence]], languages: list[Language], encoder: str, model: str | Path | None
+    sides: Sequence[list[PlacedSentence]], languages: list[Language], encoder: str, model: str | Path | None
 ) -> tuple[str | None, list[WordEvidence]]:
     """The encoder that is used, and all evidence beyond the texts themselves."""
     texts, known = [[each.text for each in side] for side in sides], list(map(labse_knows, languages))
@@ -164,5 +164,5 @@ def _enter(link: Link, least: float, write: WritePair, links_file: TextIO, ledge
     return False
 
 
-def _numbers(sentences: Sequence[Sentence]) -> list[int]:
+def _numbers(sentences: Sequence[PlacedSentence]) -> list[int]:
     return [each.number for each in sentences]
