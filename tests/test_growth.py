@@ -15,7 +15,7 @@ import regex
 from fake_translator import fake_translator
 
 import tilmach
-from tilmach.server.markup import Fragment
+from tilmach.formats.html import Fragment
 
 SOURCE = Path(tilmach.__file__).parent
 USERS_TEXT = ("text", "translation", "server", "corpus", "cleaning", "metrics", "backtranslation", "tasks", "report")

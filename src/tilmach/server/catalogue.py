@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from tilmach.base.errors import LanguageError, ModelError
+from tilmach.base.errors import InputError, LanguageError, ModelError
 from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
 from tilmach.translation.glossary import Terms
+from tilmach.translation.memory import Memory
 from tilmach.translation.translator import Translator
 
 Between = Callable[[Language, Language], Translator]
@@ -48,6 +49,7 @@ class Catalogue:
             for source, targets in model.directions.items():
                 self.targets[source] |= dict.fromkeys(targets)
         self.targets = {target: {} for targets in self.targets.values() for target in targets} | self.targets
+        self._memory: Memory | None = None
         self.terms: dict[tuple[str, str], Terms] = {}
         """The server's glossary, by the tags of a direction."""
         # A multilingual model has tens of thousands of directions, and each that is in use holds a few MB.
@@ -55,8 +57,15 @@ class Catalogue:
         self.route = lru_cache(maxsize=4096)(self._route)
         self.sources_into = lru_cache(maxsize=1024)(self._sources_into)
 
+    def remember(self, corpus: Sequence[str]) -> None:
+        pairs = [(source, target) for source, targets in self.targets.items() for target in targets]
+        if len(pairs) > 1:  # Many corpora do not say which languages they hold.
+            raise InputError("A `memory` serves one direction; choose it with `sources` and `targets`.")
+        self._memory = Memory(parse_language(pairs[0][0]), parse_language(pairs[0][1])).with_corpus(corpus)
+
     def _translator(self, route: Route) -> Translator:
         translator = route.model.between(parse_language(route.source), parse_language(route.target))
+        translator = translator.with_memory(self._memory) if self._memory else translator
         terms = self.terms.get((route.source, route.target))
         return translator.with_glossary(terms) if terms else translator
 

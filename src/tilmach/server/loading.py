@@ -40,6 +40,8 @@ def load_catalogue(models: Sequence[str | Path], settings: ServerSettings) -> Ca
         for language in languages:
             if not find_tag(language, tags):
                 raise LanguageError(f"No model translates {way} {language.name}; leave it out, or add one that does.")
+    if settings.memory:
+        catalogue.remember(settings.memory)
     if settings.glossary:
         catalogue.terms = _terms_by_direction(Path(settings.glossary), catalogue)
     return catalogue

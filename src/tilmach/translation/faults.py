@@ -22,6 +22,9 @@ class Flag(StrEnum):
     UNTRANSLATED = "untranslated"
     UNREADABLE = "unreadable"
     RAGGED = "ragged"
+    CONFLICT = "conflict"
+    MISMATCH = "mismatch"
+    PLURAL = "plural"
 
     @property
     def meaning(self) -> str:
@@ -39,6 +42,9 @@ class Flag(StrEnum):
             Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
             Flag.RAGGED: "the row has a stray quotation mark or another number of cells than most, so it stays",
+            Flag.CONFLICT: "the memory has several translations of this source",
+            Flag.MISMATCH: "the memory's translation has other placeholders than its source",
+            Flag.PLURAL: "the model lost the sample number, so a plural form may not agree with its count",
         }[self]
 
 
