@@ -1,4 +1,4 @@
-"""Time `tilmach score` beside the `sacrebleu` command, and check that their figures are equal.
+"""Time `tilmach score` beside the `sacrebleu` command, and check that their scores and intervals are equal.
 
 python benchmarks/scoring.py SYSTEM SYSTEM... --ref FILE [--ref FILE] --to en
 """
@@ -35,13 +35,12 @@ def main() -> None:
 
     # sacreBLEU 2.6 cannot print a paired test as JSON beside NumPy 2, so its table is read.
     scores = iter(re.findall(r"([\d.]+) \([\d.]+ ± ([\d.]+)\)", theirs))
-    p_values = iter(["0"] * 3 + re.findall(r"\(p = ([\d.]+)\)", theirs))
-    gaps = {"score": 0.0, "interval": 0.0, "p-value": 0.0}
+    gaps = {"score": 0.0, "interval": 0.0}
     print("     ", *(f"{key + ' (ours/theirs)':>23}" for key in gaps))
     for system in json.loads(ours)["systems"]:
         for metric, (low, high) in system["interval"].items():
-            mine = system[metric], (high - low) / 2, system.get("p_value", {}).get(metric, 0)
-            sides = list(zip(mine, map(float, [*next(scores), next(p_values)]), strict=True))
+            mine = system[metric], (high - low) / 2
+            sides = list(zip(mine, map(float, next(scores)), strict=True))
             print(f"{metric:5}", *(f"{a:13.4f} /{b:8.4f}" for a, b in sides), system["name"])
             gaps = {key: max(gaps[key], abs(a - b)) for key, (a, b) in zip(gaps, sides, strict=True)}
     ratio = their_seconds / our_seconds

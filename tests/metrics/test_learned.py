@@ -17,7 +17,8 @@ from typer.testing import CliRunner
 from tilmach.base.errors import InputError, ModelError
 from tilmach.cli.app import app
 from tilmach.metrics.names import parse_metrics
-from tilmach.metrics.scores import load_scorer, p_value, score_texts
+from tilmach.metrics.scores import load_scorer, score_texts
+from tilmach.metrics.statistics import p_value
 from tilmach.text.languages import parse_language
 
 ENGLISH = parse_language("en")

@@ -11,7 +11,8 @@ from sacrebleu.significance import PairedTest
 
 from tilmach.base.errors import InputError
 from tilmach.metrics import ter
-from tilmach.metrics.scores import p_value, score_texts
+from tilmach.metrics.scores import score_texts
+from tilmach.metrics.statistics import p_value
 from tilmach.text.languages import parse_language
 
 ENGLISH = parse_language("en")
@@ -60,7 +61,7 @@ def test_ter_equals_sacrebleus_where_its_band_and_move_limit_bite(monkeypatch, l
             assert ter.count_edits(*pair) == translation_edit_rate(*pair)[0]
 
 
-def test_intervals_and_p_values_equal_sacrebleus():
+def test_intervals_equal_sacrebleus():
     rng = random.Random(1)
     references = [rng.choices(WORDS, k=9) for _ in range(51)]
     systems = [[" ".join(garble(words, rng, 1)) for words in references] for _ in range(2)]
@@ -69,9 +70,25 @@ def test_intervals_and_p_values_equal_sacrebleus():
     theirs = test()[1]
     baseline, system = (score_texts(texts, references, ENGLISH) for texts in systems)
     for name, title in {"bleu": "BLEU", "chrf": "chrF2++", "ter": "TER"}.items():
-        assert p_value(baseline[name], system[name]) == theirs[title][1].p_value
         for ours, result in zip((baseline[name], system[name]), theirs[title], strict=True):
             assert np.ptp(ours.interval) / 2 == pytest.approx(result.ci, abs=1e-4)
+
+
+@pytest.mark.parametrize("metric", ["bleu", "chrf"])
+def test_equal_systems_are_called_different_one_time_in_twenty(monkeypatch, metric):
+    monkeypatch.setattr("tilmach.metrics.scores.RESAMPLES", 60)
+    rng, size, trials = random.Random(0), 50, 400
+    references = [rng.choices(WORDS, k=rng.randint(5, 20)) for _ in range(500)] * 2
+    outputs = [" ".join(garble(words, rng, 2)) for words in references]
+    pool = score_texts(outputs, [list(map(" ".join, references))], ENGLISH, [metric])[metric]
+
+    def is_false_alarm():
+        """A coin gives each system one of a sentence's two translations."""
+        pairs = [rng.sample([n, n + 500], 2) for n in rng.sample(range(500), size)]
+        return p_value(*map(pool.part, zip(*pairs, strict=True))) < 0.05
+
+    # Chance leaves a true rate of 5% within these bounds 99 times in 100.
+    assert 0.022 < sum(is_false_alarm() for _ in range(trials)) / trials < 0.08
 
 
 def test_a_system_does_not_differ_from_itself():

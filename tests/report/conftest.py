@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tilmach.metrics.names import METRICS
-from tilmach.metrics.scores import p_value, score_texts
+from tilmach.metrics.scores import score_texts
+from tilmach.metrics.statistics import p_value
 from tilmach.report.results import Arm, Finding, StudySummary
 from tilmach.report.results import TestSet as HeldOut
 from tilmach.text.languages import parse_language

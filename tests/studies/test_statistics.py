@@ -5,10 +5,10 @@ import pytest
 from scipy import stats
 
 from tilmach.metrics.scores import Score
+from tilmach.metrics.statistics import difference, holm, interval
 from tilmach.report.results import UNTUNED, Arm
 from tilmach.studies import backtranslation, methods, size
 from tilmach.studies.significance import SignificanceTests
-from tilmach.studies.statistics import difference, holm, interval
 
 SENTENCES = 100
 

@@ -13,7 +13,7 @@ from tilmach.base.errors import InputError, ModelError
 from tilmach.base.files import atomic_path, remove_leftovers, write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference
 from tilmach.checkpoints.run_folder import RunFolder
-from tilmach.metrics.scores import p_value
+from tilmach.metrics.statistics import p_value
 from tilmach.training.claim import resumed
 from tilmach.training.evaluation import tuned_test_scores
 from tilmach.training.recipe import Recipe

@@ -1,4 +1,4 @@
-"""Lists and counts inside sentences."""
+"""Lists, counts and p-values inside sentences."""
 
 from collections.abc import Iterable, Sequence
 
@@ -12,3 +12,10 @@ def some_of(names: Iterable[str], most: int = 10) -> str:
 def all_of(names: Sequence[str], last: str = "and") -> str:
     """Such as `a, b and c`."""
     return f"{', '.join(names[:-1])} {last} {names[-1]}" if names[1:] else names[0]
+
+
+def p_text(p_value: float, name: str = "") -> str:
+    """Such as `0.030` and `<0.001`, or with a name `p = 0.030` and `p < 0.001`."""
+    if p_value < 0.001:
+        return f"{name} < 0.001" if name else "<0.001"
+    return f"{name} = {p_value:.3f}" if name else f"{p_value:.3f}"

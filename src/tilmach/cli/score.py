@@ -1,6 +1,7 @@
 """`tilmach score`."""
 
 import tilmach
+from tilmach.base.wording import p_text
 from tilmach.cli.command import Call, command, print_table
 from tilmach.cli.options import TARGET, Argument, Option
 from tilmach.metrics.names import LEARNED_METRICS, TITLES
@@ -28,7 +29,7 @@ def score(call: Call) -> None:
             cells.append(f"{each.value:.{digits}f} ± {(high - low) / 2:.{digits}f}")
         rows.append([system.name, *cells])
         if system.p_values:
-            rows.append(["  against the first", *(f"p = {p:.3f}" for p in system.p_values.values())])
+            rows.append(["  against the first", *(p_text(p, "p") for p in system.p_values.values())])
     print_table(["System", *(TITLES[name] for name in summary.signatures)], rows)
     caution = " For TER, lower is better." if "ter" in summary.signatures else ""
     print(f"\n{summary.segments:,} segments; ± spans the 95% interval.{caution}")

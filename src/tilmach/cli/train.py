@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilmach.base.wording import p_text
 from tilmach.cli.command import Call, command, print_table
 from tilmach.cli.options import (
     CONFIG,
@@ -46,7 +47,7 @@ def _print_rounds(outcome: "BacktranslationOutcome") -> None:
             f"round {each.round}" if each.round else "parallel only",
             f"{each.synthetic_pairs:,}",
             *(f"{value:.1f}" for value in (each.dev_chrf, *each.scores.model_dump().values())),
-            f"{each.p_values.bleu:.3f}" if each.p_values else "",
+            p_text(each.p_values.bleu) if each.p_values else "",
         ]
         for each in outcome.rounds
     ]
@@ -64,6 +65,6 @@ def _print_gain(direction: "DirectionSummary") -> None:
             ["untuned", *(f"{value:.1f}" for value in untuned)],
             ["tuned", *(f"{value:.1f}" for value in tuned)],
             ["change", *(f"{after - before:+z.1f}" for before, after in zip(untuned, tuned, strict=True))],
-            ["p-value", *(f"{value:.3f}" for value in chances)],
+            ["p-value", *map(p_text, chances)],
         ],
     )

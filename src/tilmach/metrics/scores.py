@@ -1,4 +1,4 @@
-"""Scores with intervals and p-values.
+"""Scores with intervals.
 
 For BLEU, chrF++ and TER, sacreBLEU supplies the tokenizers, the formulas and the signatures. The per-sentence
 statistics, which take nearly all of its time, are counted here.
@@ -25,7 +25,7 @@ from tilmach.text.lines import tidy_all
 if TYPE_CHECKING:
     from tilmach.metrics.learned.scorer import Scorer
 
-# sacreBLEU's own, so that intervals and p-values are the same as its.
+# sacreBLEU's own, so that intervals are the same as its.
 RESAMPLES, SEED = 1000, 12345
 
 _CHINESE_SCRIPTS = {"Hans", "Hant", "Hani"}
@@ -97,18 +97,6 @@ def load_scorer(name: str, model: str = "") -> "Scorer":
     from tilmach.metrics.learned.bertscore import BertScore
 
     return BertScore(model)
-
-
-def p_value(baseline: Score, system: Score) -> float:
-    """The chance of so large a difference between equally good systems, by paired bootstrap."""
-    if baseline.statistics.shape != system.statistics.shape or baseline.signature != system.signature:
-        raise InputError("Only scores of one metric on one test set can be compared.")
-    # sacreBLEU's strict comparison would call equal scores, such as two of zero, significantly different.
-    if baseline.value == system.value:
-        return 1.0
-    differences = np.abs(system.resampled - baseline.resampled)
-    larger = np.count_nonzero(differences - differences.mean() > abs(system.value - baseline.value))
-    return (int(larger) + 1) / (RESAMPLES + 1)
 
 
 def _learned_score(name: str, model: str, streams: Streams) -> Score:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.metrics.names import METRICS
-from tilmach.metrics.scores import RESAMPLES, SEED, Score, p_value, score_texts
+from tilmach.metrics.scores import RESAMPLES, SEED, Score, score_texts
+from tilmach.metrics.statistics import p_value
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import lines_of, read_lines
 

@@ -7,13 +7,13 @@ from statistics import fmean
 from tilmach.base.batched import batched
 from tilmach.base.errors import InputError
 from tilmach.metrics.names import LEARNED_METRICS, TITLES
+from tilmach.metrics.statistics import LEVEL
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
 from tilmach.report.tables import Interval, NumberCell
 from tilmach.text.languages import Language
 from tilmach.training.summary import TrainSummary
 
-SIGNIFICANT = 0.05
 _MOST_POINTS = 150
 _MEANINGS = {
     "bleu": "BLEU counts the words and phrases that a translation shares with the reference, up to 100.",
@@ -41,7 +41,7 @@ def score_figure(metric: str, value: float, interval: Interval | None = None, si
 
 
 def p_figure(p_value: float) -> NumberCell:
-    return NumberCell(p_value, "<0.001" if p_value < 0.0005 else "{:.3f}", strong=p_value < SIGNIFICANT)
+    return NumberCell(p_value, "<0.001" if p_value < 0.0005 else "{:.3f}", strong=p_value < LEVEL)
 
 
 def plot_title(metric: str) -> str:
@@ -53,7 +53,7 @@ def metrics_explained(metrics: Iterable[str]) -> str:
         [
             *map(_MEANINGS.__getitem__, metrics),
             "The range with a score is its 95% interval: where it would probably lie on other sentences of this kind.",
-            f"A p-value under {SIGNIFICANT}, in bold, says that luck is unlikely to explain a difference.",
+            f"A p-value under {LEVEL}, in bold, says that luck is unlikely to explain a difference.",
         ]
     )
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tilmach.checkpoints.run_folder import SCRATCH, Manifest, RunFolder
 from tilmach.metrics.names import METRICS, TITLES
+from tilmach.metrics.statistics import LEVEL
 from tilmach.report import REPORT, figures, provenance
-from tilmach.report.figures import SIGNIFICANT, score_figure
+from tilmach.report.figures import score_figure
 from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.rounds import rounds
@@ -84,7 +85,7 @@ def verdict(direction: DirectionSummary) -> str:
     real = {
         TITLES[metric]: getattr(tuned, metric) > getattr(untuned, metric)
         for metric in ("bleu", "chrf")
-        if getattr(direction.p_values, metric) < SIGNIFICANT
+        if getattr(direction.p_values, metric) < LEVEL
     }
     if count < _FEWEST_TO_JUDGE:
         return f"The test set is too small to tell whether training helped. {changes}"

@@ -8,11 +8,11 @@ from typing import Any
 
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, score_texts
+from tilmach.metrics.statistics import difference, holm, interval
 from tilmach.report.results import UNTUNED, Arm, Measured, TestSet
 from tilmach.studies.plan import ArmPlan, Plan, Trial
 from tilmach.studies.queue import Outcome, Queue, Task
 from tilmach.studies.setup import StudySetup
-from tilmach.studies.statistics import difference, holm, interval
 from tilmach.text.lines import read_lines
 from tilmach.training.evaluation import read_test_text
 from tilmach.training.summary import TrainSummary

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from tilmach.base.wording import p_text
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.metrics.scores import Score
+from tilmach.metrics.statistics import LEVEL, difference, holm
 from tilmach.report.results import Finding
-from tilmach.studies.statistics import LEVEL, difference, holm
 
 ArmScores = Mapping[str, Sequence[Mapping[str, Score]]]
 """By arm, then seed, then metric. Arms that failed are absent."""
@@ -51,5 +52,4 @@ class SignificanceTests:
     def describe(self, arm: str, against: str) -> str:
         """Such as `+1.2 BLEU, p = 0.03`."""
         finding = self.findings[arm, against]
-        chance = "p < 0.001" if finding.p_value < 0.001 else f"p = {finding.p_value:.3f}"
-        return f"{self.amount(finding.difference, '+')}, {chance}"
+        return f"{self.amount(finding.difference, '+')}, {p_text(finding.p_value, 'p')}"

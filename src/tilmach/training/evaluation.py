@@ -10,7 +10,8 @@ from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Pair
 from tilmach.formats.lines import write_lines
 from tilmach.metrics.names import METRICS
-from tilmach.metrics.scores import Score, p_value, score_texts
+from tilmach.metrics.scores import Score, score_texts
+from tilmach.metrics.statistics import p_value
 from tilmach.search.settings import SearchSettings
 from tilmach.text.lines import read_lines, tidy
 from tilmach.training.datasets import Prepared

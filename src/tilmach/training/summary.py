@@ -26,7 +26,7 @@ class DirectionSummary(BaseModel):
     scores: ScoreComparison
     """On the test set."""
     p_values: Scores
-    """The chance of such a difference between equally good models, by paired bootstrap."""
+    """The chance of such a difference between equally good models."""
     signatures: dict[str, str]
     test_pairs: int
     data: dict[str, Any]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from tilmach.base.errors import InputError
 from tilmach.metrics.scores import Score
 
 LEVEL = 0.05
@@ -34,6 +35,13 @@ def interval(arm: Seeds) -> tuple[float, float]:
 def difference(arm: Seeds, other: Seeds) -> EffectEstimate:
     """Unlike a count of resamples, its p-value has no floor, which a correction for many tests would multiply."""
     return _estimate((arm, 1), (other, -1))
+
+
+def p_value(baseline: Score, system: Score) -> float:
+    """The chance of so large a difference, in either direction, between equally good systems."""
+    if baseline.statistics.shape != system.statistics.shape or baseline.signature != system.signature:
+        raise InputError("Only scores of one metric on one test set can be compared.")
+    return difference([system], [baseline]).p_value
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
