@@ -40,6 +40,9 @@ def garble(words, rng, edits):
 def test_statistics_values_and_signatures_equal_sacrebleus(rows, reference_count):
     hypotheses, *references = list(zip(*rows, strict=True))[: 1 + reference_count]
     ours = score_texts(hypotheses, references, ENGLISH)
+    # sacreBLEU has None for a missing reference.
+    given = [[text or (None if any(row) else "") for text in row] for row in zip(*references, strict=True)]
+    references = list(zip(*given, strict=True))
     for name, metric in plain_metrics().items():
         assert ours[name].statistics.tolist() == metric._extract_corpus_statistics(hypotheses, references)
         assert ours[name].value == metric.corpus_score(hypotheses, references).score

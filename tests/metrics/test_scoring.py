@@ -47,7 +47,7 @@ def test_the_command_scores_files_and_standard_input(tmp_path):
     assert set(second["p_value"]) == {"bleu", "chrf", "ter"}
     assert second["interval"]["bleu"][0] <= second["bleu"] < 100
     table = run(reference, reference, "--ref", reference, "--to", "zh").stdout
-    assert all(part in table for part in ["100.00 ± 0.00", "p = 1.000", "tok:zh", "asian:yes"])
+    assert all(part in table for part in ["100.00 ± 0.00", "tok:zh", "asian:yes"]) and "p =" not in table
 
 
 def test_unequal_line_counts_are_refused():

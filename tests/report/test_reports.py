@@ -67,6 +67,7 @@ def test_edited_texts_are_not_passed_off_as_the_runs(run, change):
         ((12, 32), (0.2, 0.05), "Training made no clear difference."),
         ((12, 32), (0.2, 0.01), "Training may have helped."),
         ((8, 32), (0.01, 0.2), "Training may have done harm."),
+        ((9.96, 30), (0.01, 0.2), "Training made no clear difference."),
         ((8, 32), (0.01, 0.01), "The scores disagree"),
     ],
 )

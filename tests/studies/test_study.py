@@ -105,7 +105,9 @@ def test_backtranslation_draws_its_curves_as_far_as_the_text_goes(toy, quick, tm
     assert most.name == f"ratio {most.synthetic_pairs / 100:.2g}" and 0.5 < most.ratio < 1.6
     assert (alone.pairs, alone.synthetic_pairs) == (0, most.synthetic_pairs)
     assert {arm.steps for arm in summary.arms[1:]} == {8}
-    assert summary.verdict.startswith("Back-translation")
+    assert summary.verdict.startswith("No verdict") and ("ratio 0.5", "parallel only") in {
+        (f.arm, f.against) for f in summary.findings
+    }
     [made] = (tmp_path / "synthetic").glob("*-????????.jsonl")
     targets = {json.loads(line)["translation"]["de"] for line in made.read_text().splitlines()}
     assert targets.isdisjoint((tmp_path / summary.second_test.reference).read_text().splitlines())
@@ -129,7 +131,7 @@ def test_backtranslation_along_more_axes_and_from_ready_parts(toy, quick, standi
         for decoding in ("beam", "sample")
     }
     assert {arm.runs[0] for arm in first.arms[1:]} < {arm.runs[0] for arm in wider.arms[1:]}
-    assert "With 50 pairs, sample, back-translation" in wider.verdict
+    assert any("50 pairs, sample" in finding.arm for finding in wider.findings)
     models = list((tmp_path / "axes" / "reverse").iterdir())
     assert len(models) == 2 and len(list((tmp_path / "axes" / "synthetic").glob("*-????????.jsonl"))) == 4
 

@@ -20,6 +20,8 @@ from tilmach.metrics.names import LEARNED_METRICS, TITLES
 )
 def score(call: Call) -> None:
     """Score translations with BLEU, chrF++, TER or learned metrics, with intervals and significance."""
+    from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
+
     summary = call.run(tilmach.score)
     rows = []
     for system in summary.systems:
@@ -28,7 +30,7 @@ def score(call: Call) -> None:
             digits, (low, high) = 4 if name in LEARNED_METRICS else 2, each.interval
             cells.append(f"{each.value:.{digits}f} ± {(high - low) / 2:.{digits}f}")
         rows.append([system.name, *cells])
-        if system.p_values:
+        if system.p_values and summary.segments >= FEWEST_TO_JUDGE:
             rows.append(["  against the first", *(p_text(p, "p") for p in system.p_values.values())])
     print_table(["System", *(TITLES[name] for name in summary.signatures)], rows)
     caution = " For TER, lower is better." if "ter" in summary.signatures else ""

@@ -57,6 +57,8 @@ def _print_rounds(outcome: "BacktranslationOutcome") -> None:
 
 
 def _print_gain(direction: "DirectionSummary") -> None:
+    from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
+
     rows = direction.scores.untuned, direction.scores.tuned, direction.p_values
     untuned, tuned, chances = (row.model_dump().values() for row in rows)
     print_table(
@@ -65,6 +67,6 @@ def _print_gain(direction: "DirectionSummary") -> None:
             ["untuned", *(f"{value:.1f}" for value in untuned)],
             ["tuned", *(f"{value:.1f}" for value in tuned)],
             ["change", *(f"{after - before:+z.1f}" for before, after in zip(untuned, tuned, strict=True))],
-            ["p-value", *map(p_text, chances)],
+            ["p-value", *(p_text(p) if direction.test_pairs >= FEWEST_TO_JUDGE else "too few" for p in chances)],
         ],
     )

@@ -101,9 +101,15 @@ def load_scorer(name: str, model: str = "") -> "Scorer":
 
 def _learned_score(name: str, model: str, streams: Streams) -> Score:
     scorer = load_scorer(name, model)
-    values = np.array(scorer.score(streams[0], streams[1:]))
+    values = np.array(scorer.score(streams[0], _filled(streams)[1:]))
     statistics = np.column_stack([values, np.ones_like(values)])
     return Score(float(values.mean()), f"nrefs:{len(streams) - 1}|{scorer.signature}", statistics, _mean)
+
+
+def _filled(streams: Streams) -> Streams:
+    """A blank reference is a missing one, so another of the sentence's stands in. BLEU would excuse any brevity."""
+    given = [next(filter(None, texts), "") for texts in zip(*streams[1:], strict=True)]
+    return [streams[0], *([text or other for text, other in zip(own, given, strict=True)] for own in streams[1:])]
 
 
 def _mean(totals: list[float]) -> float:
@@ -123,7 +129,9 @@ def _score(name: str, streams: Streams, language: Language) -> Score:
         metric, count = TER(normalized=chinese or japanese, asian_support=chinese or japanese), _ter
         if unspaced:  # TER's tokenizer would take a whole Thai sentence for one word
             streams, metric.tokenizer_signature = [list(map(" ".join, texts)) for texts in streams], "char"
-    metric.num_refs = len(streams) - 1
+    filled = _filled(streams)
+    metric.num_refs = len(streams) - 1 if filled == streams else -1  # which sacreBLEU signs as nrefs:var
+    streams = streams if name == "ter" else filled  # TER takes their mean length, so none may count twice
 
     def formula(totals: list[float]) -> float:
         return float(metric._compute_score_from_stats(totals).score)
@@ -164,7 +172,8 @@ def _chrf(metric: Any, streams: Streams) -> NDArray[Any]:
 
 def _ter(metric: Any, streams: Streams) -> NDArray[Any]:
     rows = []
-    for hypothesis, *references in zip(*_words(metric, streams), strict=True):
+    for hypothesis, *given in zip(*_words(metric, streams), strict=True):
+        references = list(filter(None, given)) or given
         edits = min(count_edits(hypothesis, reference) for reference in references)
         rows.append((edits, sum(map(len, references)) / len(references)))
     return np.array(rows)

@@ -1,14 +1,18 @@
 """`tilmach score`: files of translations against files of references."""
 
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.metrics.names import METRICS
+from tilmach.base.progress import warn_of
+from tilmach.base.wording import all_of, some_of
+from tilmach.metrics.names import METRICS, TITLES
 from tilmach.metrics.scores import RESAMPLES, SEED, Score, score_texts
-from tilmach.metrics.statistics import p_value
+from tilmach.metrics.statistics import LEVEL, p_value
+from tilmach.metrics.verdicts import References, gain, is_real, why_no_verdict
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import lines_of, read_lines
 
@@ -26,6 +30,8 @@ class SystemScores:
 class ScoreSummary:
     systems: list[SystemScores]
     segments: int
+    notes: list[str] = field(default_factory=list)
+    """What is odd about the files, and where a p-value is no verdict."""
 
     @property
     def signatures(self) -> dict[str, str]:
@@ -47,6 +53,7 @@ class ScoreSummary:
             "segments": self.segments,
             "signatures": self.signatures,
             "bootstrap": bootstrap,
+            "notes": self.notes,
         }
 
 
@@ -78,7 +85,42 @@ def score(
         scores = score_texts(texts[name], [texts[reference] for reference in reference_names], language, metrics)
         baseline = systems[0].scores if systems else {}
         systems.append(SystemScores(name, scores, {key: p_value(baseline[key], scores[key]) for key in baseline}))
-    return ScoreSummary(systems, segments)
+    references = References([texts[name] for name in reference_names], language)
+    notes = [*_oddities(texts, reference_names), *_doubts(systems, texts, references)]
+    return ScoreSummary(systems, segments, warn_of(list(dict.fromkeys(notes))))
+
+
+def _oddities(texts: dict[str, list[str]], reference_names: list[str]) -> Iterator[str]:
+    for name, lines in texts.items():
+        if (tokenised := sum(line.rstrip().endswith(" .") for line in lines)) >= min(100, len(lines) / 2):
+            yield (
+                f"{name} looks tokenised, with a space before the last full stop in {tokenised:,} of its lines; "
+                "detokenise it, or the scores cannot be compared with published ones."
+            )
+        if name in reference_names and (blank := [str(n) for n, line in enumerate(lines, 1) if not line.strip()]):
+            yield f"{name} has blank lines, which count only where no other reference has text: {some_of(blank)}."
+
+
+def _doubts(systems: list[SystemScores], texts: dict[str, list[str]], references: References) -> Iterator[str]:
+    @cache
+    def failing(name: str) -> str:
+        chrf = next(system for system in systems if system.name == name).scores.get("chrf")
+        return references.failing([texts[name]], chrf and chrf.value)
+
+    first, *others = systems
+    for system in others:
+        undecided: dict[str, list[str]] = {}
+        for metric, p in system.p_values.items():
+            change = system.scores[metric].value - first.scores[metric].value
+            leader = (system if gain(metric, change) > 0 else first).name
+            if reason := why_no_verdict(len(references), leader, failing(leader)):
+                undecided.setdefault(reason, []).append(TITLES[metric])
+            elif is_real(metric, change, p):
+                if spelling := references.spelling(metric, change, [texts[system.name]], [texts[first.name]]):
+                    yield f"{system.name}: {spelling}"
+            elif p < LEVEL:
+                yield f"{system.name}: The change in {TITLES[metric]} is too small to count."
+        yield from (f"No verdict by {all_of(titles, 'or')}: {reason}." for reason, titles in undecided.items())
 
 
 def _names(paths: Paths) -> list[str]:

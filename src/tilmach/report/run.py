@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tilmach.checkpoints.run_folder import SCRATCH, Manifest, RunFolder
 from tilmach.metrics.names import METRICS, TITLES
-from tilmach.metrics.statistics import LEVEL
+from tilmach.metrics.verdicts import FEWEST_TO_JUDGE, is_real, why_no_verdict
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import score_figure
 from tilmach.report.page import Block, Notice, Page, Section
@@ -17,8 +17,6 @@ from tilmach.text.languages import Language
 from tilmach.training.summary import DirectionSummary, TrainSummary
 
 _ARMS = ("untuned", "tuned")
-_FEWEST_TO_JUDGE = 30
-"""The bootstrap draws on the test sentences alone, so with a handful it is sure of anything."""
 _LEAST_USABLE = 0.1
 """Of the way from unrelated sentences' chrF++ to 100. A rule of thumb, set low: passing it promises nothing."""
 
@@ -38,7 +36,7 @@ def write_run_report(folder: Path) -> Path:
     def for_each(title: str, parts: list[tuple[_Direction, list[Block]]]) -> list[Section]:
         return [Section(f"{title}: {each.name}" if several else title, blocks) for each, blocks in parts]
 
-    verdicts = [(f"{each.name}: " if several else "") + verdict(each.summary) for each in directions]
+    verdicts = [(f"{each.name}: " if several else "") + verdict(each.summary, each.contrast) for each in directions]
     if not summary.best_step:
         verdicts = [
             "Training did not help: no tuned model beat the untuned one on the dev set, so the run keeps the untuned "
@@ -74,7 +72,7 @@ def write_run_report(folder: Path) -> Path:
     return page.write(folder / REPORT)
 
 
-def verdict(direction: DirectionSummary) -> str:
+def verdict(direction: DirectionSummary, contrast: Contrast | None = None) -> str:
     """A change is called real only if BLEU and chrF++ both show it beyond chance."""
     untuned, tuned, count = direction.scores.untuned, direction.scores.tuned, direction.test_pairs
     changes = (
@@ -82,15 +80,21 @@ def verdict(direction: DirectionSummary) -> str:
         f"BLEU went from {untuned.bleu:.1f} to {tuned.bleu:.1f} "
         f"and chrF++ from {untuned.chrf:.1f} to {tuned.chrf:.1f}."
     )
-    real = {
-        TITLES[metric]: getattr(tuned, metric) > getattr(untuned, metric)
-        for metric in ("bleu", "chrf")
-        if getattr(direction.p_values, metric) < LEVEL
-    }
-    if count < _FEWEST_TO_JUDGE:
+    moved = {metric: getattr(tuned, metric) - getattr(untuned, metric) for metric in ("bleu", "chrf")}
+    moved = {m: change for m, change in moved.items() if is_real(m, change, getattr(direction.p_values, m))}
+    if why_no_verdict(count):
         return f"The test set is too small to tell whether training helped. {changes}"
+    if contrast:
+        checks, before, after = contrast.checks, contrast.before, contrast.after
+        leader = after if tuned.chrf > untuned.chrf else before
+        failing = checks.failing([leader.lines], leader.scores["chrf"].value)
+        if reason := why_no_verdict(count, f"even the better model, the {leader.name} one,", failing):
+            return f"No verdict: {reason}. {changes}"
+        spelling = (checks.spelling(m, change, [after.lines], [before.lines]) for m, change in moved.items())
+        changes = " ".join([changes, *filter(None, spelling)])
+    real = {TITLES[metric]: change > 0 for metric, change in moved.items()}
     if not real:
-        return f"Training made no clear difference. {changes} Chance could explain both changes."
+        return f"Training made no clear difference. {changes} Both changes are within chance, or too small to show."
     if len(set(real.values())) > 1:
         return f"The scores disagree on whether training helped. {changes} Read the examples to judge."
     outcome = "helped" if all(real.values()) else "done harm" if len(real) == 1 else "did harm"
@@ -118,9 +122,9 @@ class _Direction:
 
     def near_chance(self) -> str:
         """A gain can be real and the translator still useless, as after a short run on a new language."""
-        if not self.contrast or self.summary.test_pairs < _FEWEST_TO_JUDGE:
+        if not self.contrast or self.summary.test_pairs < FEWEST_TO_JUDGE:
             return ""
-        floor = self.contrast.unrelated_chrf
+        floor = self.contrast.checks.unrelated_chrf
         if self.values["tuned"]["chrf"] - floor >= _LEAST_USABLE * (100 - floor):
             return ""
         return f"It is not a usable translator yet: unrelated sentences score chrF++ {floor:.1f} on this test set."
@@ -143,8 +147,8 @@ class _Direction:
             )
             return [Table(title, header, rows), Notice(gone)]
         estimates = {m: [Estimate(arm, self.values[arm][m], intervals[arm, m]) for arm in _ARMS] for m in METRICS}
-        if self.summary.test_pairs >= _FEWEST_TO_JUDGE:
-            floor = self.contrast.unrelated_chrf
+        if self.summary.test_pairs >= FEWEST_TO_JUDGE:
+            floor = self.contrast.checks.unrelated_chrf
             note = f"For scale, correct sentences with unrelated meanings score chrF++ {floor:.1f}."
         plots = (IntervalPlot(figures.plot_title(metric), each) for metric, each in estimates.items())
         return [Table(title, header, rows, note), *plots]

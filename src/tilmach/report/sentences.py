@@ -11,6 +11,7 @@ import numpy as np
 import regex
 
 from tilmach.metrics.scores import Score, score_texts
+from tilmach.metrics.verdicts import References
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell, TextRun
@@ -70,11 +71,8 @@ class Contrast:
         return cls(languages, sources, references, before, after)
 
     @cached_property
-    def unrelated_chrf(self) -> float:
-        """What sound sentences with the wrong meaning score: each reference, given for a distant one."""
-        half = len(self.references) // 2
-        moved = self.references[half:] + self.references[:half]
-        return score_texts(moved, [self.references], self.languages[1], ("chrf",))["chrf"].value
+    def checks(self) -> References:
+        return References([self.references], self.languages[1])
 
     def typical(self) -> list[Block]:
         """The middle sentence of each of several equal bands, from the best translated to the worst."""

@@ -9,6 +9,7 @@ from typing import Any
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, score_texts
 from tilmach.metrics.statistics import difference, holm, interval
+from tilmach.metrics.verdicts import Outputs, References
 from tilmach.report.results import UNTUNED, Arm, Measured, TestSet
 from tilmach.studies.plan import ArmPlan, Plan, Trial
 from tilmach.studies.queue import Outcome, Queue, Task
@@ -26,6 +27,9 @@ class Results:
         self.arms: list[Arm] = []
         self.scores: list[dict[str, list[dict[str, Score]]]] = [{} for _ in tests]
         """By test set, arm, seed and metric."""
+        self.outputs: list[dict[str, Outputs]] = [{} for _ in tests]
+        language = setup.main.direction.target
+        self.references = [References([list(read_lines(queue.study / test.reference))], language) for test in tests]
         self._add(Arm(name=UNTUNED), [plan.untuned])
         for planned in plan.arms:
             trials = plan.trials[planned.name]
@@ -94,9 +98,9 @@ class Results:
             if number:
                 measured = arm.second_test = Measured()
             measured.translations = [self._outcome(task).facts["translation"] for task in done]
-            reference, language = list(read_lines(self.queue.study / test.reference)), self.setup.main.direction.target
-            asked = [*METRICS, *self.setup.study.metrics]
-            each = [score_texts(self._translation(task, test), [reference], language, asked) for task in done]
+            references, asked = self.references[number], [*METRICS, *self.setup.study.metrics]
+            outputs = self.outputs[number][arm.name] = [self._translation(task, test) for task in done]
+            each = [score_texts(lines, references.sets, references.language, asked) for lines in outputs]
             self.scores[number][arm.name] = each
             measured.seed_scores = [{metric: score.value for metric, score in seed.items()} for seed in each]
             measured.scores = {metric: fmean(seed[metric].value for seed in each) for metric in self.metrics}

@@ -40,8 +40,13 @@ def conclude(setup: StudySetup, record: StudyRecord, plan: Plan, queue: Queue) -
         failed = arms[0] if untuned.scores else untuned
         raise TilmachError(f"There is nothing to compare, since {failed.name} failed: {failed.failure}")
 
-    significance = [SignificanceTests(scores, study.judge_by) for scores in results.scores]
-    said = [DESIGNS[setup.kind].verdict([arm for arm in arms if arm.scores], significance[0])]
+    def verdict(tests: SignificanceTests) -> str:
+        scored = [arm for arm in arms if arm.name in tests.scores]
+        return tests.qualified(DESIGNS[setup.kind].verdict(scored, tests), [arm.name for arm in scored])
+
+    test_sets = zip(results.scores, results.references, results.outputs, strict=True)
+    significance = [SignificanceTests(scores, study.judge_by, refs, outputs) for scores, refs, outputs in test_sets]
+    said = [verdict(significance[0])]
     if lost := [arm.name for arm in arms if not arm.scores]:
         said.append(f"This leaves out {all_of(lost)}, which failed.")
     if any(len(arm.seeds) == 1 for arm in arms):
@@ -50,8 +55,8 @@ def conclude(setup: StudySetup, record: StudyRecord, plan: Plan, queue: Queue) -
     if len({run.read_manifest().extension.by_character for run in runs if run.exists()}) > 1:
         notes.append("Tilmach 0.2.0 began some of these runs, and its tokenizer treats rare characters otherwise.")
     for second in significance[1:]:
-        if UNTUNED in second.scores and (scored := [arm for arm in arms if arm.name in second.scores]):
-            notes.append(f"On the second test set: {DESIGNS[setup.kind].verdict(scored, second)}")
+        if UNTUNED in second.scores and any(arm.name in second.scores for arm in arms):
+            notes.append(f"On the second test set: {verdict(second)}")
 
     direction = setup.main.direction
     summary = StudySummary(

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
 
 from tilmach.base.wording import p_text
 from tilmach.metrics.names import METRICS, TITLES
 from tilmach.metrics.scores import Score
-from tilmach.metrics.statistics import LEVEL, difference, holm
+from tilmach.metrics.statistics import difference, holm
+from tilmach.metrics.verdicts import Outputs, References, is_real, why_no_verdict
 from tilmach.report.results import Finding
 
 ArmScores = Mapping[str, Sequence[Mapping[str, Score]]]
@@ -19,6 +22,8 @@ class SignificanceTests:
 
     scores: ArmScores
     metric: str
+    references: References | None = None
+    outputs: Mapping[str, Outputs] = field(default_factory=dict)
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
 
     def test(self, comparisons: Iterable[tuple[str, str]]) -> None:
@@ -47,7 +52,36 @@ class SignificanceTests:
     def is_better(self, arm: str, against: str) -> bool:
         """Significantly so. The pair may have been tested in either order."""
         finding = self.findings.get((arm, against)) or self.findings[against, arm]
-        return finding.p_value < LEVEL and self.sign * (self.score(arm) - self.score(against)) > 0
+        is_ahead = self.sign * (self.score(arm) - self.score(against)) > 0
+        return is_ahead and is_real(self.metric, finding.difference, finding.p_value) and not self._failings.get(arm)
+
+    def qualified(self, verdict: str, trained: Sequence[str]) -> str:
+        """The verdict that was drawn from these tests, with what they cannot see, or why there is none."""
+        if self.references is None:
+            return verdict
+        # The best of the sound arms, if there is one.
+        leader = max(trained, key=lambda arm: (not self._failings[arm], self.sign * self.score(arm)))
+        if reason := why_no_verdict(
+            len(self.references), f"even the best trained arm, {leader},", self._failings[leader]
+        ):
+            return f"No verdict: {reason}."
+        said = [verdict]
+        said += [f"“{arm}” {self._failings[arm]}, so no lead of it counts." for arm in trained if self._failings[arm]]
+        for (arm, against), found in self.findings.items():
+            if self.is_better(arm, against) or self.is_better(against, arm):
+                outputs = self.outputs[arm], self.outputs[against]
+                if spelling := self.references.spelling(self.metric, found.difference, *outputs):
+                    said.append(f"“{arm}” against “{against}”: {spelling}")
+        return " ".join(said)
+
+    @cached_property
+    def _failings(self) -> dict[str, str]:
+        if self.references is None:
+            return {}
+        return {
+            arm: self.references.failing(outputs, fmean(seed["chrf"].value for seed in self.scores[arm]))
+            for arm, outputs in self.outputs.items()
+        }
 
     def describe(self, arm: str, against: str) -> str:
         """Such as `+1.2 BLEU, p = 0.03`."""

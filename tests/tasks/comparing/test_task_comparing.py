@@ -2,10 +2,11 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from task_standins import QUICK, MirrorProjector, mirror_translator, tiny_encoder, toy_examples, toy_task
+from task_standins import QUICK, MirrorProjector, mirror_translator, mirrored, tiny_encoder, toy_examples, toy_task
 from typer.testing import CliRunner
 
 from tilmach.base.errors import InputError, ModelError
@@ -14,7 +15,9 @@ from tilmach.tasks.comparing import job
 from tilmach.tasks.comparing.grid import sentence
 from tilmach.tasks.comparing.job import compare_task
 from tilmach.tasks.comparing.results import difference, interval_of, resample
+from tilmach.tasks.data.reading import TaskData
 from tilmach.tasks.examples import Example, Span
+from tilmach.tasks.learning.card import read_card
 from tilmach.tasks.learning.learner import TaskLearner
 from tilmach.tasks.learning.scores import tally
 from tilmach.tasks.networks.prediction import Prediction
@@ -30,18 +33,21 @@ def arms(tmp_path_factory):
 
 def test_data_sets_gather_in_one_grid(arms, tmp_path, monkeypatch):
     task = replace(toy_task("sentiment", foreign=True), notes=["<script>a note</script>"])
+    task = replace(task, splits=task.splits | {"test": list(map(mirrored, toy_examples("sentiment", 30, 2)))})
     first = compare_task("sentiment", task, output=tmp_path, **arms)
     native, translated, _ = first.arms
     assert first.verdict == "better" and first.differences[0].against == "native" and first.differences[0].sure
     assert first.differences[0].points == pytest.approx(translated.scores["f1"] - native.scores["f1"])
     assert translated.seconds["translation"] > 0 == native.seconds["translation"]
-    assert "cannot read" in native.notes[0] and {arm.examples["test"] for arm in first.arms} == {20}
+    assert "cannot read" in native.notes[0] and {arm.examples["test"] for arm in first.arms} == {30}
 
     second = compare_task("ner", toy_task("ner", foreign=True), output=tmp_path, **arms | {"native": "none"})
     assert second.differences[0].against == "multilingual" and list(second.left_out) == ["native"]
     assert second.arms[0].scores["f1"] > 90
+    assert (second.verdict, second.differences[0].sure) == ("undecided", False)
     grid = json.loads((tmp_path / "report.json").read_text())["tables"][0]
     assert grid["header"][2:] == ["Sentiment", "NER"] and [row[0] for row in grid["rows"]] == ["German"] * 2
+    assert "undecided on 1" in (tmp_path / "report.md").read_text()
     page = (tmp_path / "report.html").read_text()
     assert "The native arm is left out" in page and "&lt;script&gt;" in page and "<script>" not in page
 
@@ -71,7 +77,7 @@ def test_the_command(arms, tmp_path):
     command = ["task", "compare", "hate", data, "--from", "de", "-o", tmp_path / "out", "--translated", "none"]
     command += ["--native", arms["native"], "--multilingual", arms["native"], "--epochs", 1, "--precision", "float32"]
     table, summary = (CliRunner().invoke(app, [*map(str, command), *more]).stdout for more in ([], ["--json"]))
-    assert "The multilingual arm is comparable to the native arm: +0.0 points" in table
+    assert "No verdict: the test set is too small" in table and "against the native arm: +0.0 points" in table
     assert json.loads(summary)["differences"][0]["interval"] == [0, 0]
 
 
@@ -93,6 +99,19 @@ def test_the_interval_is_the_binomial_one_and_widens_for_shared_contexts():
 
     assert width(400) == pytest.approx(2 * 1.96 * 50 / 400**0.5, rel=0.1)
     assert width(100) == pytest.approx(2 * 1.96 * 50 / 100**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(("trivial", "verdict"), [(50, "undecided"), (20, "worse")])
+def test_arms_that_both_lose_to_the_trivial_baseline_are_not_ranked(trivial, verdict):
+    test = toy_examples("sentiment", 60)
+    wrong = [Prediction(label=next(o.label for o in test if o.label != e.label)) for e in test]
+    said = {"translated": wrong, "native": [Prediction(label=e.label) for e in test[:20]] + wrong[20:]}
+    summary = read_card(Path(__file__).parents[2] / "stored/task-1").summary
+    summary.baseline.scores["f1"] = trivial
+    tested = {arm: job._Tested(summary, tally("sentiment", test, said[arm], "en"), None) for arm in said}
+    found = job._compare("a", TaskData("sentiment", {"test": test}), "de", tested, {}).differences[0]
+    assert (found.verdict, found.sure) == (verdict, verdict == "worse")
+    assert ("no better than guessing" in sentence(found)) == (verdict == "undecided")
 
 
 def test_an_interval_that_allows_every_verdict_names_no_winner():

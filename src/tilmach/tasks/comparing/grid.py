@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import get_args
 
 from tilmach.base.errors import InputError
 from tilmach.report import REPORT
@@ -56,6 +57,8 @@ def grid_page(comparisons: Sequence[Comparison]) -> Page:
 def sentence(found: Difference) -> str:
     points = _points(found)
     measured = f"the {found.against} arm: {points.shown} points, with a 95% interval of {points.range}."
+    if found.reason:
+        return f"No verdict: {found.reason}. The {found.arm} arm against {measured}"
     if found.interval[0] < -MARGIN and found.interval[1] > MARGIN:
         return f"The test rows are too few to tell the {found.arm} arm from {measured}"
     doubt = "" if found.sure else " The interval allows another verdict too."
@@ -66,7 +69,7 @@ def _count_verdicts(comparisons: Sequence[Comparison]) -> str:
     firsts, parts = [one.differences[0] for one in comparisons], []
     for (arm, against), _ in Counter((found.arm, found.against) for found in firsts).most_common():
         counts = Counter(found.verdict for found in firsts if (found.arm, found.against) == (arm, against))
-        listed = ", ".join(f"{verdict} on {counts[verdict]}" for verdict in _WORDING if counts[verdict])
+        listed = ", ".join(f"{verdict} on {counts[verdict]}" for verdict in get_args(Verdict) if counts[verdict])
         sets = f"{counts.total()} data set{'s' if counts.total() > 1 else ''}"
         parts.append(f"Against the {against} arm on {sets}, the {arm} arm is {listed}.")
     return " ".join(parts)

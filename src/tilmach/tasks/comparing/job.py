@@ -14,8 +14,17 @@ from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import take
 from tilmach.hub.encoders import Encoder
 from tilmach.kernels.cpu.memory import return_freed_memory
+from tilmach.metrics.verdicts import why_no_verdict
 from tilmach.tasks.comparing.grid import COMPARISON, MARKER, write_grid
-from tilmach.tasks.comparing.results import FORMAT_VERSION, Comparison, TaskArm, difference, interval_of, resample
+from tilmach.tasks.comparing.results import (
+    FORMAT_VERSION,
+    Comparison,
+    Difference,
+    TaskArm,
+    difference,
+    interval_of,
+    resample,
+)
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData
 from tilmach.tasks.examples import Kind
@@ -136,11 +145,16 @@ def _compare(
     name: str, task: TaskData, language: str, tested: dict[str, _Tested], left_out: dict[str, str]
 ) -> Comparison:
     samples = dict(zip(tested, resample([one.counts for one in tested.values()], task.splits["test"]), strict=True))
-    differences = [
-        difference(arm, other, tested[arm].counts.score - tested[other].counts.score, samples[arm] - samples[other])
-        for arm, other in _PAIRS
-        if arm in tested and other in tested
-    ]
+    baseline, metric = next(iter(tested.values())).summary.baseline, headline(task.kind)[0]
+
+    def between(arm: str, other: str) -> Difference:
+        scores = {name: tested[name].counts.score for name in (arm, other)}
+        trivial = max(scores.values()) <= baseline.scores[metric]
+        failing = f"does no better than {baseline.name}" if trivial else ""
+        reason = why_no_verdict(len(task.splits["test"]), "even the better arm", failing)
+        return difference(arm, other, scores[arm] - scores[other], samples[arm] - samples[other], reason)
+
+    differences = [between(arm, other) for arm, other in _PAIRS if arm in tested and other in tested]
     arms = [
         TaskArm(
             name=arm,
@@ -155,10 +169,10 @@ def _compare(
         name=name,
         kind=task.kind,
         language=language,
-        metric=headline(task.kind)[0],
+        metric=metric,
         examples={split: len(examples) for split, examples in task.splits.items()},
         arms=arms,
-        baseline=next(iter(tested.values())).summary.baseline,
+        baseline=baseline,
         differences=differences,
         verdict=differences[0].verdict,
         left_out=left_out,

@@ -18,7 +18,7 @@ MARGIN = 3.0
 RESAMPLES = 1000
 
 Interval = tuple[float, float]
-Verdict = Literal["better", "comparable", "worse"]
+Verdict = Literal["better", "comparable", "worse", "undecided"]
 
 
 class TaskArm(BaseModel):
@@ -42,6 +42,8 @@ class Difference(BaseModel):
     verdict: Verdict
     sure: bool
     """Whether the whole interval gives the same verdict."""
+    reason: str = ""
+    """Why it is undecided."""
 
 
 class Comparison(BaseModel, Summary):
@@ -88,7 +90,9 @@ def interval_of(samples: Floats) -> Interval:
     return float(low), float(high)
 
 
-def difference(arm: str, against: str, points: float, samples: Floats) -> Difference:
-    interval, verdict = interval_of(samples), verdict_of(points)
+def difference(arm: str, against: str, points: float, samples: Floats, reason: str = "") -> Difference:
+    interval, verdict = interval_of(samples), "undecided" if reason else verdict_of(points)
     sure = all(verdict_of(end) == verdict for end in interval)
-    return Difference(arm=arm, against=against, points=points, interval=interval, verdict=verdict, sure=sure)
+    return Difference(
+        arm=arm, against=against, points=points, interval=interval, verdict=verdict, sure=sure, reason=reason
+    )

@@ -1,0 +1,105 @@
+"""When a difference may be called real. `score`, runs, studies and task comparisons all go by this."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from tilmach.base.wording import p_text
+from tilmach.metrics.names import LEARNED_METRICS, METRICS, TITLES
+from tilmach.metrics.scores import Score, score_texts
+from tilmach.metrics.statistics import LEVEL, difference
+from tilmach.text.languages import Language, fold_case
+
+FEWEST_TO_JUDGE = 30
+"""The bootstrap draws on the test set alone, so with a handful it is sure of anything."""
+
+Outputs = Sequence[Sequence[str]]
+"""One system's translations of the test set, for each seed."""
+
+_ONE_SPELLING = str.maketrans(
+    {"ş": "ș", "ţ": "ț"} | dict.fromkeys("‘’‚‛ʼʻ`´", "'") | dict.fromkeys("“”„‟«»‹›「」『』", '"')
+)
+
+
+def why_no_verdict(count: int, leader: str = "", failing: str = "") -> str:
+    """A clause, or nothing if there may be a verdict. `failing` is what is wrong with the system that scores best."""
+    if count < FEWEST_TO_JUDGE:
+        return f"the test set is too small ({count}, where a verdict needs {FEWEST_TO_JUDGE})"
+    return failing and f"{leader} {failing}"
+
+
+def gain(metric: str, change: float) -> float:
+    return -change if metric == "ter" else change
+
+
+def is_real(metric: str, change: float, p_value: float) -> bool:
+    """Too large for chance, and large enough to show in the digits that are reported."""
+    return p_value < LEVEL and abs(change) >= (0.001 if metric in LEARNED_METRICS else 0.1)
+
+
+@dataclass(frozen=True)
+class References:
+    """A test set's references, against which outputs are checked for what a p-value cannot see."""
+
+    sets: Sequence[Sequence[str]]
+    language: Language
+
+    def __len__(self) -> int:
+        return len(self.sets[0])
+
+    @cached_property
+    def unrelated_chrf(self) -> float:
+        """The trivial baseline: what each reference scores when it is given for a distant one."""
+        lines, half = self.sets[0], len(self) // 2
+        return self._score([*lines[half:], *lines[:half]], "chrf").value
+
+    def failing(self, outputs: Outputs, chrf: float | None = None) -> str:
+        """Why these are no translations, as a predicate, or nothing. `chrf` is their score, if it is known."""
+        if 2 * sum(map(self._repetitive_lines, outputs)) > len(outputs) * len(self):
+            return "mostly repeats itself or says nothing"
+        if chrf is None:
+            chrf = sum(self._score(lines, "chrf").value for lines in outputs) / len(outputs)
+        if chrf <= self.unrelated_chrf:
+            return f"scores no better than unrelated sentences (chrF++ {chrf:.1f} against {self.unrelated_chrf:.1f})"
+        return ""
+
+    def spelling(self, metric: str, change: float, arm: Outputs, against: Outputs) -> str:
+        """A sentence if most of the real `change` from `against` to `arm` goes when spelling is unified."""
+        if metric not in METRICS:
+            return ""
+        left = difference(
+            *([self._unified._score(self._unify(lines), metric) for lines in side] for side in (arm, against))
+        )
+        if left.value / change >= 0.5:
+            return ""
+        share = "mostly" if left.value / change > 0 and is_real(metric, left.value, left.p_value) else "only"
+        return (
+            f"The {change:+.1f} {TITLES[metric]} is {share} spelling: with case, quotation marks, apostrophes, "
+            f"ş/ș and ţ/ț read alike, it is {left.value:+z.1f} ({p_text(left.p_value, 'p')})."
+        )
+
+    @cached_property
+    def _unified(self) -> "References":
+        return References(list(map(self._unify, self.sets)), self.language)
+
+    def _unify(self, lines: Sequence[str]) -> list[str]:
+        folded = (fold_case(unicodedata.normalize("NFC", line), self.language) for line in lines)
+        return [line.translate(_ONE_SPELLING) for line in folded]
+
+    def _score(self, lines: Sequence[str], metric: str) -> Score:
+        return score_texts(lines, self.sets, self.language, [metric])[metric]
+
+    def _repetitive_lines(self, lines: Sequence[str]) -> int:
+        """Those that loop, and those that are the answer to a twentieth of the test set. References may do either."""
+        said, wanted = Counter(lines), Counter(self.sets[0])
+        return sum(
+            said[line] - wanted[reference] > len(lines) / 20 or 2 * _variety(line) < _variety(reference)
+            for line, reference in zip(lines, self.sets[0], strict=True)
+        )
+
+
+def _variety(line: str) -> float:
+    """The share of a line's runs of six characters that are distinct."""
+    return len({line[at : at + 6] for at in range(len(line))}) / max(1, len(line))
