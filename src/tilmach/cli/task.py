@@ -159,11 +159,15 @@ app = group(
 
 
 def _note_carried(call: Call, summary: "CarrySummary") -> None:
+    from tilmach.tasks.carrying.outcome import labels_text
+
     marked = f", model-labelled ({summary.labelled_by})" if summary.labelled_by else ""
     call.note(
         f"Wrote {summary.written:,} of {summary.examples:,} examples to {call.given['output']}{marked} "
         f"in {summary.seconds:.1f} s; {summary.report} lists each one."
     )
+    if summary.labels:
+        call.note(f"Labels written: {labels_text(summary.labels)}.")
 
 
 def _print_scores(examples: int, rows: dict[str, dict[str, float]]) -> None:

@@ -84,7 +84,7 @@ def test_ids_and_labels_stay_as_typed(tmp_path):
 def test_answers_are_placed_or_reported_and_a_context_is_translated_once(tmp_path):
     model = fake_translator(louder)
     model.batch_size = 1
-    summary = translated("qa", CASES / "squad-offsets.json", tmp_path / "de.json", model)
+    summary = translated("qa", CASES / "squad-offsets.json", tmp_path / "de.json", model, keep_flagged=True)
     assert answers(tmp_path / "de.json") == {"q1": ["1910"], "q3": ["A SECOND MILL"], "q5": []}
     assert model.searcher.seen.count("The mill opened in 1910.") == 1
     first, second, *_ = report(summary)["examples"]
@@ -93,7 +93,7 @@ def test_answers_are_placed_or_reported_and_a_context_is_translated_once(tmp_pat
 
 
 def test_a_sentence_that_lost_an_entity_is_left_out_but_its_text_is_available(tmp_path):
-    summary = translated("ner", CASES / "iob1.conll", tmp_path / "de.conll")
+    summary = translated("ner", CASES / "iob1.conll", tmp_path / "de.conll", min_kept=0)
     expected = "-DOCSTART- O\n\nSO O\nBOATS O\nLEAVE O\nLAKE B-LOC\nVAN I-LOC\nDAILY O\n. O\n\n"
     assert (tmp_path / "de.conll").read_text() == expected
     assert (summary.written, summary.unplaced) == (1, 1)
@@ -299,3 +299,22 @@ def test_an_answer_keeps_the_marks_that_are_its_letters():
     example = Example("1", ("Who?", "Ye came."), spans=(Span(0, 2),))
     [carried] = carry("qa", [example], fake_translator(lambda *_: "Ye' de.", target="bzd", marks="'"), BySpelling())
     assert [(span.start, span.end) for span in carried.translated.spans] == [(0, 3)]
+
+
+def test_labels_are_counted_and_losing_most_stops_the_job(write, tmp_path):
+    data = write("en.conll", "Konya B-LOC\nsleeps O\n\nKonya B-LOC\nwakes O\n\nAli B-PER\nsings O\n\nWe O\nsing O\n")
+    with pytest.raises(InputError, match="LOC 0 of 2, PER 1 of 1"):
+        translated("ner", data, tmp_path / "de.conll")
+    assert not (tmp_path / "de.conll").exists()
+    summary = translated("ner", data, tmp_path / "de.conll", min_kept=0)
+    assert summary.labels == {"LOC": (2, 0), "PER": (1, 1)} and summary.written == 2
+
+
+@pytest.mark.parametrize(("split", "keep", "written"), [("train", False, 2), ("train", True, 3), ("test", False, 3)])
+def test_a_flagged_translation_is_marked_and_left_out_of_training(write, tmp_path, split, keep, written):
+    data = write(f"{split}.csv", "text,label\ngood film,pos\nbad film,neg\nit cost 1932 pounds,neg\n")
+    summary = translated("sentiment", data, tmp_path / "de.csv", keep_flagged=keep)
+    last = report(summary)["examples"][-1]
+    assert (last["flags"], last["written"]) == (["numbers"], written == 3)
+    assert len((tmp_path / "de.csv").read_text().splitlines()) == 1 + written
+    assert summary.labels["neg"] == (2, written - 1)

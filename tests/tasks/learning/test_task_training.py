@@ -352,3 +352,21 @@ def test_the_commands(encoder, tmp_path):
     piped = run("predict", tmp_path / "m", input="a good day\na bad day\n")
     assert [json.loads(line)["label"] for line in piped.splitlines()] == ["positive", "negative"]
     assert len(run("predict", tmp_path / "m", test).splitlines()) == 80
+
+
+@pytest.mark.parametrize(("keep", "learned"), [(False, 63), (True, 64)])
+def test_a_flagged_translation_is_not_learned_from_by_default(tmp_path, keep, learned):
+    task = toy_task("sentiment", foreign=True)
+    task.splits["train"][0] = replace(task.splits["train"][0], texts=("doog 1932",))
+    translator = mirror_translator()
+    way = QUICK | {"source": "de", "target": "en", "translator": translator, "aligner": MirrorProjector(), "epochs": 1}
+    way |= {"model": tiny_encoder("bert", tmp_path / "encoder"), "output": tmp_path / "model"}
+    assert train_task("sentiment", task, keep_flagged=keep, **way).examples["train"] == learned
+
+    # As release 0.2.0 stored it, which kept them all.
+    card = json.loads((file := tmp_path / "model/tilmach_task.json").read_text())
+    del card["identity"]["keep_flagged"]
+    file.write_text(json.dumps(card))
+    assert train_task("sentiment", task, **way).examples["train"] == learned
+    with pytest.raises(InputError, match="keep_flagged is True"):
+        train_task("sentiment", task, keep_flagged=False, **way)

@@ -1,13 +1,16 @@
 """Where carried data may be written, and the report that goes beside it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
-from tilmach.base.errors import InputError
+from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import is_stream, write_json
 from tilmach.base.progress import warn_of
 from tilmach.base.summary import Summary
+from tilmach.base.wording import some_of
 from tilmach.formats.document import is_gzipped, suffix_of
 from tilmach.formats.json_records import JsonFile
 from tilmach.formats.memory import MemoryTable
@@ -17,6 +20,7 @@ from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
 from tilmach.tasks.data.notes import Problem, note_about, summarise
 from tilmach.tasks.data.table_file import TableFile
+from tilmach.tasks.examples import Example, Kind, entities
 from tilmach.translation.destination import check_output
 from tilmach.translation.faults import Flag
 
@@ -30,6 +34,8 @@ class CarrySummary(Summary):
     """Examples with a span or tags that could not be placed."""
     flagged: int = 0
     """Examples whose translation failed one of the translator's guards."""
+    labels: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """How often each class, entity type or tag was read and written. For qa, the questions with an answer."""
     labelled_by: str = ""
     """Empty where the labels are the gold ones."""
     resumed: int = 0
@@ -60,6 +66,32 @@ def check_same_format(file: DataFile, output: Path) -> None:
         raise InputError(f"The output has the input's format; end its name in {suffix_of(path) or '.txt'}.")
 
 
+def count_labels(kind: Kind, read: Iterable[Example], written: Iterable[Example]) -> dict[str, tuple[int, int]]:
+    def labels(example: Example) -> Sequence[str]:
+        if kind == "qa":
+            return ["answered"] if example.spans else []
+        if kind == "ner":
+            return [name or "entity" for *_, name in entities(example.tags)]
+        return example.tags if example.label is None else [example.label]
+
+    before, after = (Counter(chain.from_iterable(map(labels, side))) for side in (read, written))
+    return {name: (before[name], after[name]) for name, _ in (before + after).most_common()}
+
+
+def labels_text(labels: dict[str, tuple[int, int]]) -> str:
+    return some_of((f"{name} {after:,} of {before:,}" for name, (before, after) in labels.items()), 20)
+
+
+def check_kept(labels: dict[str, tuple[int, int]], carried: Sequence[Carried], least: float) -> None:
+    if sum(after for _, after in labels.values()) < least * sum(before for before, _ in labels.values()):
+        unplaced, flagged = sum(not c.usable for c in carried), sum(bool(c.flags) for c in carried)
+        raise CorpusError(
+            f"Too few labels are left ({labels_text(labels)}), so nothing was written. Examples with a label that "
+            f"found no place: {unplaced:,}; flagged: {flagged:,}. "
+            "Try another `model`, or give `min_kept=0` for what is left and a report on each example."
+        )
+
+
 def write_report(
     summary: CarrySummary, files: Sequence[DataFile], carried: Sequence[Carried], written: Sequence[bool], path: Path
 ) -> None:
@@ -80,6 +112,8 @@ def write_report(
     ):
         names = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own == is_written]
         notes += note_about(fate, names)
+    unsound = [c.translated.id for c, own in zip(carried, written, strict=True) if c.usable and not own]
+    notes += note_about("Left out, without `keep_flagged`, as the translation failed a guard", unsound)
     summary.notes += warn_of(notes)
     reading = [problem._asdict() for file in files for problem in file.problems]
     write_json(path, {"summary": summary.to_json(), "reading": reading, "examples": entries})

@@ -26,6 +26,9 @@ class Carried:
     flags: tuple[str, ...] = ()
     """What the translator doubted about its own output."""
 
+    def teaches(self, keep_flagged: bool) -> bool:
+        return self.usable and (keep_flagged or not self.flags)
+
 
 def span_texts(kind: Kind, example: Example) -> list[str]:
     return [example.texts[-1][span.start : span.end] for span in _spans_of(kind, example)]

@@ -16,6 +16,7 @@ from tilmach.tasks.carrying.outcome import (
     CarrySummary,
     check_destination,
     check_same_format,
+    count_labels,
     report_path,
     write_report,
 )
@@ -112,6 +113,7 @@ def project_task(
                 write_words_and_tags(kept, output, file.separator if isinstance(file, ConllFile) else "\t")
             else:
                 file.write(kept, output)
+            summary.labels = count_labels(kind, examples, kept)
             summary.seconds = time.perf_counter() - start
             write_report(summary, [file], carried, written, report)
     return ranks.gather(summary)[0]

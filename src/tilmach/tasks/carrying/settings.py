@@ -1,5 +1,7 @@
 """How labels get into the other language."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from tilmach.base.settings import HardwareSettings, WordPunctuation
@@ -7,6 +9,7 @@ from tilmach.search.settings import Beam, SearchSettings
 
 ANSWER_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 SPACY_MODEL = "en_core_web_sm"
+KeepFlagged = Annotated[bool, Field(description="Keep train and dev examples whose translation failed a guard.")]
 
 
 class ProjectionSettings(HardwareSettings, title="Labels"):
@@ -26,6 +29,8 @@ class CarrySettings(ProjectionSettings):
         default=None, description="Marks that are letters in the new language; by default those that the run learned."
     )
     beam: Beam = SearchSettings.beam
+    keep_flagged: KeepFlagged = False
+    min_kept: float = Field(default=0.5, ge=0, le=1, description="Stop if a smaller share of the labels is left.")
 
     def labelled_by(self, kind: str) -> str:
         """What made the labels, where they are not the gold ones."""

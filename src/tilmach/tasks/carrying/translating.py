@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,15 @@ from tilmach.base.progress import warn_of
 from tilmach.base.settings import read, take
 from tilmach.formats.memory import sources_of
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
-from tilmach.tasks.carrying.outcome import CarrySummary, check_destination, check_same_format, report_path, write_report
+from tilmach.tasks.carrying.outcome import (
+    CarrySummary,
+    check_destination,
+    check_kept,
+    check_same_format,
+    count_labels,
+    report_path,
+    write_report,
+)
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
 from tilmach.tasks.carrying.settings import CarrySettings
@@ -76,7 +84,9 @@ def translate_task(
     examples = [example for file in files for example in file.examples]
     direction = model.direction
     facts = kind, model.identity, direction.fingerprint, direction.source.tag, direction.target.tag, encoder_name
-    job = job_name((facts, settings), examples) if model.identity and encoder_name is not None else None
+    # What is kept is decided afterwards, so a stopped job can go on with another choice.
+    how = settings.model_dump(exclude={"keep_flagged", "min_kept"})
+    job = job_name((facts, how), examples) if model.identity and encoder_name is not None else None
     batches = list(batches_of(kind, examples, model.batch_size))
     summary = CarrySummary(labelled_by=settings.labelled_by(kind), notes=list(task.notes))
     report = report_path(Path(output))
@@ -86,12 +96,18 @@ def translate_task(
     ) as finished:
         if finished:
             carried, summary.resumed = finished
-            remaining = iter(carried)
+            # A test set without its hard examples would flatter every model.
+            test = set(map(id, task.splits.get("test", [])))
+            kept = [c.teaches(settings.keep_flagged or id(e) in test) for e, c in zip(examples, carried, strict=True)]
+            translations = [one.translated for one in carried]
+            summary.labels = count_labels(kind, examples, compress(translations, kept))
+            check_kept(summary.labels, carried, settings.min_kept)
+            remaining = zip(translations, kept, strict=True)
             for file, path in zip(files, outputs, strict=True):
-                own = [one.translated for one in islice(remaining, len(file.examples)) if one.usable]
+                own = [one for one, is_kept in islice(remaining, len(file.examples)) if is_kept]
                 file.write(own, path, summary.labelled_by)
             summary.outputs, summary.seconds = list(map(str, written)), time.perf_counter() - start
-            write_report(summary, files, carried, [one.usable for one in carried], report)
+            write_report(summary, files, carried, kept, report)
     return ranks.gather(summary)[0]
 
 

@@ -93,7 +93,10 @@ class Card(BaseModel):
 def read_card(folder: Path) -> Card:
     if not (file := folder / CARD).is_file():
         raise ModelError(f"{folder} is not a task model; name a folder that `tilmach task train` wrote.")
-    return read_record(Card, file, ModelError)
+    card = read_record(Card, file, ModelError)
+    if card.route:  # Release 0.2.0 learned from every translation.
+        card.identity.setdefault("keep_flagged", True)
+    return card
 
 
 def begun_in(folder: Path) -> Card | None:

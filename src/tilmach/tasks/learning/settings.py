@@ -6,6 +6,7 @@ from pydantic import Field
 
 from tilmach.base.settings import HardwareSettings
 from tilmach.search.settings import Beam, SearchSettings
+from tilmach.tasks.carrying.settings import KeepFlagged
 
 ENGLISH_ENCODER = "google-bert/bert-base-cased"
 MULTILINGUAL_ENCODER = "FacebookAI/xlm-roberta-base"
@@ -41,6 +42,7 @@ class TaskSettings(HardwareSettings, title="Training", allow_inf_nan=False):
     max_dev: _Sample = None
     max_test: _Sample = None
     beam: Beam = SearchSettings.beam
+    keep_flagged: KeepFlagged = False
     seed: int = Field(default=0, ge=0, lt=1 << 32, description="Seeds the splits, the head, the order and dropout.")
     checkpoint_seconds: float = Field(default=60, ge=0, description="The least time between checkpoints.")
 

@@ -164,11 +164,15 @@ class TaskJob:
                 *note_about("Left out of train and dev, as their labels found no place in the translation", lost)
             )
             doubted = [one.translated.id for one in carried if one.usable and one.flags]
-            self._note(*note_about("Learned from a translation that failed one of the translator's guards", doubted))
+            keep = self.settings.keep_flagged
+            fate = "Learned from" if keep else "Left out, without `keep_flagged`, for"
+            self._note(*note_about(f"{fate} a translation that failed one of the translator's guards", doubted))
             parts = carried[: len(train)], carried[len(train) :]
-            train, dev = ([one.translated for one in part if one.usable] for part in parts)
+            train, dev = ([one.translated for one in part if one.teaches(keep)] for part in parts)
             if not train or not dev:
-                raise CorpusError("No labels found a place in the translated train or dev set; try another translator.")
+                raise CorpusError(
+                    "No labels found a place in a sound translation of train or dev; try another translator."
+                )
             check_learnable(card.kind, train)
             yield train, dev
 
