@@ -5,12 +5,13 @@ from pathlib import Path
 
 import polib
 import pytest
-from fake_translator import fake_translator
+from fake_translator import fake_translator, without_notes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lxml import etree
 
 from tilmach import InputError, translate
+from tilmach.formats.subtitles import load_cues
 from tilmach.text.languages import parse_language
 from tilmach.translation.documents import open_document
 
@@ -99,7 +100,7 @@ msgstr ""
 
 def test_existing_translations_and_layout_are_kept(tmp_path):
     expected = GERMAN.replace("#|", "#, fuzzy\r\n#|").replace('"no"\r\nmsgstr ""', '"no"\r\nmsgstr "NO"')
-    assert translated(tmp_path / "a.po", GERMAN) == expected
+    assert without_notes(translated(tmp_path / "a.po", GERMAN)) == expected
 
 
 def test_finished_translations_are_neither_mixed_nor_overwritten(tmp_path):
@@ -138,7 +139,9 @@ def test_xliff_1_gets_targets_with_the_sources_tags(tmp_path):
 </file></xliff>
 """
     added = f'\n  <target state="needs-review-translation" state-qualifier="mt-suggestion">{target}</target>'
-    assert translated(tmp_path / "a.xlf", document.format("", "")) == document.format(' target-language="de"', added)
+    assert without_notes(translated(tmp_path / "a.xlf", document.format("", ""))) == document.format(
+        ' target-language="de"', added
+    )
 
 
 def test_xliff_2_honours_markers_that_span_segments(tmp_path):
@@ -189,7 +192,11 @@ def test_real_xliff_files_get_every_tag_back(file, tmp_path):
 @pytest.mark.parametrize("file", sorted(REAL.glob("srt/*.srt")), ids=lambda file: file.name)
 def test_real_subtitles_change_only_in_their_words(file, tmp_path):
     translate(fake_translator(), file, output=(out := tmp_path / "out.srt"))
-    assert out.read_text().upper().split() == file.read_text().upper().split()
+    old, new = load_cues(file), load_cues(out)
+    assert [cue[1:3] for cue in new] == [cue[1:3] for cue in old] and all(cue.lines for cue in new)
+    # Within a sentence, a word may move to the next cue.
+    words = [" ".join(line for cue in cues for line in cue.lines).upper().split() for cues in (old, new)]
+    assert words[0] == words[1]
     assert out.read_text() != file.read_text()
 
 

@@ -33,21 +33,9 @@ class XmlDocument(Document):
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         self.root = parse_xml(path, encoding).getroot()
-        declared = self.root.getroottree().docinfo.encoding
-        self._text = "".join(text_blocks(path, _named(encoding) or declared))
+        self._text = xml_text(path, encoding, self.root)
         self._edits: dict[tuple[int, int], str] = {}
-        # For each element: where it starts, where its start tag ends, and where it ends.
-        spans: list[list[int]] = []
-        unclosed: list[list[int]] = []
-        for tag in _MARKUP.finditer(self._text):
-            if tag[0][1] == "/":
-                unclosed.pop()[2] = tag.end()
-            elif tag[0][1] not in "!?":
-                spans.append([*tag.span(), tag.end()])
-                unclosed += [] if tag[0].endswith("/>") else spans[-1:]
-        if len(elements := list(self.root.iter("*"))) != len(spans):
-            raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
-        self._spans = dict(zip(elements, spans, strict=True))
+        self._spans = element_spans(path, self.root, self._text)
 
     def set_attributes(self, element: Element, attributes: Mapping[str, str]) -> None:
         element.attrib.update(attributes)
@@ -71,13 +59,41 @@ class XmlDocument(Document):
             start, text = end, (before if before.isspace() else "") + text
         self._edits[start, end] = text
 
+    def add_beside(self, element: Element, markup: str, *, before: bool = False) -> None:
+        """Put markup next to an element, indented as it is. The tree does not learn of it."""
+        start, _, end = self._spans.get(element) or self._spans[element.getprevious()]
+        space = self._text[self._text.rfind(">", 0, start) + 1 : start]
+        space, at = space if space.isspace() else "", start if before else end
+        self._edits[at, at] = self._edits.get((at, at), "") + (markup + space if before else space + markup)
+
     def save(self, output: Path) -> None:
         parts, done = [], 0
         for (start, end), text in sorted(self._edits.items()):
             parts += [self._text[done:start], text]
             done = end
-        text = _DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join([*parts, self._text[done:]]))
+        text = "".join([*parts, self._text[done:]])
         self.write_text([text], output, allow_bom=not wide_encoding(next(byte_blocks(self.path))))
+
+
+def xml_text(path: Path, encoding: str, root: Element) -> str:
+    """The file's own text, declared as the UTF-8 that it will be written in."""
+    declared = root.getroottree().docinfo.encoding
+    return _DECLARED_ENCODING.sub(r'\1"UTF-8"', "".join(text_blocks(path, _named(encoding) or declared)))
+
+
+def element_spans(path: Path, root: Element, text: str) -> dict[Element, list[int]]:
+    """For each element: where in `text` it starts, where its start tag ends, and where it ends."""
+    spans: list[list[int]] = []
+    unclosed: list[list[int]] = []
+    for tag in _MARKUP.finditer(text):
+        if tag[0][1] == "/":
+            unclosed.pop()[2] = tag.end()
+        elif tag[0][1] not in "!?":
+            spans.append([*tag.span(), tag.end()])
+            unclosed += [] if tag[0].endswith("/>") else spans[-1:]
+    if len(elements := list(root.iter("*"))) != len(spans):
+        raise CorpusError(f"{path} has an entity that stands for elements; write them out in its place.")
+    return dict(zip(elements, spans, strict=True))
 
 
 def parse_xml(path: Path, encoding: str = "utf-8", blocks: Iterable[bytes] | None = None) -> Element:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Protocol
 
@@ -14,15 +15,17 @@ from torch import Tensor
 from tilmach.model.output import Candidates
 from tilmach.model.packed import Batch, to_device
 from tilmach.search.beams import Floats, Ints, Rules, advance, collect, fill_rows, make_beams, start
-from tilmach.search.copying import SourceTokens
+from tilmach.search.copying import SourceTokens, logits_of
 from tilmach.search.runtime import Runtime
 from tilmach.search.sampling import draws_for, sample
 from tilmach.search.settings import Hypothesis, Request, SearchSettings
+from tilmach.search.steering import Spellings, Steering
 from tilmach.search.steppers import Stepper
 
 MARGIN = 1.5
 """How far behind, in log-probability, a beam counts as hopeless. See docs/performance.md."""
 _SPARES_FOR_REPEATS = 16
+_NO_DEBTS = np.zeros((0, 0), np.float32)
 _USUAL_CROWD = 8
 """A search that starts empty makes room for this many of the longest sentences, or a hundred usual ones."""
 
@@ -38,6 +41,7 @@ class Conventions(Protocol):
     def banned(self) -> tuple[int, ...]: ...
     @property
     def max_tokens(self) -> int: ...
+    def target_pieces(self) -> list[str]: ...
 
 
 class Engine:
@@ -54,6 +58,10 @@ class Engine:
         self.bans = bans.to(model.device)
         self.tokens = F.pad(tokens, (0, output.width - output.size)).to(model.device)
         """The token of each column of logits."""
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        return Spellings.of(self.conventions.target_pieces())
 
     def search(self, requests: Sequence[Request], settings: SearchSettings) -> list[list[Hypothesis]]:
         if not requests:
@@ -121,6 +129,7 @@ class Search:
         self.free_slots = list(range(slots))[::-1]
         self.occupants: dict[int, int] = {}
         self.draws = np.zeros((slots, longest if settings.sample else 0), np.float32)
+        self.steering: Steering | None = None
         self.copies = None
         if (kept := engine.runtime.output.kept) is not None:
             self.copies = SourceTokens(engine.model, [*kept.tolist(), *conventions.banned], slots, longest)
@@ -165,7 +174,7 @@ class Search:
         sentences, sources, room = [], list[Sequence[int]](), self.engine.runtime.encoder_tokens
         while self.waiting and self.free_slots:
             number, draw = self.waiting[-1]
-            source, most, least, seed = request = self.unfinished[number]
+            source, most, least, seed, terms, _ = request = self.unfinished[number]
             if (needed := self._cells_needed(request)) > self.unreserved_cells or (sources and len(source) > room):
                 break
             self.waiting.pop()
@@ -175,6 +184,10 @@ class Search:
                 self.draws[slot] = draws_for(seed, draw, self.draws.shape[1])
             if self.copies:
                 self.copies.admit(slot, source)
+            if terms and not (self.steering or self.settings.sample):
+                self.steering = Steering(self.engine.spellings, len(self.beams.alive), self.rules.beam)
+            if self.steering:
+                self.steering.admit(slot, request)
             sources.append(source)
             sentences.append((slot, len(source), least, most))
         if sources:
@@ -182,10 +195,17 @@ class Search:
             self.stepper.admit(table[:, 0], table[:, 0] * self.rules.beam, sources, cells)
         return bool(sources)
 
-    def _candidates(self, states: Tensor) -> tuple[Floats, Ints]:
-        """Each row's candidates for the next token: their log-probabilities and ids."""
+    def _candidates(self, states: Tensor) -> tuple[Floats, Ints, Floats]:
+        """Each row's candidates for the next token: their log-probabilities, ids, and debts for missing terms."""
         found = self._sampled(states) if self.settings.sample else self._likeliest(states)
-        return (found.logits - found.normalisers[:, None]).cpu().numpy(), found.columns.cpu().numpy()
+        (logits, tokens, normalisers), rows, own = found, self.stepper.rows, found.logits.shape[1]
+        steering = self.steering if self.steering and self.steering.has_terms(rows.slots[: len(states)]) else None
+        if steering:
+            offered = to_device(steering.offered(rows.slots[: len(states)]), states.device)
+            logits = torch.cat([logits, logits_of(self.engine.model, states, offered)], 1)
+            tokens = torch.cat([tokens, offered], 1)
+        ranked = (logits - normalisers[:, None]).cpu().numpy(), tokens.cpu().numpy()
+        return steering.steered(rows, len(self.prefix) - 1, *ranked, own) if steering else (*ranked, _NO_DEBTS)
 
     def _likeliest(self, states: Tensor) -> Candidates:
         engine, beam = self.engine, self.rules.beam

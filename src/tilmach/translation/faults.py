@@ -17,10 +17,14 @@ class Flag(StrEnum):
     PLACEHOLDERS = "placeholders"
     TAGS = "tags"
     NUMBERS = "numbers"
+    TERMS = "terms"
     LANGUAGE = "language"
     UNTRANSLATED = "untranslated"
     UNREADABLE = "unreadable"
     RAGGED = "ragged"
+    CONFLICT = "conflict"
+    MISMATCH = "mismatch"
+    PLURAL = "plural"
 
     @property
     def meaning(self) -> str:
@@ -33,10 +37,14 @@ class Flag(StrEnum):
             Flag.PLACEHOLDERS: "the model lost a placeholder, so the text around it was translated in pieces",
             Flag.TAGS: "a tag or a sign may not be with its words",
             Flag.NUMBERS: "a number changed or is missing",
+            Flag.TERMS: "a term of the glossary is missing",
             Flag.LANGUAGE: "the translation is in another language or script",
             Flag.UNTRANSLATED: "the model returned the source's words",
             Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
             Flag.RAGGED: "the row has a stray quotation mark or another number of cells than most, so it stays",
+            Flag.CONFLICT: "the memory has several translations of this source",
+            Flag.MISMATCH: "the memory's translation has other placeholders than its source",
+            Flag.PLURAL: "the model lost the sample number, so a plural form may not agree with its count",
         }[self]
 
 
