@@ -105,7 +105,7 @@ def _doubts(systems: list[SystemScores], texts: dict[str, list[str]], references
     @cache
     def failing(name: str) -> str:
         chrf = next(system for system in systems if system.name == name).scores.get("chrf")
-        return references.failing([texts[name]], chrf and chrf.value)
+        return references.failing([texts[name]], chrf.value if chrf else None)
 
     first, *others = systems
     for system in others:

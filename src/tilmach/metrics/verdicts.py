@@ -2,12 +2,13 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from statistics import fmean
 
 from tilmach.base.wording import p_text
-from tilmach.metrics.names import LEARNED_METRICS, METRICS, TITLES
+from tilmach.metrics.names import LEARNED_METRICS, TITLES
 from tilmach.metrics.scores import Score, score_texts
 from tilmach.metrics.statistics import LEVEL, difference
 from tilmach.text.languages import Language, fold_case
@@ -60,20 +61,19 @@ class References:
         if 2 * sum(map(self._repetitive_lines, outputs)) > len(outputs) * len(self):
             return "mostly repeats itself or says nothing"
         if chrf is None:
-            chrf = sum(self._score(lines, "chrf").value for lines in outputs) / len(outputs)
+            chrf = fmean(self._score(lines, "chrf").value for lines in outputs)
         if chrf <= self.unrelated_chrf:
             return f"scores no better than unrelated sentences (chrF++ {chrf:.1f} against {self.unrelated_chrf:.1f})"
         return ""
 
     def spelling(self, metric: str, change: float, arm: Outputs, against: Outputs) -> str:
         """A sentence if most of the real `change` from `against` to `arm` goes when spelling is unified."""
-        if metric not in METRICS:
+        if metric not in ("bleu", "chrf"):  # The others are too slow to compute twice.
             return ""
-        left = difference(
-            *([self._unified._score(self._unify(lines), metric) for lines in side] for side in (arm, against))
-        )
-        if left.value / change >= 0.5:
+        ours, theirs = ([self._unified_score(tuple(lines), metric) for lines in side] for side in (arm, against))
+        if (fmean(s.value for s in ours) - fmean(s.value for s in theirs)) / change >= 0.5:
             return ""
+        left = difference(ours, theirs)
         share = "mostly" if left.value / change > 0 and is_real(metric, left.value, left.p_value) else "only"
         return (
             f"The {change:+.1f} {TITLES[metric]} is {share} spelling: with case, quotation marks, apostrophes, "
@@ -81,8 +81,10 @@ class References:
         )
 
     @cached_property
-    def _unified(self) -> "References":
-        return References(list(map(self._unify, self.sets)), self.language)
+    def _unified_score(self) -> Callable[[tuple[str, ...], str], Score]:
+        """Remembered, since one system is compared with many."""
+        unified = References(list(map(self._unify, self.sets)), self.language)
+        return cache(lambda lines, metric: unified._score(self._unify(lines), metric))
 
     def _unify(self, lines: Sequence[str]) -> list[str]:
         folded = (fold_case(unicodedata.normalize("NFC", line), self.language) for line in lines)
