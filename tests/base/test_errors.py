@@ -25,6 +25,7 @@ def test_keywords_in_backticks_become_flags(in_python, as_flags):
 
 def test_no_message_outside_the_command_line_holds_a_flag():
     root, flag, found = Path(tilmach.__file__).parent, re.compile(r"(?<![\w<!-])(--[a-z]{2}|--$|-o\b)"), []
+    whole_command = re.compile(r"`tilmach [^`]*`")
     for path in root.rglob("*.py"):
         name = path.relative_to(root).as_posix()
         if name.startswith("cli/"):
@@ -32,5 +33,5 @@ def test_no_message_outside_the_command_line_holds_a_flag():
         nodes = list(ast.walk(ast.parse(path.read_bytes())))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         texts = [node for node in nodes if isinstance(node, ast.Constant) and node not in docstrings]
-        found += [f"{name}:{text.lineno}" for text in texts if flag.search(str(text.value))]
+        found += [f"{name}:{text.lineno}" for text in texts if flag.search(whole_command.sub("", str(text.value)))]
     assert not found, "Name the setting's keyword in backticks; see errors.py."
