@@ -25,6 +25,11 @@ def commands(scratch):
     yield ["guards.py", f"{news}.en.gz", f"{news}.de.gz", "--to", "de"]
     yield from (["hard_texts.py", kind] for kind in ("long", "tags", "capitals"))
     yield ["false_flags.py"]
+    yield ["terms.py", "--part", "test"]
+    yield ["confidence.py"]
+    yield ["memory.py"]
+    yield ["rare_letters.py"]
+    yield ["alignment.py", "textberg", "ntrex-tr", "ntrex-tt", "bribri"]
     yield ["streaming.py"]
     yield ["preparation.py", 100_000, 1_000_000, 10_000_000]
     yield ["reading.py", DATA / "multi30k/train", "--from", "en", "--to", "de", "--pairs", 1_000_000]
