@@ -90,6 +90,8 @@ def test_utf_8_that_was_read_in_another_encoding_is_found(encoding):
         "été Ã©tÃ©",
         "ÃƒÂ©tÃƒÂ©",
         "voilÃ tout",
+        "OÃ¹ est la gare ?",
+        "D'OÃ¹?",
         "L’Ã©tÃ©",
         "ï»¿Bonjour",
         "c\x9cur",
@@ -103,6 +105,7 @@ def test_other_damage_is_found(text):
 def test_sound_text_that_is_valid_utf_8_by_chance_is_not_misdecoded():
     texts = [
         *SENTENCES, "„Viel Spaß“", "«\xa0CAFÉ\xa0» café\xa0»", "IRMÃ” NÃO SÃO", "JOSÉ’s NESCAFÉ®", "tã¹² Ã³ Ñ¹a Ã´ka",
+        "TÃ¹ KOÃ¹",
         "Ні, Сі дії Рівне", "Ãñ Ã' Ãã", "PÄŤ MĘŻA TĚŠ", "27\xa0ºC 25 С° 500\xa0£ à\xa0£5", "l’État d’état √π",
     ]  # fmt: skip
     assert misdecoded_texts(texts) == {}

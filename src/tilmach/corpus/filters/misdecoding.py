@@ -112,6 +112,9 @@ def _is_unnatural(word: str, as_bytes: bytes, start: int, end: int) -> bool:
     # Western letters and signs are by far the commonest, so for them only a word in capitals is spared: IRMÃ”.
     if lead in "ÃÂ" and as_bytes[start] == ord(lead) and rest not in _MARKS_IN_WORDS:
         return not (start > 1 and before.isupper() and (rest.isupper() or rest in _MARKS_AFTER_WORDS))
+    # French `Où` is common, and has no small letter to give it away.
+    if word[max(start - 1, 0) : end] == "OÃ¹" and not word[: start - 1][-1:].isalpha():
+        return True
     marks = _MARKS_IN_WORDS + _MARKS_AFTER_WORDS
     # In the Macintosh code page, quotes and dashes begin sequences. The others are `√π`, and French `à £`.
     if lead in marks or len(word) == 2 or (len(rest) > 1 and rest[0] == "\xa0"):
