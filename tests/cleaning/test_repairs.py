@@ -27,6 +27,7 @@ def repaired(*texts):
         ("l&#146;eau&#10;pure&shy;", "l’eau pure"),
         ("e&#769;", "é"),
         (r"l\'eau \"pure\" \u00e9 \ud83d\ude00", 'l\'eau "pure" é 😀'),
+        (r"l\xe2\x80\x99\xc3\xa9t\xC3\xA9 \xf0\x9f\x98\x80", "l’été 😀"),
         ("peut @-@ être 1 @,@ 5", "peut-être 1,5"),
         ("<b>l&apos;eau &amp; &lt;sel&gt;</b>", "<b>l'eau &amp; &lt;sel&gt;</b>"),
         ("&lt;b&gt;eau&lt;/b&gt;", "<b>eau</b>"),
@@ -51,7 +52,7 @@ def test_one_sides_damage_is_mended(written, meant):
         "a\u034fb ❤\ufe0f \U00011db0 \u0ae4",
         "no\xa0break\u202f! tab\there \x1b[1mbold\x1b[0m",
         "k&a; t&ni; R&D; Tom & Jerry; a.com/?a=1&copy=2 &nosuch;",
-        r"C:\users\\ufeed a\nb \ud83d",
+        r"C:\users\\ufeed a\nb \ud83d C:\xe9f \x1b[0m \xff\xbf",
     ],
 )
 def test_letters_joiners_and_direction_marks_stay(text):

@@ -24,6 +24,7 @@ _ESCAPE = re.compile(
         (?: \ ?(?P<spaced>amp|apos|quot|lt|gt|nbsp|\#\ ?[0-9]{2,7})\ ?;    # tokenisers put spaces inside
           | (?P<name>[A-Za-z][A-Za-z0-9]{2,30}|\#[xX][0-9A-Fa-f]{1,6}|\#9); )
       | (?<!\\)\\(?: (?P<quote>['"]) | u[dD][89abAB][0-9A-Fa-f]{2}\\u[0-9A-Fa-f]{4} | u[0-9A-Fa-f]{4} )
+      | (?<!\\)(?P<bytes>\\x[c-fC-F][0-9A-Fa-f](?:\\x[89abAB][0-9A-Fa-f]){1,3})  # one character of UTF-8
       | \ @(?P<moses>[-.,])@\ """,
     re.VERBOSE,
 )
@@ -135,6 +136,8 @@ def _meaning(escape: re.Match[str]) -> str:
         return html.unescape(f"&{name};") if name[0] == "#" else html5.get(f"{name};", escape[0])
     if mark := escape["quote"] or escape["moses"]:
         return mark
-    with suppress(UnicodeError):  # half of a surrogate pair
+    with suppress(UnicodeError):  # half of a surrogate pair, or bytes that are no UTF-8
+        if escape["bytes"]:
+            return bytes.fromhex(escape[0].replace("\\x", "")).decode()
         return bytes.fromhex(escape[0].replace("\\u", "")).decode("utf-16-be")
     return escape[0]
