@@ -84,6 +84,11 @@ SAME = [
     ("en de", "It is 50ft up and 130 miles away.", "Es ist 15 Meter hoch und 210 km entfernt."),
     ("en fr", "It reached 80 degrees.", "Il a fait 27 °C."),
     ("en de", "at 130mph (210km/h)", "mit 210 km/h"),
+    ("en fr", "It takes 1.5 hours.", "Il faut 1 h 30."),
+    ("en fr", "It lasts 135 minutes.", "Il dure 2h15."),
+    ("en de", "Wait 48 hours.", "Warte 2 Tage."),
+    ("en fr", "Take 2,500 mg.", "Prenez 2,5 g."),
+    ("en de", "Add 3/4 litre and 2 1/2 cups.", "0,75 Liter und 2,5 Tassen zugeben."),
     # Dashes
     ("en de", "It fell to -12.5 degrees.", "Es fiel auf −12,5 Grad."),
     ("en de", "It fell to -12.5 degrees.", "Es fiel auf minus 12,5 Grad."),
@@ -117,6 +122,8 @@ CHANGED = [
     ("en th", "In 2020", "ในปี 2560", ["2020"]),
     ("en de", "5 cats and 5 dogs", "5 Katzen und 6 Hunde", ["5"]),
     ("en de", "130 miles", "310 km", ["130"]),
+    ("en fr", "It takes 2.5 hours.", "Il faut 3 h 30.", ["2.5"]),
+    ("en de", "Wait 49 hours.", "Warte 2 Tage.", ["49"]),
 ]
 LOST_ON_ONE_SIDE = [
     ("en de", "It fell to −12.5 degrees.", "Es fiel auf 12,5 Grad.", ["−12.5"]),

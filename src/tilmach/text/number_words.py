@@ -28,6 +28,13 @@ _METRIC_SIZES = {
     "area-square-mile": (2.59, 259), "volume-cubic-foot": (0.02832,), "volume-gallon": (3.785, 4.546),
     "mass-ounce": (28.35,), "mass-pound": (0.4536,), "mass-stone": (6.35,),
 }  # fmt: skip
+# Units that are restated exactly in a smaller one: 48 hours are 2 days.
+_EXACT_SIZES = {
+    "duration-minute": (60,), "duration-hour": (60,), "duration-day": (24,), "duration-week": (7,),
+    "duration-year": (12,), "length-kilometer": (1000,), "length-meter": (100,), "mass-kilogram": (1000,),
+    "mass-gram": (1000,), "volume-liter": (100, 1000),
+}  # fmt: skip
+_ROUNDING = 0.07
 _DEGREES = "temperature-fahrenheit", "angle-degree"
 
 
@@ -125,12 +132,13 @@ class NumberWords:
         """The numbers that are spelt out, with the months among them."""
         return self._numerals.values_in(folded)
 
-    def conversions_in(self, folded: str) -> list[tuple[float, float]]:
-        """The factor and offset that make metric each of the units that the text names."""
+    def conversions_in(self, folded: str) -> list[tuple[float, float, float]]:
+        """The factor, offset and tolerance with which each of the units that the text names becomes another."""
         named = {found["word"] for found in self._unit_anywhere.finditer(folded)}
         units = [unit for unit, names in self._unit_names.items() if not named.isdisjoint(names)]
-        conversions = [(size, 0.0) for unit in units for size in _METRIC_SIZES.get(unit, ())]
-        return conversions + [(5 / 9, -160 / 9)] * any(unit in _DEGREES for unit in units)
+        conversions = [(size, 0.0, _ROUNDING) for unit in units for size in _METRIC_SIZES.get(unit, ())]
+        conversions += [(size, 0.0, 1e-9) for unit in units for size in _EXACT_SIZES.get(unit, ())]
+        return conversions + [(5 / 9, -160 / 9, _ROUNDING)] * any(unit in _DEGREES for unit in units)
 
     def names_time_of_day(self, folded: str) -> bool:
         return self._time_of_day.search(folded) is not None
@@ -179,7 +187,7 @@ class NumberWords:
         from babel.units import format_unit
 
         names = {}
-        for unit in (*_METRIC_SIZES, *_DEGREES) if self._locale else ():
+        for unit in (*_METRIC_SIZES, *_EXACT_SIZES, *_DEGREES) if self._locale else ():
             phrases = (format_unit(n, unit, width, "0", self._locale) for n in (1, 2, 5) for width in ("long", "short"))
             names[unit] = {self.fold(re.sub(r"[\d.]", "", phrase).strip()) for phrase in phrases} - {"", "in"}
         return names

@@ -32,6 +32,8 @@ _NUMBER = re.compile(
         (?:\s?[¼-¾⅐-⅞])?""",
     re.VERBOSE,
 )
+_DURATION = re.compile(r"(?<![\d.,])(\d{1,3})\s?h\s?(\d\d)(?!\d)")
+_FRACTION = re.compile(r"(?<![\d.,/])(?:(\d{1,3}) )?(\d)[/⁄]([2-8])(?![\d/])")
 _DASHES = "-−–‒﹣－"
 _MAY_BE_SIGNED = re.compile(rf"[{_DASHES}](?<![A-Za-z\d]-)\W?\d")
 _DASH_BEFORE = regex.compile(rf"(?r)[{_DASHES}][\s\p{{Sc}}\p{{Cf}}]{{0,2}}")
@@ -43,7 +45,6 @@ _SMALL_LETTER = regex.compile(r"(?r)\p{Ll}[\u0300-\u036f'’ʼ]{0,3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?: \d{3})+|[1-9]\d?(?: \d\d)+ \d{3}")
 _LONGEST_SCALE = 32
 _LARGEST_SPELT = 100
-_ROUNDING = 0.07
 
 
 class Number(NamedTuple):
@@ -138,13 +139,25 @@ class _Text:
         """The values of the two texts that are the same measure, here in miles, say, and there in kilometres."""
         conversions, found = self.words.conversions_in(self._folded), set()
         metric = sorted(other.values | other.spelt) if conversions else []
-        for factor, offset in conversions:
+        for factor, offset, tolerance in conversions:
             for value in self.values | self.spelt:
                 size = abs(float(value) * factor + offset)
-                near = bisect_left(metric, size * (1 - _ROUNDING))
-                if matches := [each for each in metric[near : near + 3] if each <= size * (1 + _ROUNDING)]:
+                near = bisect_left(metric, size * (1 - tolerance))
+                if matches := [each for each in metric[near : near + 3] if each <= size * (1 + tolerance)]:
                     found |= {value, *matches}
+        for whole, terms in self._wholes():
+            if whole in other.values:
+                found |= {whole, *terms}
         return found
+
+    def _wholes(self) -> Iterator[tuple[Decimal, list[Decimal]]]:
+        """The values that are written in several terms: `1 h 30` is 1.5 hours or 90 minutes, and `1 1/2` is 1.5."""
+        for found in _DURATION.findall(self.text):
+            hours, minutes = terms = list(map(Decimal, found))
+            yield from ((whole, terms) for whole in (hours + minutes / 60, hours * 60 + minutes))
+        for found in _FRACTION.findall(self.text):
+            units, numerator, denominator = terms = [Decimal(term or 0) for term in found]
+            yield units + numerator / denominator, terms
 
     def may_hide(self, number: Number) -> bool:
         """Whether this text may hold the number in a way that cannot be seen."""
