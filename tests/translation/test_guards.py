@@ -166,6 +166,20 @@ def test_capitals_are_translated_in_ordinary_case_and_restored():
     assert translator.searcher.seen == ["The door is ready: X1"]
 
 
+@pytest.mark.parametrize(
+    ("source", "lacks", "expected"),
+    [
+        ("Open it.", "Ö", "Öffne es."),
+        ("<b>Open</b> it.", "Ö", "<b>Öffne</b> es."),
+        ("open it.", "Ö", "öffne es."),
+        ("Open it.", "", "öffne es."),
+    ],
+)
+def test_a_sentence_gets_the_first_capital_that_the_model_cannot_write(source, lacks, expected):
+    text, _ = one(source, lambda text, *_: re.sub("[Oo]pen", "öffne", text).replace("it", "es"), lacks=lacks)
+    assert text == expected
+
+
 def test_acronyms_and_names_keep_their_capitals():
     translator, texts = fake_translator(), ["The WHO and the EU agree", "Tom and Mary met Bill"]
     translator.translate(texts)

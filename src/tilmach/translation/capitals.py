@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
 _CAPITALS = regex.compile(r"\p{Lu}{2}")
+_FIRST_WORD = regex.compile(r"(?:<[^<>]*>|[\p{Pi}\p{Ps}\"*])*+(?P<word>\p{LC}\p{Ll}*+)(?!\w)")
 _GREEK_ACCENTS = str.maketrans("ΆΈΉΊΌΎΏ", "ΑΕΗΙΟΥΩ")
 _LEAST_LIKENESS = 0.4
 # In the units of `Capitals._cost`. A vocabulary overrates capitals, since any word may begin a sentence.
@@ -62,7 +63,21 @@ class Capitals:
         for index, each in recased.items():
             phrases = [Phrase(each.sentence.source, stretch, next(alone).text) for stretch in each.stressed]
             translations[index] = translations[index].changed(partial(self._restored, sentences[index], each, phrases))
+        for index, sentence in enumerate(sentences):
+            if not self._is_off and not translations[index].text.isascii():
+                translations[index] = translations[index].changed(partial(self._with_initial, sentence.source))
         return translations
+
+    def _with_initial(self, source: str, translation: str) -> str:
+        """Give a sentence the first capital that the vocabulary lacks: t5-small can only write `öffnen Sie`."""
+        own, first = _FIRST_WORD.match(translation), _FIRST_WORD.match(source)
+        if not (own and first and first["word"].istitle() and own["word"].islower()) or own["word"] in source:
+            return translation
+        # Georgian has capitals, but begins no sentence with one: its title case is the small letter.
+        capital = own["word"][0].title()
+        if len(capital) > 1 or not unsafe_characters(self._direction, capital, target=True):
+            return translation
+        return translation[: own.start("word")] + capital + translation[own.start("word") + 1 :]
 
     def continuing(self, source: str, translation: str) -> str:
         """Begin a translation with a small letter if its source does, unless its first word is a name or a noun."""
