@@ -131,6 +131,7 @@ LOST_ON_ONE_SIDE = [
     ("en de", "From -5 to -10.", "Von -5 bis 10.", ["-10"]),
     ("zh en", "温度为-12度", "It is 12 degrees.", ["-12"]),
     ("en de", "It rose to 12 degrees.", "Es stieg auf -12 Grad.", ["12"]),
+    ("en de", "It changed by -3,400.75 dollars.", "Er änderte sich um -3.400.75 Dollar.", ["-3,400.75"]),
     ("en de", "There were 12 dogs in 2019.", "2019 gab es Hunde.", ["12"]),
     ("en fr", "There were 23 dogs.", "Il y avait vingt-quatre chiens.", ["23"]),
     ("en de", "The G20 met.", "Die G7 tagte.", ["20"]),

@@ -76,6 +76,7 @@ def changed_numbers(source: str, translation: str, source_language: Language, ta
     # With no other number in its place, it may be spelt out in words that we do not know, or said once for twice.
     changed = [number for number in lost if added or not theirs.may_hide(number)]
     changed += _changed_signs(ours, theirs)
+    changed += (number for number in ours.numbers if _lost_decimal_mark(number, translation))
     return list(dict.fromkeys(number.written for number in changed))
 
 
@@ -245,6 +246,14 @@ class _Rest:
 
     def lacks(self, numbers: list[Number], origin: _Text) -> list[Number]:
         return [number for number in numbers if not number.is_in_word and not self._has(number, origin)]
+
+
+def _lost_decimal_mark(number: Number, translation: str) -> bool:
+    """Whether 3,400.75 became 3.400.75, which has all its parts but no value."""
+    written = number.written.lstrip(_DASHES)
+    if not ("," in written and "." in written) or written in translation:
+        return False
+    return written.replace(",", ".") in translation or written.replace(".", ",") in translation
 
 
 def _changed_signs(source: _Text, translation: _Text) -> Iterator[Number]:
