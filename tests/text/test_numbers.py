@@ -95,6 +95,7 @@ SAME = [
     ("en fr", "It is -5 outside.", "Il fait 5 degrés sous zéro."),
     ("en de", "pages 5-10, 20 -30 and 40% -50%", "Seiten 5 bis 10, 20 bis 30 und 40 % bis 50 %"),
     ("en de", "COVID-19 and the under-21s - 5 of them", "Covid 19 und die unter 21, davon 5"),
+    ("en ro", "They won 14½-13½.", "Au câștigat cu 14½ la 13½."),
     # Not numbers
     ("mig en", "na3 kwa12 ts7a", "He went home."),
     ("de en", "Die CO2-Steuer", "The carbon tax"),
@@ -124,9 +125,12 @@ CHANGED = [
     ("en de", "130 miles", "310 km", ["130"]),
     ("en fr", "It takes 2.5 hours.", "Il faut 3 h 30.", ["2.5"]),
     ("en de", "Wait 49 hours.", "Warte 2 Tage.", ["49"]),
+    ("en de", "It fell to −12.5 degrees.", "Es fiel auf 12,5 Grad.", ["−12.5"]),
+    ("en fr", "Store at 20 °C.", "Conserver à -20 °C.", ["20"]),
 ]
 LOST_ON_ONE_SIDE = [
-    ("en de", "It fell to −12.5 degrees.", "Es fiel auf 12,5 Grad.", ["−12.5"]),
+    ("en de", "Sales: −3%", "Der Absatz fiel um 3 %.", ["−3"]),
+    ("es bzd", "Hace −15 grados.", "Kë́ sẽ 15.", ["−15"]),
     ("en de", "-5 is the low (or -$3).", "5 ist der Tiefpunkt (oder 3 $).", ["-5", "-$3"]),
     ("en de", "From -5 to -10.", "Von -5 bis 10.", ["-10"]),
     ("zh en", "温度为-12度", "It is 12 degrees.", ["-12"]),

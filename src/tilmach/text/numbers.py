@@ -39,8 +39,10 @@ _MAY_BE_SIGNED = re.compile(rf"[{_DASHES}](?<![A-Za-z\d]-)\W?\d")
 _DASH_BEFORE = regex.compile(rf"(?r)[{_DASHES}][\s\p{{Sc}}\p{{Cf}}]{{0,2}}")
 # Not a hyphen after a word, nor the dash of a range such as 5-10, 5% -10% or 5 °C -10 °C.
 _MINUS_BEFORE = regex.compile(
-    rf"(?r)(?<!{SPACED_LETTER}|[\d\p{{Pd}}\p{{Pe}}\p{{Pf}}.%'\"]|\d\s?(?:[%\p{{Sc}}]|°\w?)?\s?)[{_DASHES}]\p{{Sc}}?|−\p{{Sc}}?"
+    rf"(?r)(?<!{SPACED_LETTER}|[\d¼-¾\p{{Pd}}\p{{Pe}}\p{{Pf}}.%'\"]|\d\s?(?:[%\p{{Sc}}]|°\w?)?\s?)[{_DASHES}]\p{{Sc}}?|−\p{{Sc}}?"
 )
+# People write a hyphen before a number for many reasons, and "fell by 3%" for −3%.
+_SURE_MINUS = re.compile(r"−\d[\d.,]{0,40}+(?!\s?%)|-\d[\d.,]{0,40}+(?=\s?°)")
 _SMALL_LETTER = regex.compile(r"(?r)\p{Ll}[\u0300-\u036f'’ʼ]{0,3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?: \d{3})+|[1-9]\d?(?: \d\d)+ \d{3}")
 _LONGEST_SCALE = 32
@@ -83,9 +85,15 @@ def changed_numbers(source: str, translation: str, source_language: Language, ta
 def conflicting_numbers(source: str, target: str, source_language: Language, target_language: Language) -> list[str]:
     """A more lenient verdict, for people's translations: two numbers, one of each side, that the other lacks."""
     source_words, target_words = number_words(source_language), number_words(target_language)
-    if _are_written_alike(source, target, source_words, target_words):
+    signed = {number.rstrip(".,") for text in (source, target) for number in _SURE_MINUS.findall(text)}
+    if not signed and _are_written_alike(source, target, source_words, target_words):
         return []
     first, second = _Text(source, source_words), _Text(target, target_words)
+    # Without a language's numerals, its word for minus cannot be seen.
+    if signed and source_words.has_numerals and target_words.has_numerals:
+        for ours, theirs in zip(_changed_signs(first, second), _changed_signs(second, first), strict=False):
+            if signed & {ours.written, theirs.written}:
+                return [ours.written, theirs.written]
     for lost, added in _unmatched(first, second):
         if not (lost and added):
             return []
