@@ -124,6 +124,8 @@ CHANGED = [
     ("en de", "5 cats and 5 dogs", "5 Katzen und 6 Hunde", ["5"]),
     ("en de", "130 miles", "310 km", ["130"]),
     ("en fr", "It takes 2.5 hours.", "Il faut 3 h 30.", ["2.5"]),
+    ("en de", "Take 2.5 g.", "Nimm 2500 g.", ["2.5"]),
+    ("es bzd", "Camine 1,5 km.", "1500 km shkö́.", ["1,5"]),
     ("en de", "Wait 49 hours.", "Warte 2 Tage.", ["49"]),
     ("en de", "It fell to −12.5 degrees.", "Es fiel auf 12,5 Grad.", ["−12.5"]),
     ("en fr", "Store at 20 °C.", "Conserver à -20 °C.", ["20"]),

@@ -29,11 +29,13 @@ _METRIC_SIZES = {
     "mass-ounce": (28.35,), "mass-pound": (0.4536,), "mass-stone": (6.35,),
 }  # fmt: skip
 # Units that are restated exactly in a smaller one: 48 hours are 2 days.
-_EXACT_SIZES = {
-    "duration-minute": (60,), "duration-hour": (60,), "duration-day": (24,), "duration-week": (7,),
-    "duration-year": (12,), "length-kilometer": (1000,), "length-meter": (100,), "mass-kilogram": (1000,),
-    "mass-gram": (1000,), "volume-liter": (100, 1000),
-}  # fmt: skip
+_SUBUNITS = [
+    ("duration-minute", 60, "duration-second"), ("duration-hour", 60, "duration-minute"),
+    ("duration-day", 24, "duration-hour"), ("duration-week", 7, "duration-day"),
+    ("duration-year", 12, "duration-month"), ("length-kilometer", 1000, "length-meter"),
+    ("length-meter", 100, "length-centimeter"), ("mass-kilogram", 1000, "mass-gram"),
+    ("mass-gram", 1000, "mass-milligram"), ("volume-liter", 1000, "volume-milliliter"),
+]  # fmt: skip
 _ROUNDING = 0.07
 _DEGREES = "temperature-fahrenheit", "angle-degree"
 
@@ -132,13 +134,9 @@ class NumberWords:
         """The numbers that are spelt out, with the months among them."""
         return self._numerals.values_in(folded)
 
-    def conversions_in(self, folded: str) -> list[tuple[float, float, float]]:
-        """The factor, offset and tolerance with which each of the units that the text names becomes another."""
+    def units_in(self, folded: str) -> set[str]:
         named = {found["word"] for found in self._unit_anywhere.finditer(folded)}
-        units = [unit for unit, names in self._unit_names.items() if not named.isdisjoint(names)]
-        conversions = [(size, 0.0, _ROUNDING) for unit in units for size in _METRIC_SIZES.get(unit, ())]
-        conversions += [(size, 0.0, 1e-9) for unit in units for size in _EXACT_SIZES.get(unit, ())]
-        return conversions + [(5 / 9, -160 / 9, _ROUNDING)] * any(unit in _DEGREES for unit in units)
+        return {unit for unit, names in self._unit_names.items() if not named.isdisjoint(names)}
 
     def names_time_of_day(self, folded: str) -> bool:
         return self._time_of_day.search(folded) is not None
@@ -187,7 +185,8 @@ class NumberWords:
         from babel.units import format_unit
 
         names = {}
-        for unit in (*_METRIC_SIZES, *_EXACT_SIZES, *_DEGREES) if self._locale else ():
+        exact = {unit for large, _, small in _SUBUNITS for unit in (large, small)}
+        for unit in (*_METRIC_SIZES, *exact, *_DEGREES) if self._locale else ():
             phrases = (format_unit(n, unit, width, "0", self._locale) for n in (1, 2, 5) for width in ("long", "short"))
             names[unit] = {self.fold(re.sub(r"[\d.]", "", phrase).strip()) for phrase in phrases} - {"", "in"}
         return names
@@ -207,6 +206,14 @@ class NumberWords:
                 ):
                     words.setdefault(word, int(value))
         return words
+
+
+def conversions(units: set[str], others: set[str]) -> list[tuple[float, float, float]]:
+    """The factor, offset and tolerance of each way in which a measure in `units` may be restated in `others`."""
+    found = [(size, 0.0, _ROUNDING) for unit in units for size in _METRIC_SIZES.get(unit, ())]
+    # The unit must change with the number, or 2.5 g would pass as 2500 g.
+    found += [(size, 0.0, 1e-9) for large, size, small in _SUBUNITS if large in units - others and small in others]
+    return found + [(5 / 9, -160 / 9, _ROUNDING)] * (not units.isdisjoint(_DEGREES))
 
 
 def _word_from(words: Collection[str]) -> str:

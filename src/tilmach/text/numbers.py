@@ -15,7 +15,7 @@ from typing import NamedTuple
 import regex
 
 from tilmach.text.languages import Language
-from tilmach.text.number_words import NumberWords, Scale, number_words
+from tilmach.text.number_words import NumberWords, Scale, conversions, number_words
 from tilmach.text.numerals import MINUS, SPACED_LETTER, roman_values
 
 Values = frozenset[Decimal]
@@ -128,6 +128,10 @@ class _Text:
         return self.words.scales_in(self._folded)
 
     @cached_property
+    def _units(self) -> set[str]:
+        return self.words.units_in(self._folded)
+
+    @cached_property
     def _names_time_of_day(self) -> bool:
         return self.words.names_time_of_day(self._folded)
 
@@ -146,9 +150,9 @@ class _Text:
 
     def converted(self, other: "_Text") -> set[Decimal]:
         """The values of the two texts that are the same measure, here in miles, say, and there in kilometres."""
-        conversions, found = self.words.conversions_in(self._folded), set()
-        metric = sorted(other.values | other.spelt) if conversions else []
-        for factor, offset, tolerance in conversions:
+        ways, found = conversions(self._units, other._units), set()
+        metric = sorted(other.values | other.spelt) if ways else []
+        for factor, offset, tolerance in ways:
             for value in self.values | self.spelt:
                 size = abs(float(value) * factor + offset)
                 near = bisect_left(metric, size * (1 - tolerance))
