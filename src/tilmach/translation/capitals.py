@@ -74,7 +74,7 @@ class Capitals:
         if not (own and first and first["word"].istitle() and own["word"].islower()) or own["word"] in source:
             return translation
         # Georgian has capitals, but begins no sentence with one: its title case is the small letter.
-        capital = own["word"][0].title()
+        capital: str = own["word"][0].title()
         if len(capital) > 1 or not unsafe_characters(self._direction, capital, target=True):
             return translation
         return translation[: own.start("word")] + capital + translation[own.start("word") + 1 :]
