@@ -27,6 +27,7 @@ def repaired(*texts):
         ("l&#146;eau&#10;pure&shy;", "l’eau pure"),
         ("e&#769;", "é"),
         (r"l\'eau \"pure\" \u00e9 \ud83d\ude00", 'l\'eau "pure" é 😀'),
+        (r"l\xe2\x80\x99\xc3\xa9t\xC3\xA9 \xf0\x9f\x98\x80", "l’été 😀"),
         ("peut @-@ être 1 @,@ 5", "peut-être 1,5"),
         ("<b>l&apos;eau &amp; &lt;sel&gt;</b>", "<b>l'eau &amp; &lt;sel&gt;</b>"),
         ("&lt;b&gt;eau&lt;/b&gt;", "<b>eau</b>"),
@@ -51,7 +52,7 @@ def test_one_sides_damage_is_mended(written, meant):
         "a\u034fb ❤\ufe0f \U00011db0 \u0ae4",
         "no\xa0break\u202f! tab\there \x1b[1mbold\x1b[0m",
         "k&a; t&ni; R&D; Tom & Jerry; a.com/?a=1&copy=2 &nosuch;",
-        r"C:\users\\ufeed a\nb \ud83d",
+        r"C:\users\\ufeed a\nb \ud83d C:\xe9f \x1b[0m \xff\xbf",
     ],
 )
 def test_letters_joiners_and_direction_marks_stay(text):
@@ -90,6 +91,8 @@ def test_utf_8_that_was_read_in_another_encoding_is_found(encoding):
         "été Ã©tÃ©",
         "ÃƒÂ©tÃƒÂ©",
         "voilÃ tout",
+        "OÃ¹ est la gare ?",
+        "D'OÃ¹?",
         "L’Ã©tÃ©",
         "ï»¿Bonjour",
         "c\x9cur",
@@ -103,6 +106,7 @@ def test_other_damage_is_found(text):
 def test_sound_text_that_is_valid_utf_8_by_chance_is_not_misdecoded():
     texts = [
         *SENTENCES, "„Viel Spaß“", "«\xa0CAFÉ\xa0» café\xa0»", "IRMÃ” NÃO SÃO", "JOSÉ’s NESCAFÉ®", "tã¹² Ã³ Ñ¹a Ã´ka",
+        "TÃ¹ KOÃ¹",
         "Ні, Сі дії Рівне", "Ãñ Ã' Ãã", "PÄŤ MĘŻA TĚŠ", "27\xa0ºC 25 С° 500\xa0£ à\xa0£5", "l’État d’état √π",
     ]  # fmt: skip
     assert misdecoded_texts(texts) == {}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import regex
 
 from tilmach.text.languages import Language
-from tilmach.text.number_words import NumberWords, Scale, number_words
+from tilmach.text.number_words import NumberWords, Scale, conversions, number_words
 from tilmach.text.numerals import MINUS, SPACED_LETTER, roman_values
 
 Values = frozenset[Decimal]
@@ -32,18 +32,21 @@ _NUMBER = re.compile(
         (?:\s?[¼-¾⅐-⅞])?""",
     re.VERBOSE,
 )
+_DURATION = re.compile(r"(?<![\d.,])(\d{1,3})\s?h\s?(\d\d)(?!\d)")
+_FRACTION = re.compile(r"(?<![\d.,/])(?:(\d{1,3}) )?(\d)[/⁄]([2-8])(?![\d/])")
 _DASHES = "-−–‒﹣－"
 _MAY_BE_SIGNED = re.compile(rf"[{_DASHES}](?<![A-Za-z\d]-)\W?\d")
 _DASH_BEFORE = regex.compile(rf"(?r)[{_DASHES}][\s\p{{Sc}}\p{{Cf}}]{{0,2}}")
 # Not a hyphen after a word, nor the dash of a range such as 5-10, 5% -10% or 5 °C -10 °C.
 _MINUS_BEFORE = regex.compile(
-    rf"(?r)(?<!{SPACED_LETTER}|[\d\p{{Pd}}\p{{Pe}}\p{{Pf}}.%'\"]|\d\s?(?:[%\p{{Sc}}]|°\w?)?\s?)[{_DASHES}]\p{{Sc}}?|−\p{{Sc}}?"
+    rf"(?r)(?<!{SPACED_LETTER}|[\d¼-¾\p{{Pd}}\p{{Pe}}\p{{Pf}}.%'\"]|\d\s?(?:[%\p{{Sc}}]|°\w?)?\s?)[{_DASHES}]\p{{Sc}}?|−\p{{Sc}}?"
 )
+# People write a hyphen before a number for many reasons, and "fell by 3%" for −3%.
+_SURE_MINUS = re.compile(r"−\d[\d.,]{0,40}+(?!\s?%)|-\d[\d.,]{0,40}+(?=\s?°)")
 _SMALL_LETTER = regex.compile(r"(?r)\p{Ll}[\u0300-\u036f'’ʼ]{0,3}")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?: \d{3})+|[1-9]\d?(?: \d\d)+ \d{3}")
 _LONGEST_SCALE = 32
 _LARGEST_SPELT = 100
-_ROUNDING = 0.07
 
 
 class Number(NamedTuple):
@@ -75,15 +78,22 @@ def changed_numbers(source: str, translation: str, source_language: Language, ta
     # With no other number in its place, it may be spelt out in words that we do not know, or said once for twice.
     changed = [number for number in lost if added or not theirs.may_hide(number)]
     changed += _changed_signs(ours, theirs)
+    changed += (number for number in ours.numbers if _lost_decimal_mark(number, translation))
     return list(dict.fromkeys(number.written for number in changed))
 
 
 def conflicting_numbers(source: str, target: str, source_language: Language, target_language: Language) -> list[str]:
     """A more lenient verdict, for people's translations: two numbers, one of each side, that the other lacks."""
     source_words, target_words = number_words(source_language), number_words(target_language)
-    if _are_written_alike(source, target, source_words, target_words):
+    signed = {number.rstrip(".,") for text in (source, target) for number in _SURE_MINUS.findall(text)}
+    if not signed and _are_written_alike(source, target, source_words, target_words):
         return []
     first, second = _Text(source, source_words), _Text(target, target_words)
+    # Without a language's numerals, its word for minus cannot be seen.
+    if signed and source_words.has_numerals and target_words.has_numerals:
+        for ours, theirs in zip(_changed_signs(first, second), _changed_signs(second, first), strict=False):
+            if signed & {ours.written, theirs.written}:
+                return [ours.written, theirs.written]
     for lost, added in _unmatched(first, second):
         if not (lost and added):
             return []
@@ -118,6 +128,10 @@ class _Text:
         return self.words.scales_in(self._folded)
 
     @cached_property
+    def _units(self) -> set[str]:
+        return self.words.units_in(self._folded)
+
+    @cached_property
     def _names_time_of_day(self) -> bool:
         return self.words.names_time_of_day(self._folded)
 
@@ -136,15 +150,27 @@ class _Text:
 
     def converted(self, other: "_Text") -> set[Decimal]:
         """The values of the two texts that are the same measure, here in miles, say, and there in kilometres."""
-        conversions, found = self.words.conversions_in(self._folded), set()
-        metric = sorted(other.values | other.spelt) if conversions else []
-        for factor, offset in conversions:
+        ways, found = conversions(self._units, other._units), set()
+        metric = sorted(other.values | other.spelt) if ways else []
+        for factor, offset, tolerance in ways:
             for value in self.values | self.spelt:
                 size = abs(float(value) * factor + offset)
-                near = bisect_left(metric, size * (1 - _ROUNDING))
-                if matches := [each for each in metric[near : near + 3] if each <= size * (1 + _ROUNDING)]:
+                near = bisect_left(metric, size * (1 - tolerance))
+                if matches := [each for each in metric[near : near + 3] if each <= size * (1 + tolerance)]:
                     found |= {value, *matches}
+        for whole, terms in self._wholes():
+            if whole in other.values:
+                found |= {whole, *terms}
         return found
+
+    def _wholes(self) -> Iterator[tuple[Decimal, list[Decimal]]]:
+        """The values that are written in several terms: `1 h 30` is 1.5 hours or 90 minutes, and `1 1/2` is 1.5."""
+        for found in _DURATION.findall(self.text):
+            hours, minutes = terms = list(map(Decimal, found))
+            yield from ((whole, terms) for whole in (hours + minutes / 60, hours * 60 + minutes))
+        for found in _FRACTION.findall(self.text):
+            units, numerator, denominator = terms = [Decimal(term or 0) for term in found]
+            yield units + numerator / denominator, terms
 
     def may_hide(self, number: Number) -> bool:
         """Whether this text may hold the number in a way that cannot be seen."""
@@ -232,6 +258,14 @@ class _Rest:
 
     def lacks(self, numbers: list[Number], origin: _Text) -> list[Number]:
         return [number for number in numbers if not number.is_in_word and not self._has(number, origin)]
+
+
+def _lost_decimal_mark(number: Number, translation: str) -> bool:
+    """Whether 3,400.75 became 3.400.75, which has all its parts but no value."""
+    written = number.written.lstrip(_DASHES)
+    if not ("," in written and "." in written) or written in translation:
+        return False
+    return written.replace(",", ".") in translation or written.replace(".", ",") in translation
 
 
 def _changed_signs(source: _Text, translation: _Text) -> Iterator[Number]:
