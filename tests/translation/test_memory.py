@@ -6,6 +6,7 @@ import pytest
 from fake_translator import fake_translator
 
 from tilmach import Flag, InputError, translate
+from tilmach.formats.document import Unit
 from tilmach.formats.drafts import Approved
 from tilmach.translation import loading, memory_index
 
@@ -153,3 +154,28 @@ def test_the_nearest_entry_is_found_among_many_that_share_a_word():
     crowd = [(f"{word} {'o' * length}h", "x") for length in range(60) for word in ("Print", "green", "ticket")]
     (found,) = remembering([*crowd, ("Print a green ticket", "Da")]).translate_detailed(["Print my green ticket"])
     assert found.suggestion.translation == "Da"
+
+
+PLURAL_FIRST = r"""msgid ""
+msgstr "Language: ro\nPlural-Forms: nplurals=3; plural=(n==1 ? 0 : (n==0 || (n%100 > 0 && n%100 < 20)) ? 1 : 2);\n"
+
+msgid "%d item"
+msgid_plural "%d items"
+msgstr[0] "un articol"
+msgstr[1] "%d articole"
+msgstr[2] "%d de articole"
+
+msgctxt "verb"
+msgid "Order"
+msgstr "Comandă"
+
+msgctxt "noun"
+msgid "Order"
+msgstr "Ordine"
+"""
+
+
+def test_a_catalogue_that_begins_with_a_plural_keeps_its_contexts(tmp_path):
+    (memory := tmp_path / "ro.po").write_text(PLURAL_FIRST)
+    (found,) = fake_translator(target="ro").with_memory(memory).translate_detailed([Unit("Order", 1, context="noun")])
+    assert (found.text, found.confidence, found.flags) == ("Ordine", 100, set())

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from importlib.metadata import version
-from itertools import chain, groupby
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Self
@@ -22,7 +22,6 @@ from tilmach.formats.gettext import PoFile
 from tilmach.formats.qt import QtFile
 from tilmach.formats.registry import format_of
 from tilmach.formats.xliff import Xliff
-from tilmach.text.lines import tidy
 from tilmach.text.sentences import UNSPACED_LETTERS
 from tilmach.translation.variables import skeleton
 
@@ -109,17 +108,20 @@ def _fill(database: sqlite3.Connection, entries: Iterable[Approved]) -> int:
 def _entries_of(corpus: Corpus) -> Iterator[Approved]:
     """A corpus has no contexts, line breaks or obsolete entries, so a catalogue that runs our way is read itself."""
     for name, pairs in groupby(corpus.pairs(), attrgetter("file")):
-        first, own = next(pairs), list[Approved]()
+        own, plain = list[Approved](), (Approved(pair.source, pair.target) for pair in pairs)
         kind = format_of(path).document if (path := Path(name)).is_file() else None
         if kind and kind in (PoFile, Xliff, QtFile):
             with suppress(InputError):
                 document = kind(path, corpus.encoding)
                 document.aim_at(corpus.target)
                 own = list(document.approved())
-        if any(tidy(entry.source) == first.source for entry in own):
-            yield from own
-        else:
-            yield from (Approved(pair.source, pair.target) for pair in chain([first], pairs))
+        yield from _fuller(own, list(plain)) if own else plain
+
+
+def _fuller(own: list[Approved], plain: list[Approved]) -> list[Approved]:
+    """A catalogue's `own` entries, if its sources are the corpus's. Its plurals have numbers for placeholders."""
+    wordings = {_words(skeleton(entry.source)) for entry in own}
+    return own if 2 * sum(_words(skeleton(entry.source)) in wordings for entry in plain) > len(plain) else plain
 
 
 def _hash(text: str) -> int:
