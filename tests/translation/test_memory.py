@@ -179,3 +179,14 @@ def test_a_catalogue_that_begins_with_a_plural_keeps_its_contexts(tmp_path):
     (memory := tmp_path / "ro.po").write_text(PLURAL_FIRST)
     (found,) = fake_translator(target="ro").with_memory(memory).translate_detailed([Unit("Order", 1, context="noun")])
     assert (found.text, found.confidence, found.flags) == ("Ordine", 100, set())
+
+
+def test_an_approved_singular_with_no_number_serves_another_format(tmp_path):
+    (memory := tmp_path / "ro.po").write_text(PLURAL_FIRST)
+    (source := tmp_path / "en.json").write_text('{"n_one": "{{count}} item", "n_other": "{{count}} items"}')
+    translate(fake_translator(target="ro"), source, output=(output := tmp_path / "ro.json"), memory=[memory])
+    assert list(json.loads(output.read_text()).values()) == [
+        "un articol",
+        "{{count}} articole",
+        "{{count}} de articole",
+    ]

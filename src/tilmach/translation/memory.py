@@ -15,7 +15,7 @@ from tilmach.formats.memory import Sources
 from tilmach.text.languages import Language
 from tilmach.text.lines import tidy
 from tilmach.text.placeholders import find_placeholders
-from tilmach.text.plurals import category_rule, with_samples, without_samples
+from tilmach.text.plurals import category_rule, plural_forms, with_samples, without_samples
 from tilmach.translation.faults import Flag
 from tilmach.translation.memory_index import MemoryIndex, as_stored
 from tilmach.translation.results import Candidate, Translation
@@ -83,10 +83,12 @@ class Memory:
     def _plural_matches(self, text: str, unit: Unit) -> Sequence[tuple[Approved, str]]:
         assert unit.count
         matches = []
+        is_just_one = unit.count.sample == "1" and any(form.samples == ("1",) for form in plural_forms(self.target))
         for entry, translation in self._matches(_sampled(text, unit)):
             restored, lost = without_samples(translation, [unit.count])
             # "o oră" has no number, and is right only as the very form that it was approved for.
-            if not lost or (unit.context and entry.context == unit.context and entry.target == translation):
+            is_same_form = is_just_one or (unit.context and entry.context == unit.context)
+            if not lost or (is_same_form and entry.target == translation):
                 matches.append((entry, restored))
         # A corpus pairs the singular with the form for one, and the plural with the form for three.
         return matches or (self._matches(text) if unit.count.sample in ("1", "3") else [])
