@@ -124,3 +124,11 @@ def test_a_unit_that_a_person_began_is_not_redone(tmp_path):
     translate(fake_translator(), path, in_place=True)
     translate(second_model(), path, in_place=True, redo=True)
     assert marks("Ja.", "NO.") in path.read_text()
+
+
+@pytest.mark.parametrize("setting", ["review", "output"])
+def test_the_glossary_is_never_written_over(lines, tmp_path, setting):
+    (terms := tmp_path / "terms.tsv").write_text("day\tTag\n")
+    with pytest.raises(InputError, match=r"terms.tsv is (an|the) input"):
+        translate(fake_translator(), lines, glossary=terms, **{setting: terms})
+    assert terms.read_text() == "day\tTag\n"

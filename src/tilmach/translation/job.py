@@ -105,14 +105,14 @@ def translate(
         raise InputError(f"`n_best` and `score` need plain lines, and {path} has a format of its own.")
     if score and (settings.n_best > 1 or settings.sample or document is None or is_stream(given)):
         raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
+    glossary = Path(chosen.glossary) if chosen.glossary else None
     if destination and not is_stream(destination):
-        check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
+        check_output(_resume_name(destination, in_place), [] if in_place else [path, *filter(None, [given, glossary])])
     if chosen.redo and not isinstance(document, PoFile | PoFolder | Xliff):
         raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
     if chosen.review:
-        _check_review(
-            Path(chosen.review), [path, *map(Path, chosen.memory)], destination, bool(score) or settings.n_best > 1
-        )
+        inputs = [path, glossary, *map(Path, chosen.memory)]
+        _check_review(Path(chosen.review), inputs, destination, bool(score) or settings.n_best > 1)
     if document:
         document.redo, document.source_language = chosen.redo, origin
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
