@@ -132,3 +132,11 @@ def test_the_glossary_is_never_written_over(lines, tmp_path, setting):
     with pytest.raises(InputError, match=r"terms.tsv is (an|the) input"):
         translate(fake_translator(), lines, glossary=terms, **{setting: terms})
     assert terms.read_text() == "day\tTag\n"
+
+
+def test_repeating_a_finished_job_keeps_its_review_list(tmp_path):
+    (source := tmp_path / "en.json").write_text('{"greeting": "Good day to you"}')
+    for segments in 1, 0:
+        summary = translate(fake_translator(), source, output=tmp_path / "de.json", review=tmp_path / "r.jsonl")
+        assert summary.segments == segments
+        assert json.loads((tmp_path / "r.jsonl").read_text())["source"] == "Good day to you"

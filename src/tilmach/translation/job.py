@@ -144,7 +144,9 @@ def translate(
         job.translator = load().with_memory(memory)
     job.summary.load_seconds, start = time.perf_counter() - start, time.perf_counter()
     with ExitStack() as stack:
-        if review and ranks.rank() == 0:
+        if review and total == 0 and review.is_file():  # Its drafts are in the output, and may still await review.
+            log.warning("Nothing is left to translate, so %s stays as an earlier job wrote it.", review)
+        elif review and ranks.rank() == 0:
             job.add_to_review = stack.enter_context(review_list(review))
         # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
         job.update = None if is_stream(destination) else stack.enter_context(progress_bar("Translating"))
