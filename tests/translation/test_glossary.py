@@ -180,3 +180,10 @@ def test_a_server_uses_terms_only_for_the_direction_that_they_are_for(standin, t
     assert served("en\tde\nfile\tDatei\n", "de", "fr") == [True, False]
     with pytest.raises(InputError, match="which of the 2 directions"):
         served("file\tDatei\n", "de", "fr")
+
+
+def test_a_bad_glossary_is_reported_before_the_model_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilmach.translation.loading.load_translator", lambda *_, **__: pytest.fail("It was loaded."))
+    (text := tmp_path / "a.txt").write_text("Good day\n")
+    with pytest.raises(InputError, match="check `glossary`"):
+        translate("model", text, source="en", target="de", glossary=tmp_path / "none.tsv")

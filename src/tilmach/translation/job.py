@@ -21,10 +21,12 @@ from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
+from tilmach.corpus.terms import read_terms
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.drafts import Draft, Suggestion
 from tilmach.formats.gettext import PoFile
 from tilmach.formats.lines import Lines, line_unit
+from tilmach.formats.pairs import PairRequest
 from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
@@ -121,7 +123,9 @@ def translate(
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
 
     start = time.perf_counter()
-    load = cache(partial(_load, model, source, target, chosen, patterns))
+    # A fault in the glossary is found before the model loads, and even if it never does.
+    terms = glossary and dict(read_terms(glossary, PairRequest(*_languages(model, source, target), encoding)))
+    load = cache(partial(_load, model, source, target, chosen, patterns, terms))
     may_need_no_model = document and not given and (chosen.memory or document.records_review or not total)
     if may_need_no_model and not isinstance(model, Translator):
         memory = Memory(*_languages(model, source, target))
@@ -169,16 +173,19 @@ def _load(
     target: str | None,
     chosen: TranslateSettings,
     patterns: Iterable[re.Pattern[str]],
+    terms: dict[str, str] | None,
 ) -> Translator:
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
         model = load_translator(model, source, target, **chosen.hardware)
     model = model.protecting(patterns)
-    return model.with_glossary(chosen.glossary, chosen.encoding) if chosen.glossary else model
+    return model.with_glossary(terms) if terms else model
 
 
-def _languages(model: str | Path, source: str | None, target: str | None) -> tuple[Language, Language]:
+def _languages(model: str | Path | Translator, source: str | None, target: str | None) -> tuple[Language, Language]:
+    if isinstance(model, Translator):
+        return model.direction.source, model.direction.target
     if source and target and not Path(model).is_dir():  # A run may know them more exactly.
         return parse_language(source), parse_language(target)
     from tilmach.translation.loading import languages_of
