@@ -187,3 +187,13 @@ def test_a_bad_glossary_is_reported_before_the_model_loads(tmp_path, monkeypatch
     (text := tmp_path / "a.txt").write_text("Good day\n")
     with pytest.raises(InputError, match="check `glossary`"):
         translate("model", text, source="en", target="de", glossary=tmp_path / "none.tsv")
+
+
+@pytest.mark.parametrize(
+    ("content", "warns"),
+    [("Terms\nday\tTag\n", True), ("day\tTag\nTerms\n", False), ("Terms\nen\tde\nday\tTag\n", False)],
+)
+def test_a_first_row_that_may_be_a_title_gets_a_warning(tmp_path, caplog, content, warns):
+    (path := tmp_path / "terms.tsv").write_text(content)
+    assert ("day", "Tag") in read_terms(path, EN_DE)
+    assert ("line 1: 'Terms' is read as a name" in caplog.text) == warns

@@ -82,4 +82,7 @@ def _first_two(grid: Grid, request: PairRequest) -> SideColumns:
             f"{grid.file} does not begin with a column of terms and one of translations; "
             f"part them with tabs, or put a header above them that names {request}."
         )
+    if first and (top := grid.body[0]) is not first:
+        doubt = f"{grid.file}, line {top.line}: {top.cells[0]!r} is read as a name, to be kept as it is"
+        log.warning("%s. If it is a title, put a header below it that names %s.", doubt, request)
     return SideColumns(0, 1)
