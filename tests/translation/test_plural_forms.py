@@ -45,3 +45,12 @@ def test_a_form_whose_number_is_lost_is_translated_with_its_placeholder_and_flag
     translator = fake_translator(lambda text, *_: text.replace("3", "trei").upper(), target="ro")
     (found,) = translator.translate_detailed(["{n, plural, one {# day} other {# days}}"])
     assert (found.text, found.flags) == ("{n, plural, one {# DAY} few {# DAYS} other {# DAYS}}", {Flag.PLURAL})
+
+
+@pytest.mark.parametrize(("singular", "flags"), [("X1 zi", set()), ("o zi X1", {Flag.PLURAL})])
+def test_a_singular_is_flagged_if_it_has_both_the_word_for_one_and_its_placeholder(singular, flags):
+    def model(text, *_):
+        return {"1 day": "o zi", "X1 day": singular}.get(text, text.replace("days", "zile"))
+
+    (found,) = fake_translator(model, target="ro").translate_detailed(["{n, plural, one {# day} other {# days}}"])
+    assert found.flags == flags

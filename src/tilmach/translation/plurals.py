@@ -57,8 +57,10 @@ def with_sample_numbers(
                 lost = restored[0][0][1] or counts
                 again[index] = text, [count for count in counts if count not in lost]
     for index, translation in (yield from with_sample_numbers(translate, again)).items() if again else ():
-        # "One" is often written as a word, and a singular source inflects without it.
+        # "One" is often written as a word, and a singular source inflects without it. The placeholder should then take
+        # that word's place, so a longer text has both: "un nou mesaj #".
         may_disagree = any(count.sample != "1" and count not in again[index][1] for count in texts[index][1])
+        may_disagree |= len(translation.text.split()) > len(done[index].text.split())
         done[index] = translation.flagged(Flag.PLURAL) if may_disagree else translation
     return done
 
