@@ -197,3 +197,9 @@ def test_a_first_row_that_may_be_a_title_gets_a_warning(tmp_path, caplog, conten
     (path := tmp_path / "terms.tsv").write_text(content)
     assert ("day", "Tag") in read_terms(path, EN_DE)
     assert ("line 1: 'Terms' is read as a name" in caplog.text) == warns
+
+
+def test_a_term_that_runs_across_a_tag_is_used_or_flagged():
+    terms, text = {"apple space": "Obst Lager"}, "open the <b>apple</b> space"
+    (found,) = fake_translator(by_word).with_glossary(terms).translate_detailed([text])
+    assert "Obst" in found.text or "terms" in found.flags

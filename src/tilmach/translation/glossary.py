@@ -33,7 +33,7 @@ class Use(NamedTuple):
     end: int
     is_inflected: bool
     is_doubtful: bool
-    """Whether it may be another part of speech, as `housing` is beside `house`."""
+    """Whether it may be another part of speech, as `housing` is beside `house`, or runs across a tag."""
 
     def span(self) -> tuple[int, int]:
         return self.start, self.end

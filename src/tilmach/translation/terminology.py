@@ -14,6 +14,7 @@ from tilmach.search.settings import SearchSettings, Wanted
 from tilmach.search.steering import times_found
 from tilmach.text.placeholders import masked
 from tilmach.text.stems import UNSPACED, folded, stem_of
+from tilmach.text.tags import tag_pairs
 from tilmach.translation.alphabet import unreadable_characters
 from tilmach.translation.capitals import upper
 from tilmach.translation.checked_search import CheckedSearch, Steered
@@ -52,7 +53,7 @@ class Terminology:
     def translate(
         self, search: CheckedSearch, settings: SearchSettings, sentences: Sequence[Sentence]
     ) -> Plan[list[Translation]]:
-        uses = cache(lambda each: self.glossary.uses(masked(each.source, each.spans, "\0")))
+        uses = cache(self._uses)
         best: dict[Sentence, _Judged] = {}
         unaided: dict[Sentence, str] = {}
         waiting = list(sentences)
@@ -71,6 +72,15 @@ class Terminology:
                 break
         return [
             each.flagged(Flag.TERMS) if any(missing) else each for missing, each in map(best.__getitem__, sentences)
+        ]
+
+    def _uses(self, sentence: Sentence) -> list[Use]:
+        """A term may run across a tag, as in `<b>wish</b> list`. It cannot be shown there, so it counts as doubtful."""
+        text, spans = sentence.source, sentence.spans
+        outline, tags = masked(text, spans, "\0"), sorted(tag for pair in tag_pairs(text, spans) for tag in pair)
+        return [
+            use._replace(is_doubtful=True) if "\0" in outline[use.start : use.end] else use
+            for use in self.glossary.uses(masked(outline, tags, " "))
         ]
 
     def _judged(self, translation: Translation, sentence: Sentence, uses: Sequence[Use]) -> _Judged:
