@@ -47,8 +47,10 @@ def test_a_form_whose_number_is_lost_is_translated_with_its_placeholder_and_flag
     assert (found.text, found.flags) == ("{n, plural, one {# DAY} few {# DAYS} other {# DAYS}}", {Flag.PLURAL})
 
 
-@pytest.mark.parametrize(("singular", "flags"), [("X1 zi", set()), ("o zi X1", {Flag.PLURAL})])
-def test_a_singular_is_flagged_if_it_has_both_the_word_for_one_and_its_placeholder(singular, flags):
+@pytest.mark.parametrize(
+    ("singular", "flags"), [("X1 zi", set()), ("o zi X1", {Flag.PLURAL}), ("X1 zile", {Flag.PLURAL})]
+)
+def test_a_singular_is_flagged_unless_its_placeholder_takes_the_place_of_the_word_for_one(singular, flags):
     def model(text, *_):
         return {"1 day": "o zi", "X1 day": singular}.get(text, text.replace("days", "zile"))
 

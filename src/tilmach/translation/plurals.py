@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 
+from rapidfuzz.distance import Levenshtein
+
 from tilmach.formats.document import Unit
 from tilmach.text.languages import Language
 from tilmach.text.placeholders import KeptSpan, Kind, find_spans
@@ -57,10 +59,11 @@ def with_sample_numbers(
                 lost = restored[0][0][1] or counts
                 again[index] = text, [count for count in counts if count not in lost]
     for index, translation in (yield from with_sample_numbers(translate, again)).items() if again else ():
-        # "One" is often written as a word, and a singular source inflects without it. The placeholder should then take
-        # that word's place, so a longer text has both: "un nou mesaj #".
+        # "One" is often written as a word. The placeholder is then sound only if it takes that word's place.
         may_disagree = any(count.sample != "1" and count not in again[index][1] for count in texts[index][1])
-        may_disagree |= len(translation.text.split()) > len(done[index].text.split())
+        earlier = without_samples(done[index].text, again[index][1])[0]
+        changed = Levenshtein.distance(earlier.split(), translation.text.split(), weights=(2, 2, 1))
+        may_disagree |= changed > len(texts[index][1]) - len(again[index][1])
         done[index] = translation.flagged(Flag.PLURAL) if may_disagree else translation
     return done
 
