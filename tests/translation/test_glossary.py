@@ -203,3 +203,9 @@ def test_a_term_that_runs_across_a_tag_is_used_or_flagged():
     terms, text = {"apple space": "Obst Lager"}, "open the <b>apple</b> space"
     (found,) = fake_translator(by_word).with_glossary(terms).translate_detailed([text])
     assert "Obst" in found.text or "terms" in found.flags
+
+
+@pytest.mark.parametrize(("output", "is_missing"), [("Akten", False), ("Aktenordner", False), ("Aktualisieren", True)])
+def test_a_long_word_that_only_begins_like_a_short_term_is_not_the_term(output, is_missing):
+    (found,) = fake_translator(lambda *_: output).with_glossary({"file": "Akte"}).translate_detailed(["files"])
+    assert ("terms" in found.flags) == is_missing

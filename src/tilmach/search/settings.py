@@ -56,6 +56,8 @@ class Wanted(NamedTuple):
     tokens: tuple[int, ...]
     """Tokens that spell it, which are candidates at every step however unlikely."""
     times: int = 1
+    whole: str = ""
+    """The folded term, if its stem is so short that long words begin with it by chance."""
 
 
 class Request(NamedTuple):

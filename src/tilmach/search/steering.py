@@ -5,6 +5,7 @@ stem, in whatever tokens. A stem that is broken off earns nothing. So the search
 bonus of each missing term: a term comes where the model finds it likeliest, with any ending, or else not at all.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -46,7 +47,10 @@ class _Debts(NamedTuple):
 
 def times_found(wanted: Wanted, text: str) -> int:
     """How often `text` has a term, up to the number of times that it is wanted."""
-    return int(_spelt(_letters(wanted.stem), wanted.times, 0, _letters(f" {folded(text)} "))) // len(wanted.stem)
+    text = f" {folded(text)} "
+    if wanted.whole:  # "Aktenordner" has "Akte", and "aktualisieren" has not.
+        text = re.sub(rf"(?! {re.escape(wanted.whole)}){re.escape(wanted.stem)}\S{{6,}}", " ", text)
+    return int(_spelt(_letters(wanted.stem), wanted.times, 0, _letters(text))) // len(wanted.stem)
 
 
 class Steering:

@@ -122,7 +122,8 @@ class Terminology:
         if unreadable_characters(direction, text, target=True):
             return Wanted(stem, ())
         empty, *spellings = direction.encode_targets(["", text, self._titled(text)])
-        return Wanted(stem, tuple(token for tokens in spellings for token in tokens if token not in empty))
+        tokens = tuple(token for tokens in spellings for token in tokens if token not in empty)
+        return Wanted(stem, tokens, whole=folded(text).strip() if stem.startswith(" ") else "")
 
     def _titled(self, text: str) -> str:
         return upper(text[0], self._direction.target) + text[1:]
