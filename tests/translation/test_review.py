@@ -140,3 +140,14 @@ def test_repeating_a_finished_job_keeps_its_review_list(tmp_path):
         summary = translate(fake_translator(), source, output=tmp_path / "de.json", review=tmp_path / "r.jsonl")
         assert summary.segments == segments
         assert json.loads((tmp_path / "r.jsonl").read_text())["source"] == "Good day to you"
+
+
+def test_the_review_list_names_each_key_and_plural_form(tmp_path):
+    (source := tmp_path / "en.json").write_text(
+        '{"a": {"n_one": "One day", "n_other": "Many days"}, "b": ["Good day"]}'
+    )
+    translate(
+        fake_translator(target="ro"), source, output=tmp_path / "ro.json", review=(review := tmp_path / "r.jsonl")
+    )
+    places = [json.loads(line)["place"] for line in review.read_text().splitlines()]
+    assert places == ["1 (a.n_one)", "1 (a.n_few)", "1 (a.n_other)", "1 (b.0)"]

@@ -137,8 +137,11 @@ class KeyedFile(Document):
 
     def units(self) -> Iterator[Unit]:
         for entry, key in _slots(self._plan()):
-            text = entry.text or ""
-            yield Unit(text, self._line(entry), key=key, message_flags=self.message_flags(text), count=entry.count)
+            # An item of a list is named by its index and the list's length.
+            text, path = entry.text or "", ".".join(str(name[0] if isinstance(name, tuple) else name) for name in key)
+            yield Unit(
+                text, self._line(entry), path, key=key, message_flags=self.message_flags(text), count=entry.count
+            )
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         self.check_unchanged()
