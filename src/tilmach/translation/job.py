@@ -124,7 +124,7 @@ def translate(
 
     start = time.perf_counter()
     # A fault in the glossary is found before the model loads, and even if it never does.
-    terms = glossary and dict(read_terms(glossary, PairRequest(*_languages(model, source, target), encoding)))
+    terms = dict(read_terms(glossary, PairRequest(*_languages(model, source, target), encoding))) if glossary else {}
     load = cache(partial(_load, model, source, target, chosen, patterns, terms))
     may_need_no_model = document and not given and (chosen.memory or document.records_review or not total)
     if may_need_no_model and not isinstance(model, Translator):
@@ -173,7 +173,7 @@ def _load(
     target: str | None,
     chosen: TranslateSettings,
     patterns: Iterable[re.Pattern[str]],
-    terms: dict[str, str] | None,
+    terms: dict[str, str],
 ) -> Translator:
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
