@@ -180,3 +180,32 @@ def test_a_server_uses_terms_only_for_the_direction_that_they_are_for(standin, t
     assert served("en\tde\nfile\tDatei\n", "de", "fr") == [True, False]
     with pytest.raises(InputError, match="which of the 2 directions"):
         served("file\tDatei\n", "de", "fr")
+
+
+def test_a_bad_glossary_is_reported_before_the_model_loads(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilmach.translation.loading.load_translator", lambda *_, **__: pytest.fail("It was loaded."))
+    (text := tmp_path / "a.txt").write_text("Good day\n")
+    with pytest.raises(InputError, match="check `glossary`"):
+        translate("model", text, source="en", target="de", glossary=tmp_path / "none.tsv")
+
+
+@pytest.mark.parametrize(
+    ("content", "warns"),
+    [("Terms\nday\tTag\n", True), ("day\tTag\nTerms\n", False), ("Terms\nen\tde\nday\tTag\n", False)],
+)
+def test_a_first_row_that_may_be_a_title_gets_a_warning(tmp_path, caplog, content, warns):
+    (path := tmp_path / "terms.tsv").write_text(content)
+    assert ("day", "Tag") in read_terms(path, EN_DE)
+    assert ("line 1: 'Terms' is read as a name" in caplog.text) == warns
+
+
+def test_a_term_that_runs_across_a_tag_is_used_or_flagged():
+    terms, text = {"apple space": "Obst Lager"}, "open the <b>apple</b> space"
+    (found,) = fake_translator(by_word).with_glossary(terms).translate_detailed([text])
+    assert "Obst" in found.text or "terms" in found.flags
+
+
+@pytest.mark.parametrize(("output", "is_missing"), [("Akten", False), ("Aktenordner", False), ("Aktualisieren", True)])
+def test_a_long_word_that_only_begins_like_a_short_term_is_not_the_term(output, is_missing):
+    (found,) = fake_translator(lambda *_: output).with_glossary({"file": "Akte"}).translate_detailed(["files"])
+    assert ("terms" in found.flags) == is_missing

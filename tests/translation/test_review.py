@@ -124,3 +124,30 @@ def test_a_unit_that_a_person_began_is_not_redone(tmp_path):
     translate(fake_translator(), path, in_place=True)
     translate(second_model(), path, in_place=True, redo=True)
     assert marks("Ja.", "NO.") in path.read_text()
+
+
+@pytest.mark.parametrize("setting", ["review", "output"])
+def test_the_glossary_is_never_written_over(lines, tmp_path, setting):
+    (terms := tmp_path / "terms.tsv").write_text("day\tTag\n")
+    with pytest.raises(InputError, match=r"terms.tsv is (an|the) input"):
+        translate(fake_translator(), lines, glossary=terms, **{setting: terms})
+    assert terms.read_text() == "day\tTag\n"
+
+
+def test_repeating_a_finished_job_keeps_its_review_list(tmp_path):
+    (source := tmp_path / "en.json").write_text('{"greeting": "Good day to you"}')
+    for segments in 1, 0:
+        summary = translate(fake_translator(), source, output=tmp_path / "de.json", review=tmp_path / "r.jsonl")
+        assert summary.segments == segments
+        assert json.loads((tmp_path / "r.jsonl").read_text())["source"] == "Good day to you"
+
+
+def test_the_review_list_names_each_key_and_plural_form(tmp_path):
+    (source := tmp_path / "en.json").write_text(
+        '{"a": {"n_one": "One day", "n_other": "Many days"}, "b": ["Good day"]}'
+    )
+    translate(
+        fake_translator(target="ro"), source, output=tmp_path / "ro.json", review=(review := tmp_path / "r.jsonl")
+    )
+    places = [json.loads(line)["place"] for line in review.read_text().splitlines()]
+    assert places == ["1 (a.n_one)", "1 (a.n_few)", "1 (a.n_other)", "1 (b.0)"]

@@ -21,10 +21,12 @@ from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
+from tilmach.corpus.terms import read_terms
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.drafts import Draft, Suggestion
 from tilmach.formats.gettext import PoFile
 from tilmach.formats.lines import Lines, line_unit
+from tilmach.formats.pairs import PairRequest
 from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
@@ -105,14 +107,14 @@ def translate(
         raise InputError(f"`n_best` and `score` need plain lines, and {path} has a format of its own.")
     if score and (settings.n_best > 1 or settings.sample or document is None or is_stream(given)):
         raise InputError("`score` needs two files, sources and translations, and no `n_best` or `sample`.")
+    glossary = Path(chosen.glossary) if chosen.glossary else None
     if destination and not is_stream(destination):
-        check_output(_resume_name(destination, in_place), [] if in_place else [path, given] if given else [path])
+        check_output(_resume_name(destination, in_place), [] if in_place else [path, *filter(None, [given, glossary])])
     if chosen.redo and not isinstance(document, PoFile | PoFolder | Xliff):
         raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
     if chosen.review:
-        _check_review(
-            Path(chosen.review), [path, *map(Path, chosen.memory)], destination, bool(score) or settings.n_best > 1
-        )
+        inputs = [path, glossary, *map(Path, chosen.memory)]
+        _check_review(Path(chosen.review), inputs, destination, bool(score) or settings.n_best > 1)
     if document:
         document.redo, document.source_language = chosen.redo, origin
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
@@ -121,7 +123,9 @@ def translate(
         raise CorpusError(f"{path} has {total:,} lines but {given} has {lines:,}; give one for each.")
 
     start = time.perf_counter()
-    load = cache(partial(_load, model, source, target, chosen, patterns))
+    # A fault in the glossary is found before the model loads, and even if it never does.
+    terms = dict(read_terms(glossary, PairRequest(*_languages(model, source, target), encoding))) if glossary else {}
+    load = cache(partial(_load, model, source, target, chosen, patterns, terms))
     may_need_no_model = document and not given and (chosen.memory or document.records_review or not total)
     if may_need_no_model and not isinstance(model, Translator):
         memory = Memory(*_languages(model, source, target))
@@ -144,7 +148,9 @@ def translate(
         job.translator = load().with_memory(memory)
     job.summary.load_seconds, start = time.perf_counter() - start, time.perf_counter()
     with ExitStack() as stack:
-        if review and ranks.rank() == 0:
+        if review and total == 0 and review.is_file():  # Its drafts are in the output, and may still await review.
+            log.warning("Nothing is left to translate, so %s stays as an earlier job wrote it.", review)
+        elif review and ranks.rank() == 0:
             job.add_to_review = stack.enter_context(review_list(review))
         # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
         job.update = None if is_stream(destination) else stack.enter_context(progress_bar("Translating"))
@@ -167,16 +173,19 @@ def _load(
     target: str | None,
     chosen: TranslateSettings,
     patterns: Iterable[re.Pattern[str]],
+    terms: dict[str, str],
 ) -> Translator:
     if not isinstance(model, Translator):
         from tilmach.translation.loading import load_translator
 
         model = load_translator(model, source, target, **chosen.hardware)
     model = model.protecting(patterns)
-    return model.with_glossary(chosen.glossary, chosen.encoding) if chosen.glossary else model
+    return model.with_glossary(terms) if terms else model
 
 
-def _languages(model: str | Path, source: str | None, target: str | None) -> tuple[Language, Language]:
+def _languages(model: str | Path | Translator, source: str | None, target: str | None) -> tuple[Language, Language]:
+    if isinstance(model, Translator):
+        return model.direction.source, model.direction.target
     if source and target and not Path(model).is_dir():  # A run may know them more exactly.
         return parse_language(source), parse_language(target)
     from tilmach.translation.loading import languages_of
