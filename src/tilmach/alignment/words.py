@@ -10,10 +10,9 @@ from numba import njit
 from scipy.sparse import csr_array
 
 from tilmach.alignment.lattice import SHAPES, Floats, Ints, Lattice
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import SPACED_LETTER, UNSPACED, UNSPACED_LETTERS
 
-_WORD = regex.compile(rf"[{UNSPACED_LETTERS}]\p{{M}}*|\d+|(?:(?![{UNSPACED_LETTERS}])[\p{{L}}\p{{M}}])+|[^\s.,]")
-_UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}]")
+_WORD = regex.compile(rf"[{UNSPACED_LETTERS}]\p{{M}}*|\d+|{SPACED_LETTER}+|[^\s.,]")
 _SOUNDS = str.maketrans("cqwyjzg", "kkviisk", "h'`")
 _BLOCK_SENTENCES, _STEM_LETTERS, _EM_ROUNDS = 16, 4, 4
 _MOST_WORD_PAIRS = 2_000_000
@@ -131,7 +130,7 @@ class Lexicon(WordEvidence):
 
 def _stem(word: str) -> str:
     """A word's beginning, roughly as it sounds, so that a name survives another alphabet and an ending."""
-    if _UNSPACED.match(word):
+    if UNSPACED.match(word):
         return word
     plain = anyascii(word).lower()
     return plain if word.isdigit() else plain.translate(_SOUNDS)[:_STEM_LETTERS]

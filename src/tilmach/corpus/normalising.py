@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.text.languages import Language, fold_case
-from tilmach.text.placeholders import find_spans
+from tilmach.text.placeholders import find_spans, gaps, spliced
 
 _PLAIN = {'"': "“”„‟«»", "'": "‘’‚‛‹›", "-": "‐‑‒–—―−", "...": "…"}
-_TO_PLAIN = str.maketrans({mark: plain for plain, marks in _PLAIN.items() for mark in marks})
+PLAIN_MARKS = {mark: plain for plain, marks in _PLAIN.items() for mark in marks}
+_TO_PLAIN = str.maketrans(PLAIN_MARKS)
 _INSIDE_FRENCH_QUOTES = re.compile(r"(?<=«)[\u00a0\u202f]|[\u00a0\u202f](?=»)")
 _SPACES = re.compile(r"\s+")
 _SPACE_BEFORE_STOP = re.compile(r" (?=[,.;:!?](?: |$))")
@@ -30,20 +32,15 @@ def normalise(pairs: list[Pair], source: Language, target: Language, settings: C
     """Apply what the settings ask for, to everything but placeholders, markup and addresses."""
     if not (settings.normalize_punctuation or settings.lowercase):
         return pairs
-
-    def rewrite(text: str, language: Language) -> str:
-        if settings.normalize_punctuation:
-            text = between_placeholders(text, normalize_punctuation)
-        if settings.lowercase:
-            text = between_placeholders(text, lambda part: lower_case(part, language))
-        return text
-
+    rewrite = partial(normalised_text, punctuation=settings.normalize_punctuation, lowercase=settings.lowercase)
     return [pair._replace(source=rewrite(pair.source, source), target=rewrite(pair.target, target)) for pair in pairs]
 
 
+def normalised_text(text: str, language: Language, punctuation: bool, lowercase: bool) -> str:
+    if punctuation:
+        text = between_placeholders(text, normalize_punctuation)
+    return between_placeholders(text, lambda part: lower_case(part, language)) if lowercase else text
+
+
 def between_placeholders(text: str, change: Callable[[str], str]) -> str:
-    parts, position = [], 0
-    for start, end, _ in find_spans(text):
-        parts += [change(text[position:start]), text[start:end]]
-        position = end
-    return "".join([*parts, change(text[position:])])
+    return spliced(text, [(start, end, change(text[start:end])) for start, end in gaps(text, find_spans(text))])

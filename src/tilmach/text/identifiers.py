@@ -56,12 +56,12 @@ def find_identifiers(text: str, placeholders: Sequence[KeptSpan], letters: str =
         return []
     values = [span for span in placeholders if span.kind in (Kind.VALUE, Kind.POSITIONAL)]
     # `\n` stays in sight, for the sake of `C:\new`.
-    markup = [s for s in placeholders if s.kind not in (Kind.VALUE, Kind.POSITIONAL) and not _is_escape(text, s)]
+    markup = [s for s in placeholders if s.kind not in (Kind.VALUE, Kind.POSITIONAL) and not is_escape(text, s)]
     outline = masked(masked(text, values, "\0"), markup, " ").translate(dict.fromkeys(map(ord, letters), "ʼ"))
     places = [found.span() for found in _IDENTIFIER.finditer(_FINAL_STOP.sub(lambda stop: " " * len(stop[0]), outline))]
     places += [found.span(2) for found in _CODE.finditer(text)]
     return [KeptSpan(start, end, Kind.IDENTIFIER) for start, end in sorted(places)]
 
 
-def _is_escape(text: str, span: KeptSpan) -> bool:
+def is_escape(text: str, span: KeptSpan) -> bool:
     return span.kind is Kind.BLOCK and text[span.start] == "\\"

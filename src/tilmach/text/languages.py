@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cache, lru_cache
 from typing import Any
@@ -118,6 +119,16 @@ def fold_case(text: str, language: Language) -> str:
     if language.code in {"tr", "az", "azj", "crh", "gag", "tt"}:
         text = unicodedata.normalize("NFC", text).replace("I", "ı")
     return text.replace("İ", "i").casefold()
+
+
+def cldr_locale(*names: str) -> Any:
+    """Babel's locale for the first of `names` that it has, or None."""
+    from babel import Locale, UnknownLocaleError
+
+    for name in names:
+        with suppress(UnknownLocaleError, ValueError):
+            return Locale.parse(name)
+    return None
 
 
 def _fit(wanted: Language, other: Language) -> tuple[bool, ...] | None:

@@ -1,19 +1,17 @@
 """What Unicode's CLDR knows of a language's numbers: scale words, numerals, months, times of day and calendars."""
 
+import math
 import re
-from collections.abc import Collection, Iterator
-from decimal import Decimal
+from collections.abc import Collection
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import regex
 from anyascii import anyascii
 
-from tilmach.text.languages import Language, fold_case, parse_language
-from tilmach.text.numerals import SPACED_LETTER, Numerals, any_of, is_power_of_ten, spellings
-
-if TYPE_CHECKING:
-    from babel import Locale
+from tilmach.text.languages import Language, cldr_locale, fold_case, parse_language
+from tilmach.text.numerals import Numerals, any_of, is_power_of_ten, spellings
+from tilmach.text.sentences import SPACED_LETTER
 
 # Met in any language. CLDR has the Indian ones only in Indian scripts.
 _BORROWED_SCALES = {"k": 3, "lakh": 5, "lac": 5, "m": 6, "mn": 6, "cr": 7, "crore": 7, "b": 9, "bn": 9, "tn": 12}
@@ -87,14 +85,13 @@ class NumberWords:
     """One language's words. Each table is made when a text first needs it."""
 
     def __init__(self, language: Language) -> None:
-        self.language, self._locale = language, _locale_of(language)
+        self.language, self._locale = language, cldr_locale(f"{language.code}_{language.script}", language.code)
         self._spellings = spellings(language.code) or spellings(self._locale.language if self._locale else "")
         self.has_numerals = bool(self._spellings)
         self._full_scales = self._compact_words("long")
-        self.has_scales = bool(self._full_scales)
         # A language with no words of its own on record has most likely borrowed these.
         self._scales = {word: 10**power for word, power in _BORROWED_SCALES.items()}
-        self._scales |= {} if self.has_scales else number_words(parse_language("en"))._full_scales
+        self._scales |= {} if self._full_scales else number_words(parse_language("en"))._full_scales
         self._scales |= {word: value for word, value in self._spellings.items() if is_power_of_ten(value // 10)}
         self._scales |= self._compact_words("short") | self._full_scales
         self._scaled_digit = re.compile(rf"\d[\s-]?(?:{any_of(self._full_scales)})")
@@ -111,35 +108,22 @@ class NumberWords:
     def scale_at_start(self, text: str) -> Scale | None:
         if not (chain := self._scale_chain.match(text := self.fold(text))):
             return None
-        factor = 1
-        for word in chain.captures("word"):
-            factor *= self._scales[word]
+        words = chain.captures("word")
         # Korean's scale words are single syllables with many other meanings.
-        is_certain = (
-            chain.captures("word")[0] in self._full_scales
-            and chain["ending"] is None
-            and self.language.script != "Kore"
-        )
-        return Scale(factor, is_certain, not text[chain.end() :].strip())
+        is_certain = words[0] in self._full_scales and chain["ending"] is None and self.language.script != "Kore"
+        return Scale(math.prod(map(self._scales.__getitem__, words)), is_certain, not text[chain.end() :].strip())
 
     def scales_in(self, folded: str) -> set[int]:
         """Every factor that the text names, since one word may serve two numbers, or come before its number."""
-        if not self.has_scales:
+        if not self._full_scales:
             return {10**power for power in range(3, 13)}
         words = [word for found in self._scale_anywhere.finditer(folded) for word in found.captures("word")]
         loans = (found for found in _LOANWORD.finditer(anyascii(folded)) if found[0] not in self._scales)
         return {*map(self._scales.__getitem__, words), *(_LOANWORD_SCALES[(m.lastindex or 1) - 1] for m in loans)}
 
-    def values_in(self, folded: str) -> Iterator[Decimal]:
-        """The numbers that are spelt out, with the months among them."""
-        return self._numerals.values_in(folded)
-
     def units_in(self, folded: str) -> set[str]:
         named = {found["word"] for found in self._unit_anywhere.finditer(folded)}
         return {unit for unit, names in self._unit_names.items() if not named.isdisjoint(names)}
-
-    def names_time_of_day(self, folded: str) -> bool:
-        return self._time_of_day.search(folded) is not None
 
     @cached_property
     def calendars(self) -> list[Calendar]:
@@ -158,7 +142,8 @@ class NumberWords:
         return _anywhere(self._scales)
 
     @cached_property
-    def _numerals(self) -> Numerals:
+    def numerals(self) -> Numerals:
+        """Reads the numbers that are spelt out, with the months among them."""
         names: dict[str, int] = {}
         if locale := self._locale:
             for context in "format", "stand-alone":
@@ -170,7 +155,7 @@ class NumberWords:
         return Numerals(names | self._full_scales | self._spellings)
 
     @cached_property
-    def _time_of_day(self) -> "regex.Pattern[str]":
+    def time_of_day(self) -> "regex.Pattern[str]":
         contexts = self._locale.day_periods.values() if self._locale else ()
         names = {self.fold(name) for widths in contexts for names in widths.values() for name in names.values()}
         own = any_of(name for name in names if len(name) > 2 or not name.isascii())
@@ -199,11 +184,8 @@ class NumberWords:
                 text = pattern.pattern.split(";")[0]
                 # The words of `0 mil millones` are known apart, and the root locale's `0K` is no word.
                 word = self.fold(re.sub(r"[0'.]", "", text).strip())
-                if (
-                    text.count("0") == 1
-                    and len(word.split()) == 1
-                    and (width == "short" or not re.fullmatch("[a-z]", word))
-                ):
+                is_word = len(word.split()) == 1 and (width == "short" or not re.fullmatch("[a-z]", word))
+                if text.count("0") == 1 and is_word:
                     words.setdefault(word, int(value))
         return words
 
@@ -229,14 +211,3 @@ def _anywhere(words: Collection[str]) -> "regex.Pattern[str]":
 @cache
 def number_words(language: Language) -> NumberWords:
     return NumberWords(language)
-
-
-def _locale_of(language: Language) -> "Locale | None":
-    from babel import Locale, UnknownLocaleError
-
-    for name in f"{language.code}_{language.script}", language.code:
-        try:
-            return Locale.parse(name)
-        except (UnknownLocaleError, ValueError):
-            continue
-    return None

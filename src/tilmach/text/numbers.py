@@ -16,7 +16,8 @@ import regex
 
 from tilmach.text.languages import Language
 from tilmach.text.number_words import NumberWords, Scale, conversions, number_words
-from tilmach.text.numerals import MINUS, SPACED_LETTER, roman_values
+from tilmach.text.numerals import MINUS, roman_values
+from tilmach.text.sentences import SPACED_LETTER
 
 Values = frozenset[Decimal]
 
@@ -121,7 +122,7 @@ class _Text:
 
     @cached_property
     def spelt(self) -> Values:
-        return frozenset([*self.words.values_in(self._folded), *map(Decimal, roman_values(self.text))])
+        return frozenset([*self.words.numerals.values_in(self._folded), *map(Decimal, roman_values(self.text))])
 
     @cached_property
     def _scales(self) -> set[int]:
@@ -133,7 +134,7 @@ class _Text:
 
     @cached_property
     def _names_time_of_day(self) -> bool:
-        return self.words.names_time_of_day(self._folded)
+        return self.words.time_of_day.search(self._folded) is not None
 
     def readings(self, number: Number) -> set[Decimal]:
         """All that a translation may rightly make of a number of this text."""

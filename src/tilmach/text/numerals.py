@@ -8,12 +8,11 @@ from pathlib import Path
 
 import regex
 
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import SPACED_LETTER
 
 SPELLINGS_FILE = Path(__file__).with_name("numerals.tsv")
 MINUS = -1
 """The value under which that file lists the word for a minus sign."""
-SPACED_LETTER = rf"(?:(?![{UNSPACED_LETTERS}])[\p{{L}}\p{{M}}])"
 
 _MOST_TERMS = 8
 _ROMAN = regex.compile(r"(?<!\p{Latin})(?=[IVX](?!\p{Ll}))(X{0,3})(IX|IV|V?I{0,3})(?!\p{Lu})")

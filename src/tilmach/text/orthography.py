@@ -9,14 +9,14 @@ import regex
 from langcodes.data_dicts import ALL_SCRIPTS
 
 from tilmach.text.languages import UNKNOWN_SCRIPT, Language
-from tilmach.text.placeholders import find_spans
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.placeholders import find_spans, gaps
+from tilmach.text.sentences import SPACED_LETTER
 
 _SCRIPT_PARTS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hani Hira Kana", "Kore": "Hang Hani", "Aran": "Arab"}
 # Names and terms in Latin letters can outnumber the letters of a dense script.
 _USUAL_SCRIPT_SHARE = 0.1
 
-_LETTER = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{UNSPACED_LETTERS}]]")
+_LETTER = regex.compile(SPACED_LETTER)
 # What orthographies have made letters of. Brackets, dashes, stops and the like never are.
 _MARK = regex.compile(r"(?V1)[[\p{Sk}\p{Sm}\p{WB=ALetter}\p{WB=MidLetter}'’‘′!?#/@*&%°]--[\w<>]]")
 _APOSTROPHES, _CLAUSE_ENDS = "'’‘", "!?:"
@@ -26,25 +26,19 @@ _LEAST_USES, _LEAST_SHARE_OF_SENTENCES = 5, 0.01
 
 def prose_of(text: str) -> str:
     """Return `text` with a space for each placeholder, since no model is shown those when it translates."""
-    edges = [0, *(edge for span in find_spans(text) for edge in span[:2]), len(text)]
-    return " ".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)) if edges[2:] else text
+    return " ".join(text[start:end] for start, end in gaps(text, spans)) if (spans := find_spans(text)) else text
 
 
 def script_of(language: Language, characters: Mapping[str, int]) -> str:
     """Return the script of a text in `language`, given how often it has each character."""
     counts: Counter[str] = Counter()
     for character, count in characters.items():
-        if character.isalpha() and (script := _script(character)):
-            counts[script] += count
+        if character.isalpha() and (found := _any_script().match(character)):
+            counts[found.lastgroup] += count
     usual = sum(counts[part] for part in _SCRIPT_PARTS.get(language.script, language.script).split())
     if language.script_stated or usual >= _USUAL_SCRIPT_SHARE * counts.total():
         return language.script
     return counts.most_common(1)[0][0]
-
-
-def _script(letter: str) -> str | None:
-    found = _any_script().match(letter)
-    return str(found.lastgroup) if found else None
 
 
 @cache

@@ -1,7 +1,7 @@
 """Placeholders, markup and addresses: the parts of a text that a translation must repeat exactly."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -101,11 +101,22 @@ def find_spans(text: str) -> list[KeptSpan]:
 
 def masked(text: str, spans: Sequence[KeptSpan], filler: str) -> str:
     """Overwrite `spans` with `filler`, so that offsets stay the same."""
+    return spliced(text, [(start, end, filler * (end - start)) for start, end, _ in spans]) if spans else text
+
+
+def spliced(text: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Put new texts in place of stretches, which come in order and without overlap."""
     parts, position = [], 0
-    for start, end, _ in spans:
-        parts += [text[position:start], filler * (end - start)]
+    for start, end, new in edits:
+        parts += [text[position:start], new]
         position = end
     return "".join([*parts, text[position:]])
+
+
+def gaps(text: str, spans: Iterable[KeptSpan | tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Locate what is before, between and after `spans`, even where that is nothing."""
+    edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
+    return zip(edges[::2], edges[1::2], strict=True)
 
 
 def _scan(text: str) -> Iterator[KeptSpan]:

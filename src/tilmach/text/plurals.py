@@ -4,14 +4,13 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from os.path import commonprefix
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from tilmach.text.languages import Language
-from tilmach.text.placeholders import Kind, find_placeholders, find_spans
+from tilmach.text.languages import Language, cldr_locale
+from tilmach.text.placeholders import Kind, find_placeholders, find_spans, spliced
 
 CATEGORIES = ("zero", "one", "two", "few", "many", "other")
 # Two and ten are often written as words. Some forms are only for fractions (Russian) or millions (French).
@@ -46,12 +45,8 @@ def plural_forms(language: Language) -> list[PluralForm]:
 
 @cache
 def category_rule(language: Language) -> Callable[[int | Decimal], str]:
-    from babel import Locale, UnknownLocaleError
-
-    for name in (f"{language.code}_{language.territory}".rstrip("_"), language.code):
-        with suppress(UnknownLocaleError, ValueError):
-            return Locale.parse(name).plural_form
-    return Locale("en").plural_form
+    locale = cldr_locale(f"{language.code}_{language.territory}".rstrip("_"), language.code, "en")
+    return cast(Callable[[int | Decimal], str], locale.plural_form)
 
 
 def forms_of_rule(rule: Callable[..., object], numbers: Sequence[int | Decimal] = _WHOLE_SAMPLES) -> list[PluralForm]:
@@ -126,9 +121,7 @@ def without_samples(translation: str, counts: Sequence[Count]) -> tuple[str, lis
             edits += zip(places[sample], same, strict=True)
         else:
             lost += same
-    for (start, end), count in sorted(edits, reverse=True):
-        translation = translation[:start] + count.placeholder + translation[end:]
-    return translation, lost
+    return spliced(translation, [(*place, count.placeholder) for place, count in sorted(edits)]), lost
 
 
 def _digits(number: str) -> str:

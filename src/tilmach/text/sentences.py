@@ -9,6 +9,8 @@ import sentencex
 
 UNSPACED_LETTERS = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 """The inside of a character class: scripts that put no spaces between words."""
+UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}]")
+SPACED_LETTER = rf"(?:(?![{UNSPACED_LETTERS}])[\p{{L}}\p{{M}}])"
 GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+\p{M}*+|\X)"
 """One visible character. `\\X` alone counts back through a whole run of flags at each one."""
 

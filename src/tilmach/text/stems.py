@@ -6,11 +6,10 @@ from functools import lru_cache
 import regex
 from anyascii import anyascii
 
-from tilmach.text.sentences import UNSPACED_LETTERS
+from tilmach.text.sentences import UNSPACED
 
 _ACCENTS = regex.compile("[\u0300-\u036f]")
 _NO_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]")
-UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}]")
 _VOWELS = frozenset("aeiouy'")  # The last is the Cyrillic soft sign.
 # Endings of dictionary forms that have a consonant, and that other forms replace.
 _CITATION_ENDINGS = {

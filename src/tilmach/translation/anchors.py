@@ -5,17 +5,17 @@ If not, the sentence is translated without them, and they are put around the wor
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
 
-from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked, spliced
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.faults import Flag, final_punctuation
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins
 from tilmach.translation.phrases import Match, Phrase, Range, words_of
-from tilmach.translation.protection import is_in_spaced_word, keeps_placeholders
+from tilmach.translation.protection import IN_SPACED_WORD, keeps_placeholders
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
 from tilmach.translation.spans import is_sign
 
@@ -94,6 +94,10 @@ class _Anchor(NamedTuple):
         return bool(self.opening and self.closing)
 
     @property
+    def tears_word(self) -> bool:
+        return self.words[0] < self.inner[0] or self.inner[1] < self.words[1]
+
+    @property
     def first(self) -> KeptSpan:
         return next(filter(None, (self.opening, self.closing)))
 
@@ -126,7 +130,7 @@ class _Anchored:
         for number, (opener, closer) in enumerate(pairs):
             names |= {opener: f"<{stem}{number}>", closer: f"</{stem}{number}>"}
         plain, places = _replaced(sentence, {span: _filler(text, span) for span in names})
-        words = words_of(plain.source, _protected(plain))
+        words = words_of(plain.source, plain.protected)
         anchors = [_pair_anchor(plain.source, words, pair, places) for pair in pairs]
         anchors += [_sign_anchor(plain.source, words, sign, places[sign]) for sign in signs]
         return cls(sentence, anchors, plain, _replaced(sentence, names)[0], names)
@@ -147,17 +151,17 @@ class _Anchored:
         for opening, closing, (start, _), *_ in self.anchors:
             if opening and closing:
                 inner = bare[places[opening] : places[closing]].strip()
-                if not words_of(inner, _protected(self.plain)) or (
+                if not words_of(inner, self.plain.protected) or (
                     inner[0] in "-,.:;" and inner[0] != self.plain.source[start]
                 ):
                     return False
         return True
 
     def is_well_placed(self, translation: str, phrases: Sequence[Phrase]) -> bool:
-        if not self.has_words(translation) or any(self._tears_word(anchor) for anchor in self.anchors):
+        if not self.has_words(translation) or any(anchor.tears_word for anchor in self.anchors):
             return False
         bare, places = self._without_names(translation)
-        words = words_of(bare, _protected(self.plain))
+        words = words_of(bare, self.plain.protected)
         for anchor, phrase in zip(self.anchors, phrases, strict=True):
             opening, closing, _, (first, last), gap = anchor
             if opening and closing:
@@ -174,12 +178,13 @@ class _Anchored:
 
     def placed(self, translation: str, phrases: Sequence[Phrase]) -> _Placed | None:
         """Put the anchors into a translation of `plain`. None if it has no room for them."""
-        words = words_of(translation, _protected(self.plain))
+        words = words_of(translation, self.plain.protected)
         options = [sorted(phrase.matches(translation, words), reverse=True) for phrase in phrases]
         if not all(options):
             return None
         chosen: dict[_Anchor, Match] = {}
-        for index in sorted(range(len(options)), key=lambda i: (self._depth(self.anchors[i]), -options[i][0].merit)):
+        depths = [sum(_encloses(other, anchor) for other in self.anchors) for anchor in self.anchors]
+        for index in sorted(range(len(options)), key=lambda i: (depths[i], -options[i][0].merit)):
             anchor = self.anchors[index]
             matches = (self._fitted(anchor, translation, match) for match in options[index])
             if not (match := next((m for m in matches if self._is_free(anchor, m, chosen, translation)), None)):
@@ -189,13 +194,6 @@ class _Anchored:
         if not keeps_placeholders(self.sentence.source, text):
             return None
         return _Placed(text, min(match.likeness for match in chosen.values()))
-
-    def _depth(self, anchor: _Anchor) -> int:
-        return sum(_encloses(other, anchor) for other in self.anchors)
-
-    def _tears_word(self, anchor: _Anchor) -> bool:
-        (start, end), (first, last) = anchor.inner, anchor.words
-        return first < start or end < last
 
     def _fitted(self, anchor: _Anchor, translation: str, match: Match) -> Match:
         """Move a match's edges as the pair's own are placed: inside a word, or around its punctuation."""
@@ -252,7 +250,7 @@ def _pairs_and_signs(sentence: Sentence) -> tuple[list[tuple[KeptSpan, KeptSpan]
     for opener, closer in tag_pairs(text, sentence.spans):
         if (held := group_of[opener]) != group_of[closer]:
             pairs.append((opener, closer))
-        elif (opener.start, closer.end) == held[:2] and is_in_spaced_word(text[held.start - 1 : held.start]):
+        elif (opener.start, closer.end) == held[:2] and IN_SPACED_WORD.match(text[held.start - 1 : held.start]):
             signs.append(KeptSpan(held.start, held.end, Kind.VALUE))  # a footnote's mark, or the ² of km²
     paired = {tag for pair in pairs for tag in pair}
     for held in sentence.held:
@@ -272,22 +270,15 @@ def _filler(text: str, span: KeptSpan) -> str:
 
 def _replaced(sentence: Sentence, texts: dict[KeptSpan, str]) -> tuple[Sentence, dict[KeptSpan, int]]:
     """Return the sentence with other texts for some of its spans, and where those now begin."""
-    parts, spans, places = [], [], {}
+    edits, spans, places = [], [], {}
     position = shift = 0
     for span in sorted({*sentence.spans, *texts}, key=lambda span: (span.start, -span.end)):
-        if span.start < position:
-            continue
-        text = texts.get(span, sentence.source[span.start : span.end])
-        parts += [sentence.source[position : span.start], text]
-        places[span] = start = span.start + shift
-        spans += [KeptSpan(start, start + len(text), span.kind)] if text.strip() or span not in texts else []
-        position, shift = span.end, start + len(text) - span.end
-    return replace(sentence, source="".join([*parts, sentence.source[position:]]), spans=tuple(spans)), places
-
-
-def _protected(sentence: Sentence) -> Iterator[str]:
-    yield from (held.text for held in sentence.held)
-    yield from (sentence.source[start:end] for start, end, _ in sentence.spans)
+        if span.start >= position:
+            edits.append((span.start, span.end, text := texts.get(span, sentence.source[span.start : span.end])))
+            places[span] = start = span.start + shift
+            spans += [KeptSpan(start, start + len(text), span.kind)] if text.strip() or span not in texts else []
+            position, shift = span.end, start + len(text) - span.end
+    return replace(sentence, source=spliced(sentence.source, edits), spans=tuple(spans)), places
 
 
 def _pair_anchor(

@@ -5,20 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import regex
 
 from tilmach.corpus.normalising import lower_case
 from tilmach.text.languages import Language, fold_case
-from tilmach.text.placeholders import masked
+from tilmach.text.placeholders import masked, spliced
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.layout import Layout, Sentence
 from tilmach.translation.phrases import Phrase, Range, words_of
 from tilmach.translation.results import Plan, Stage, Translation, translate_layouts
-
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
 
 _WORD = regex.compile(r"(?<![\w\0])\p{LC}[\p{L}\p{M}]*+(?:['’][\p{L}\p{M}]++)*+(?![\w\0])")
 _CAPITALS = regex.compile(r"\p{Lu}{2}")
@@ -42,7 +40,7 @@ class _Recased(NamedTuple):
 class Capitals:
     """A word's ordinary case is the one that the model's vocabulary spells most cheaply, in any language."""
 
-    def __init__(self, direction: "Direction") -> None:
+    def __init__(self, direction: Direction) -> None:
         self._direction = direction
         self._is_off = direction.alphabet().capitals
         self._cost = lru_cache(maxsize=1 << 15)(self._cost_of)
@@ -111,8 +109,8 @@ class Capitals:
             return None
         letters = list(sentence.source)
         for (start, end), form in forms.items():
-            first = self._titled(form) if start == words[0].start() and form.islower() else form
-            letters[start:end] = first if self._cost(first) < math.inf else form
+            first = titled(form, self._direction.source) if start == words[0].start() and form.islower() else form
+            letters[start:end] = first if len(first) == len(form) and self._cost(first) < math.inf else form
         return _Recased(replace(sentence, source="".join(letters)), stressed, is_whole)
 
     def _ordinary_forms(self, words: Sequence["regex.Match[str]"], least_letters: int) -> dict[Range, str]:
@@ -126,14 +124,10 @@ class Capitals:
 
     def _cheapest(self, word: str) -> str:
         small = lower_case(word, self._direction.source)
-        forms = [form for form in (small, self._titled(small), word) if len(form) == len(word)]
+        forms = [form for form in (small, titled(small, self._direction.source), word) if len(form) == len(word)]
         if len(word) == 1 and self._direction.source.code == "en":  # Vocabularies spell a lone letter in odd ways.
             return "a" if word == "A" else word
         return min(forms, key=lambda form: self._cost(form) + _CAPITAL_COST * (form != small))
-
-    def _titled(self, word: str) -> str:
-        first = upper(word[0], self._direction.source)
-        return first + word[1:] if len(first) == 1 else word
 
     def _cost_of(self, word: str, target: bool = False) -> float:
         """Roughly minus the log of a word's frequency, since vocabularies list their pieces commonest first."""
@@ -144,8 +138,7 @@ class Capitals:
         return with_word - without
 
     def _restored(self, sentence: Sentence, recased: _Recased, phrases: Sequence[Phrase], translation: str) -> str:
-        kept = {sentence.source[start:end] for start, end, _ in sentence.spans} | {held.text for held in sentence.held}
-        words = words_of(translation, kept)
+        words = words_of(translation, sentence.protected)
         stretches = [(0, len(translation))] if recased.is_whole else []
         for phrase in phrases:
             best = max(phrase.matches(translation, words), default=None)
@@ -156,22 +149,22 @@ class Capitals:
             for start, end in words_of(sentence.source)
             if end - start > 3 or sentence.source[start:end].islower()
         }
-        parts, position = [], 0
+        edits = []
         for start, end in words:
-            word = translation[start:end]
-            is_stressed = any(first <= start < last for first, last in stretches)
-            if word not in kept and word in copies and (recased.is_whole or not is_stressed):
-                word = copies[word]
-            elif word not in kept and is_stressed:
-                word = upper(word, self._direction.target)
-            parts += [translation[position:start], word]
-            position = end
-        return "".join([*parts, translation[position:]])
+            word, is_stressed = translation[start:end], any(first <= start < last for first, last in stretches)
+            is_copy = word in copies and (recased.is_whole or not is_stressed)
+            if word not in sentence.protected and (is_copy or is_stressed):
+                edits.append((start, end, copies[word] if is_copy else upper(word, self._direction.target)))
+        return spliced(translation, edits)
 
 
 def upper(text: str, language: Language) -> str:
     text = text.replace("i", "İ") if fold_case("I", language) == "ı" else text
     return text.upper().translate(_GREEK_ACCENTS)  # Greek in capitals has no accents
+
+
+def titled(text: str, language: Language) -> str:
+    return upper(text[0], language) + text[1:]
 
 
 def _is_in_capitals(word: str) -> bool:

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tilmach.search.settings import Hypothesis, Request, SearchSettings, Wanted
 from tilmach.text.numbers import changed_numbers
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.capitals import Capitals
 from tilmach.translation.faults import (
     Flag,
@@ -22,9 +23,6 @@ from tilmach.translation.language_check import LanguageCheck
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins, derive_seed, in_clauses
 from tilmach.translation.protection import STAND_IN
 from tilmach.translation.results import Candidate, Plan, Translation, translate_layouts
-
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
 
 _RETRY_BEAM = 4
 # Models are trained on sentences, and fall apart on inputs far longer even if their positions allow it.
@@ -64,7 +62,7 @@ class _Outcome(NamedTuple):
 
 
 class CheckedSearch:
-    def __init__(self, direction: "Direction", capitals: Capitals) -> None:
+    def __init__(self, direction: Direction, capitals: Capitals) -> None:
         self._direction, self._capitals = direction, capitals
         self._language = LanguageCheck(direction.source, direction.target)
         # Room is left for a translation that takes more tokens than its source.
@@ -173,12 +171,12 @@ class CheckedSearch:
         groups: defaultdict[SearchSettings, dict[int, _Task]] = defaultdict(dict)
         for index, outcome in outcomes.items():
             (candidates, fault, _), task, way = outcome, tasks[index], wider
-            request = task.request._replace(seed=derive_seed(task.request.seed, 0)) if fault else task.request
             # These are better served by another form of the sentence than by another search.
             if fault in (None, Flag.UNFINISHED) or (task.sentence.identifiers and not candidates):
                 continue
             if fault is Flag.NUMBERS and settings.beam == 1 and self._is_split(task, outcome):
                 continue  # Its clauses cost half of a beam search.
+            request = task.request._replace(seed=derive_seed(task.request.seed, 0))
             if fault is Flag.UNTRANSLATED and settings.beam > 1:
                 way = replace(settings, beam=1, n_best=1)  # Beam search favours copies (Ott et al., 2018).
             elif fault is Flag.LOOP:
@@ -207,11 +205,12 @@ class CheckedSearch:
         sources = [_prose(tasks[index].text, tasks[index].sentence) for index, _ in flat]
         prose = [_prose(output, tasks[index].sentence) for (index, _), output in zip(flat, outputs, strict=True)]
         judged: defaultdict[int, list[_Outcome]] = defaultdict(list)
+        languages = self._direction.source, self._direction.target
         for place, wrong_language in enumerate(self._language.faults(sources, prose)):
             index, hypothesis = flat[place]
             outcome = self._judge(tasks[index], hypothesis, outputs[place])
-            if not outcome.fault and (fault := wrong_language or self._number_fault(sources[place], prose[place])):
-                outcome = outcome._replace(fault=fault)
+            if not outcome.fault and (wrong_language or changed_numbers(sources[place], prose[place], *languages)):
+                outcome = outcome._replace(fault=wrong_language or Flag.NUMBERS)
             judged[index].append(outcome)
         return {index: _best(judged[index]) for index in tasks}
 
@@ -224,9 +223,6 @@ class CheckedSearch:
         if text is None or not _keeps(task.sentence.identifiers, text):
             return _Outcome([], fault or Flag.PLACEHOLDERS)
         return _Outcome([Candidate(text, score)], fault, len(tokens))
-
-    def _number_fault(self, source: str, output: str) -> Flag | None:
-        return Flag.NUMBERS if changed_numbers(source, output, self._direction.source, self._direction.target) else None
 
 
 def _best(outcomes: Sequence[_Outcome]) -> _Outcome:

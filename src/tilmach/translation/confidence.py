@@ -2,13 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.faults import Flag, length_of
 from tilmach.translation.results import Translation
-
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
 
 Weights = Mapping[str, float]
 """Runs store these by name, so a feature that changes its meaning needs a new name."""
@@ -27,7 +24,7 @@ _PRIOR_STRENGTH = 2.0
 
 
 def features_of(
-    direction: "Direction", sources: Sequence[str], translations: Sequence[Translation], length_penalty: float = 1.0
+    direction: Direction, sources: Sequence[str], translations: Sequence[Translation], length_penalty: float = 1.0
 ) -> list[dict[str, float]]:
     rows, encoded = [], direction.encode_targets([translation.text for translation in translations])
     for source, translation, tokens in zip(sources, translations, encoded, strict=True):

@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Collection
 
-from tilmach.text.placeholders import KeptSpan, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, find_spans, masked, spliced
 
 _PRINTF = re.compile(r"%%|%(?:\(|\d+\$|[-+#0']*[\d.*]*l{0,2}[sdiuf@]$).*")
 _PRINTF_FORMATS = re.compile(
@@ -13,6 +13,7 @@ _PRINTF_FORMATS = re.compile(
 )
 _ICU = re.compile(r"\{\s*+[\w.-]++\s*+,")
 _BEFORE_ICU_SYNTAX = re.compile(r"(?<!')'(?=[{}#])")
+_MARKUP_SIGNS = set("\"'<>&")
 _MAY_HAVE_ESCAPES = re.compile(r"[%&\\{]")
 
 
@@ -20,12 +21,8 @@ def unescaped(source: str) -> str:
     """Write out the letters and apostrophes that are escaped in words, as in `caf&eacute;` and `don\\'t`."""
     if not _MAY_HAVE_ESCAPES.search(source):
         return source
-    parts, position, spans = [], 0, find_spans(source)
-    for span in spans:
-        if letter := _escaped_letter(source, span):
-            parts += [source[position : span.start], letter]
-            position = span.end
-    text = "".join([*parts, source[position:]])
+    letters = [(s.start, s.end, letter) for s in find_spans(source) if (letter := _escaped_letter(source, s))]
+    text = spliced(source, letters)
     return re.sub(r"(?<=\w)''(?=\w)", "'", text) if _doubles_apostrophes(source) else text
 
 
@@ -35,7 +32,7 @@ def escaped(translation: str, source: str, formats: Collection[str] = ()) -> str
         return translation
     spans = find_spans(source)
     placeholders = {source[start:end] for start, end, _ in spans}
-    escapes = {_decoded(each): each for each in sorted(placeholders) if _is_needed_escape(each)}
+    escapes = {_decoded(each): each for each in sorted(placeholders) if _decoded(each) in _MARKUP_SIGNS}
     escapes |= {letter: source[s.start : s.end] for s in spans if (letter := _escaped_letter(source, s))}
     if any(map(_PRINTF.fullmatch, placeholders)) or any(map(_PRINTF_FORMATS.fullmatch, formats)):
         escapes["%"] = "%%"
@@ -49,22 +46,15 @@ def escaped(translation: str, source: str, formats: Collection[str] = ()) -> str
     # What the source itself leaves bare needs no escape.
     bare = _without_doubled(masked(source, spans, " "))
     escapes = {mark: escape for mark, escape in escapes.items() if mark not in bare}
-    own = [span for span in find_spans(translation) if _is_done(translation[span.start : span.end], placeholders)]
-    outline = _without_doubled(masked(translation, own, "\0"))
+    own = {span: translation[span.start : span.end] for span in find_spans(translation)}
+    done = [s for s, each in own.items() if each in placeholders or each == "%%" or _decoded(each) != each]
+    outline = _without_doubled(masked(translation, done, "\0"))
     written = [escapes.get(mark, each) for mark, each in zip(outline, translation, strict=True)]
     if _ICU.search(source):  # In `l'{name}` the apostrophe would quote the placeholder.
         for found in _BEFORE_ICU_SYNTAX.finditer(translation):
             if outline[found.start()] == written[found.start()] == "'" and found[0] + "{" not in source:
                 written[found.start()] = "''"
     return "".join(written)
-
-
-def _is_done(placeholder: str, of_source: set[str]) -> bool:
-    return placeholder in of_source or placeholder == "%%" or _decoded(placeholder) != placeholder
-
-
-def _is_needed_escape(placeholder: str) -> bool:
-    return _decoded(placeholder) in ('"', "'", "<", ">", "&")
 
 
 def _without_doubled(text: str) -> str:

@@ -4,48 +4,35 @@ import re
 from collections.abc import Sequence
 from enum import StrEnum
 from itertools import pairwise
+from typing import Self
 
 import regex
 
 
 class Flag(StrEnum):
-    LOOP = "loop"
-    LIMIT = "limit"
-    EMPTY = "empty"
-    SHORT = "short"
-    UNFINISHED = "unfinished"
-    PLACEHOLDERS = "placeholders"
-    TAGS = "tags"
-    NUMBERS = "numbers"
-    TERMS = "terms"
-    LANGUAGE = "language"
-    UNTRANSLATED = "untranslated"
-    UNREADABLE = "unreadable"
-    RAGGED = "ragged"
-    CONFLICT = "conflict"
-    MISMATCH = "mismatch"
-    PLURAL = "plural"
+    LOOP = "loop", "the translation repeats itself"
+    LIMIT = "limit", "the translation hit its length limit"
+    EMPTY = "empty", "the model gave nothing usable, so the source was kept"
+    SHORT = "short", "the translation is far shorter than its source"
+    UNFINISHED = "unfinished", "the translation breaks off before the end"
+    PLACEHOLDERS = "placeholders", "the model lost a placeholder, so the text around it was translated in pieces"
+    TAGS = "tags", "a tag or a sign may not be with its words"
+    NUMBERS = "numbers", "a number changed or is missing"
+    TERMS = "terms", "a term of the glossary is missing"
+    LANGUAGE = "language", "the translation is in another language or script"
+    UNTRANSLATED = "untranslated", "the model returned the source's words"
+    UNREADABLE = "unreadable", "most words have letters that the model lacks, and were copied"
+    RAGGED = "ragged", "the row has a stray quotation mark or another number of cells than most, so it stays"
+    CONFLICT = "conflict", "the memory has several translations of this source"
+    MISMATCH = "mismatch", "the memory's translation has other placeholders than its source"
+    PLURAL = "plural", "the model lost the sample number, so a plural form may not agree with its count"
 
-    @property
-    def meaning(self) -> str:
-        return {
-            Flag.LOOP: "the translation repeats itself",
-            Flag.LIMIT: "the translation hit its length limit",
-            Flag.EMPTY: "the model gave nothing usable, so the source was kept",
-            Flag.SHORT: "the translation is far shorter than its source",
-            Flag.UNFINISHED: "the translation breaks off before the end",
-            Flag.PLACEHOLDERS: "the model lost a placeholder, so the text around it was translated in pieces",
-            Flag.TAGS: "a tag or a sign may not be with its words",
-            Flag.NUMBERS: "a number changed or is missing",
-            Flag.TERMS: "a term of the glossary is missing",
-            Flag.LANGUAGE: "the translation is in another language or script",
-            Flag.UNTRANSLATED: "the model returned the source's words",
-            Flag.UNREADABLE: "most words have letters that the model lacks, and were copied",
-            Flag.RAGGED: "the row has a stray quotation mark or another number of cells than most, so it stays",
-            Flag.CONFLICT: "the memory has several translations of this source",
-            Flag.MISMATCH: "the memory's translation has other placeholders than its source",
-            Flag.PLURAL: "the model lost the sample number, so a plural form may not agree with its count",
-        }[self]
+    meaning: str
+
+    def __new__(cls, name: str, meaning: str = "") -> Self:
+        flag = str.__new__(cls, name)
+        flag._value_, flag.meaning = name, meaning
+        return flag
 
 
 # Three times a phrase, or five times anything shorter. Digits and rules such as ----- repeat by nature.

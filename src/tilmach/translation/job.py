@@ -113,8 +113,8 @@ def translate(
     if chosen.redo and not isinstance(document, PoFile | PoFolder | Xliff):
         raise InputError("`redo` is for PO and XLIFF, which mark their drafts; leave it out.")
     if chosen.review:
-        inputs = [path, glossary, *map(Path, chosen.memory)]
-        _check_review(Path(chosen.review), inputs, destination, bool(score) or settings.n_best > 1)
+        others = [path, glossary, *map(Path, chosen.memory), destination]
+        check_review(Path(chosen.review), others, bool(score) or settings.n_best > 1)
     if document:
         document.redo, document.source_language = chosen.redo, origin
     check_output_format(document, None if is_stream(destination) else destination, settings.n_best > 1)
@@ -144,7 +144,7 @@ def translate(
     if document and total:
         memory = memory.with_entries(document.approved())
     job = _Job(memory, settings, chosen.seed, total, TranslateSummary())
-    if not (document and may_need_no_model and all(map(memory.recall, filter(_has_text, document.units())))):
+    if not (document and may_need_no_model and all(memory.recall(u) for u in document.units() if u.text.strip())):
         job.translator = load().with_memory(memory)
     job.summary.load_seconds, start = time.perf_counter() - start, time.perf_counter()
     with ExitStack() as stack:
@@ -193,19 +193,6 @@ def _languages(model: str | Path | Translator, source: str | None, target: str |
     return languages_of(model, source, target)
 
 
-def _has_text(unit: Unit) -> bool:
-    return bool(unit.text.strip())
-
-
-def _check_review(review: Path, inputs: list[Path | None], output: Path | None, is_other_job: bool) -> None:
-    check_review(review)
-    if is_other_job:
-        raise InputError("`review` lists one translation for each segment; leave out `score` and `n_best`.")
-    if any(other and other.resolve() == review.resolve() for other in [*inputs, output]):
-        raise InputError(f"{review} is an input or the output; name another file with `review`.")
-    check_output(review, [])
-
-
 def _read_through(document: Document, language: Language | None, output: Path | None) -> int:
     """Count the units. That finds bad input before a model is loaded or a line is printed."""
     if language:
@@ -215,9 +202,9 @@ def _read_through(document: Document, language: Language | None, output: Path | 
     return sum(1 for _ in document.units())
 
 
-def _narrows(asked: Language | None, own: Language) -> bool:
+def _narrows(asked: Language, own: Language) -> bool:
     """Whether `asked` is the model's own language or a region of it, as pt-BR is of pt."""
-    return bool(asked and asked.script == own.script and f"{asked.tag}-".startswith(f"{own.tag}-"))
+    return asked.script == own.script and f"{asked.tag}-".startswith(f"{own.tag}-")
 
 
 def _resume_name(output: Path, in_place: bool) -> Path:

@@ -15,7 +15,7 @@ from tilmach.text.languages import Language
 from tilmach.text.placeholders import KeptSpan, Kind, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
 from tilmach.translation.alphabet import plain_punctuation
-from tilmach.translation.protection import STAND_IN, Held, hold, opens, restore, with_stand_ins
+from tilmach.translation.protection import STAND_IN, Held, closes, hold, restore, with_stand_ins
 from tilmach.translation.spans import Patterns, spans_to_keep
 
 _BREAK = re.compile(r"[\n\r\t]\s*")
@@ -48,6 +48,10 @@ class Sentence:
     @property
     def identifiers(self) -> list[str]:
         return [self.source[start:end] for start, end, kind in self.spans if kind is Kind.IDENTIFIER]
+
+    @cached_property
+    def protected(self) -> set[str]:
+        return {self.source[start:end] for start, end, _ in self.spans} | {held.text for held in self.held}
 
     def holding_identifiers(self) -> "Sentence":
         spans = (span._replace(kind=Kind.VALUE) if span.kind is Kind.IDENTIFIER else span for span in self.spans)
@@ -89,7 +93,7 @@ def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns
     spans = spans_to_keep(text, unknown, patterns, language.word_punctuation)
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
     silent = [span for span in spans if not _reads_as_word(text, span)]
-    outline = masked(masked(text, spans, "X"), silent, " ") if spans else text
+    outline = masked(masked(text, spans, "X"), silent, " ")
     if "\n" in text:
         outline = _WRAPPED_LINE.sub(lambda wrap: " " * len(wrap[0]), outline)
     walls = [span[:2] for span in spans if span.kind in (Kind.BLOCK, Kind.BRANCH)]
@@ -171,7 +175,7 @@ def _needs_space(left: str | Sentence, right: str | Sentence) -> bool:
 def _reads_as_word(text: str, span: KeptSpan) -> bool:
     if span.kind in (Kind.VALUE, Kind.POSITIONAL, Kind.IDENTIFIER):
         return not _is_ornament(text, span)
-    return opens(text, span)
+    return closes(text, span) is False
 
 
 def _is_ornament(text: str, span: KeptSpan) -> bool:
@@ -190,7 +194,7 @@ def _cut(whole: Sentence, cuts: Iterable[int]) -> Layout:
         piece = text[start:end]
         inside = spans[bisect_left(starts, start) : bisect_left(starts, end)]
         inside = tuple(KeptSpan(s.start - start, s.end - start, s.kind) for s in inside)
-        if not has_letters(masked(piece, inside, " ") if inside else piece):
+        if not has_letters(masked(piece, inside, " ")):
             continue
         first, last = _core(piece, inside)
         inside = tuple(KeptSpan(s.start - first, s.end - first, s.kind) for s in inside if first <= s.start < last)
@@ -209,7 +213,7 @@ def _core(text: str, spans: Sequence[KeptSpan]) -> tuple[int, int]:
     tags = [span for span in spans if span.kind is Kind.TAG]
 
     def without(loose: list[KeptSpan]) -> tuple[int, int]:
-        blanked = masked(text, sorted(loose, key=lambda span: span.start), " ") if loose else text
+        blanked = masked(text, sorted(loose), " ")
         return len(blanked) - len(blanked.lstrip()), len(blanked.rstrip())
 
     first, last = without(ornaments + tags)

@@ -48,8 +48,8 @@ class MemoryIndex:
         self._database, self.identity = database, identity
 
     @classmethod
-    def of_entries(cls, entries: Iterable[Approved]) -> Self:
-        entries, database = list(entries), sqlite3.connect(":memory:", check_same_thread=False)
+    def of_entries(cls, entries: list[Approved]) -> Self:
+        database = sqlite3.connect(":memory:", check_same_thread=False)
         _fill(database, entries)
         return cls(database, xxhash.xxh3_128_hexdigest(ascii(entries).encode()))
 

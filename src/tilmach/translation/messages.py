@@ -6,7 +6,6 @@ from tilmach.formats.document import Unit
 from tilmach.text.placeholders import find_spans, masked
 from tilmach.text.tags import tag_pairs
 from tilmach.translation.escapes import escaped
-from tilmach.translation.results import Translation
 from tilmach.translation.spans import spans_to_keep
 
 # `_Open`, `E&xit` and `~Print` underline a key. In `user_name` and `AT&T` the mark is text.
@@ -15,27 +14,21 @@ _MOST_WORDS_IN_A_LABEL = 12
 
 
 def text_for_model(unit: Unit) -> str:
-    return unit.text if unit.message_flags is None else without_accelerator(unit.text)
+    at = None if unit.message_flags is None else _accelerator(unit.text)
+    return unit.text if at is None else unit.text[:at] + unit.text[at + 1 :]
 
 
-def finished(unit: Unit, translation: Translation) -> Translation:
-    flags = unit.message_flags
-    return translation if flags is None else translation.changed(lambda text: finish_message(text, unit.text, [*flags]))
-
-
-def without_accelerator(source: str) -> str:
-    at = _accelerator(source)
-    return source if at is None else source[:at] + source[at + 1 :]
-
-
-def finish_message(translation: str, source: str, flags: list[str]) -> str:
+def finished(unit: Unit, translation: str) -> str:
     """Escape what the model wrote as the message's format needs, and give it its source's accelerator."""
+    source, flags = unit.text, unit.message_flags
+    if flags is None:
+        return translation
     at, formats = _accelerator(source), [flag for flag in flags if flag.endswith("-format")]
     if tag_pairs(source, find_spans(source)):
         formats.append("markup")
     if at is not None and source[at] == "&":
         formats.append("accelerator")
-    translation = escaped(translation, without_accelerator(source), formats)
+    translation = escaped(translation, text_for_model(unit), formats)
     if at is None:
         return translation
     outline = masked(translation, spans_to_keep(translation, set()), " ")

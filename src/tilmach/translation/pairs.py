@@ -2,17 +2,14 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import plain_punctuation, unsafe_characters
 from tilmach.translation.protection import Held, hold, protected_spans, with_stand_ins
 
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
-
 
 def encode_pairs(
-    direction: "Direction", sources: Sequence[str], targets: Sequence[str]
+    direction: Direction, sources: Sequence[str], targets: Sequence[str]
 ) -> tuple[list[list[int]], list[list[int]]]:
     """Return the whole encoder input and the whole decoder sequence of each pair."""
     pairs = [protect_pair(direction, *pair) for pair in zip(sources, targets, strict=True)]
@@ -22,7 +19,7 @@ def encode_pairs(
     )
 
 
-def protect_pair(direction: "Direction", source: str, target: str) -> tuple[str, str]:
+def protect_pair(direction: Direction, source: str, target: str) -> tuple[str, str]:
     """Return a pair as the model is trained on it."""
     source_unsafe = unsafe_characters(direction, source)
     target_unsafe = unsafe_characters(direction, target, target=True)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import regex
 from anyascii import anyascii
 
+from tilmach.text.numerals import any_of
 from tilmach.text.sentences import UNSPACED_LETTERS
 
 WORD = regex.compile(
-    rf"(?V1)[{UNSPACED_LETTERS}]\p{{M}}*+|\d{{1,3}}(?:\s\d{{3}}(?!\d))++(?:[.,]\d++)?"
-    rf"|(?:[\w--[{UNSPACED_LETTERS}]]|(?<=\d)[.,:](?=\d))++"
+    rf"[{UNSPACED_LETTERS}]\p{{M}}*+|\d{{1,3}}(?:\s\d{{3}}(?!\d))++(?:[.,]\d++)?"
+    rf"|(?:[\w--[{UNSPACED_LETTERS}]]|(?<=\d)[.,:](?=\d))++",
+    regex.V1,
 )
 _NOT_A_LETTER = regex.compile(r"[\W_]+")
 # Likeness to a phrase's own translation counts from 0 to 1. Beside it, these are the weights of likeness to the words
@@ -60,7 +62,7 @@ class Phrase:
                 yield Match(likeness - _PLACE_WEIGHT * away + _SIZE_WEIGHT * sizes[0] / sizes[1], likeness, start, end)
 
     def _likeness(self, grams: set[str]) -> float:
-        direct = max((_dice(grams, form) for form in self._forms), default=0.0)
+        direct = max(_dice(grams, form) for form in self._forms)
         return direct + _MISSING_WEIGHT * _dice(grams, self._missing)
 
 
@@ -70,10 +72,8 @@ def _dice(first: set[str], second: set[str]) -> float:
 
 def words_of(text: str, whole: Iterable[str] = ()) -> list[Range]:
     """Locate the words. Each of `whole` is one, whatever it is made of."""
-    if not (choices := sorted(filter(None, whole), key=len, reverse=True)):
-        return [word.span() for word in WORD.finditer(text)]
-    pattern = "|".join([*map(regex.escape, choices), WORD.pattern.removeprefix("(?V1)")])
-    return [word.span() for word in regex.finditer(pattern, text, regex.V1)]
+    pattern = regex.compile(f"{any_of(kept)}|{WORD.pattern}", regex.V1) if (kept := set(whole) - {""}) else WORD
+    return [word.span() for word in pattern.finditer(text)]
 
 
 def _grams_of(text: str) -> set[str]:

@@ -85,13 +85,8 @@ def _rebuilt(text: str, spans: Iterator[KeptSpan], start: int, target: Language,
                 raise ValueError
             bodies = {name: body for _, name, body in branches}
             bodies = _in_forms(bodies, head[1], target) if head[2] == "plural" else bodies
-            parts += [
-                head[0],
-                " ",
-                branches[0][0],
-                " ".join(f"{name} {{{body}}}" for name, body in bodies.items()),
-                "}",
-            ]
+            listed = " ".join(f"{name} {{{body}}}" for name, body in bodies.items())
+            parts.append(f"{head[0]} {branches[0][0]}{listed}}}")
     return "".join([*parts, text[start:]]), "", len(text)
 
 

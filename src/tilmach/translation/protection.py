@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.text.placeholders import KeptSpan, Kind, find_placeholders, find_spans, masked
+from tilmach.text.placeholders import KeptSpan, Kind, find_placeholders, find_spans, gaps, masked, spliced
 from tilmach.text.sentences import GRAPHEME, UNSPACED_LETTERS
 from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.alphabet import EQUIVALENTS
@@ -20,7 +20,7 @@ _WORD_OR_SIGN = regex.compile(rf"(?V1)(?:(?=[[\p{{L}}\p{{Nd}}\p{{No}}]--[{UNSPAC
 _JOINER = re.compile(r"[^\w\s]*")
 _LOOSE_STOP = re.compile(r"^ (?=[.,](?: |$))")  # models like to write "X1 ."
 # These scripts set no space between a placeholder and its neighbour, so that says nothing about a translation.
-_SPACED_WORD_CHARACTER = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]")
+IN_SPACED_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]", regex.V1)
 _ENDING = re.compile(r"[^\W\d]{1,3}\b")
 _SPACED_IN_FRENCH = re.compile(r"[:;!?»%](?!\S)")
 
@@ -38,8 +38,7 @@ def protected_spans(text: str, unknown: set[str]) -> list[KeptSpan]:
     """Locate the placeholders, and the words and signs that hold an `unknown` character."""
     spans = find_spans(text)
     if at_risk := {c for c in unknown if c not in EQUIVALENTS and not c.isspace()}:
-        edges = [0, *(edge for span in spans for edge in span[:2]), len(text)]
-        for start, end in zip(edges[::2], edges[1::2], strict=True):
+        for start, end in gaps(text, spans):
             words = _WORD_OR_SIGN.finditer(text, start, end)
             spans += [KeptSpan(w.start(), w.end(), Kind.VALUE) for w in words if not at_risk.isdisjoint(w[0])]
         spans.sort(key=lambda span: span.start)
@@ -62,12 +61,11 @@ def hold(text: str, spans: Sequence[KeptSpan]) -> list[Held]:
 
 def with_stand_ins(text: str, held: Sequence[Held], numbers: Sequence[int] | None = None) -> str:
     """Replace each of `held` with a stand-in, set apart from any word that it touches."""
-    parts, position = [], 0
-    for number, (start, end, _, _) in zip(numbers or range(1, len(held) + 1), held, strict=True):
-        before, after = _gap(text[start - 1 : start]), _gap(text[end : end + 1])
-        parts += [text[position:start], f"{before}X{number}{after}"]
-        position = end
-    return "".join([*parts, text[position:]])
+    edits = [
+        (start, end, f"{_gap(text[start - 1 : start])}X{number}{_gap(text[end : end + 1])}")
+        for number, (start, end, _, _) in zip(numbers or range(1, len(held) + 1), held, strict=True)
+    ]
+    return spliced(text, edits)
 
 
 def restore(output: str, source: str, held: Sequence[Held], language: str) -> str | None:
@@ -80,11 +78,11 @@ def restore(output: str, source: str, held: Sequence[Held], language: str) -> st
         start, end, text, spans = held[index]
         parts[place] = text
         before, after = parts[place - 1].rstrip(" "), parts[place + 1].lstrip(" ")
-        if _touches(source[start - 1 : start], before[-1:], closes(source, spans[0])):
+        if _touches(source[start - 1 : start], before[-1:], closes(source, spans[0]) is True):
             parts[place - 1] = before
         if not source[end : end + 1].isspace():
             parts[place + 1] = _LOOSE_STOP.sub("", parts[place + 1])
-        is_opener = opens(source, spans[-1])
+        is_opener = closes(source, spans[-1]) is False
         # An ending such as the `th` of `{n}th` may have no translation, and the next word is none.
         ending = None if is_opener else _ENDING.match(source, end)
         lost_ending = ending and not after.lower().startswith(ending[0].lower())
@@ -104,24 +102,11 @@ def _touches(old: str, new: str, belongs_to_it: bool) -> bool:
     """Whether a stand-in whose neighbour in the source was the character `old` should touch its `new` one."""
     if not old.strip() or belongs_to_it:
         return bool(old.strip())
-    return new.isalnum() if is_in_spaced_word(old) else new in (old, EQUIVALENTS.get(old))
+    return new.isalnum() if IN_SPACED_WORD.match(old) else new in (old, EQUIVALENTS.get(old))
 
 
-def is_in_spaced_word(character: str) -> bool:
-    return _SPACED_WORD_CHARACTER.match(character) is not None
-
-
-def opens(text: str, span: KeptSpan) -> bool:
-    """Whether a span is a tag that belongs to the words after it."""
-    return _is_closer(text, span) is False
-
-
-def closes(text: str, span: KeptSpan) -> bool:
-    """Whether a span is a tag that belongs to the words before it."""
-    return _is_closer(text, span) is True
-
-
-def _is_closer(text: str, span: KeptSpan) -> bool | None:
+def closes(text: str, span: KeptSpan) -> bool | None:
+    """Whether a tag belongs to the words before it, and not to those after. None for a span that does neither."""
     if span.kind is not Kind.TAG or text.endswith("/>", 0, span.end):
         return None
     is_closer = role(text[span.start : span.end])[1]

@@ -6,6 +6,7 @@ from typing import Self
 
 import regex
 
+from tilmach.text.placeholders import gaps, spliced
 from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import normalised, unreadable_characters
 from tilmach.translation.protection import STAND_IN
@@ -23,11 +24,8 @@ class RespellingDirection(Direction):
     def respelt(self, text: str, *, target: bool = False) -> str:
         alphabet = self.alphabet(target=target)
         if alphabet.lowercase or alphabet.normalize_punctuation:
-            parts, position = [], 0
-            for stand_in in STAND_IN.finditer(text):
-                parts += [normalised(self, text[position : stand_in.start()], target=target), stand_in[0]]
-                position = stand_in.end()
-            text = "".join([*parts, normalised(self, text[position:], target=target)])
+            between = gaps(text, (found.span() for found in STAND_IN.finditer(text)))
+            text = spliced(text, [(a, b, normalised(self, text[a:b], target=target)) for a, b in between])
         if target or self.source_subwords.by_character or not any(map(str.isupper, unreadable_characters(self, text))):
             return text
         return str(_WORD.sub(lambda word: self._in_known_case(word[0]), text))

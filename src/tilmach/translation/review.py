@@ -13,14 +13,20 @@ from tilmach.formats.document import Unit, suffix_of, text_files
 from tilmach.formats.drafts import Draft
 from tilmach.formats.registry import format_of
 from tilmach.formats.xlsx import new_sheet
+from tilmach.translation.destination import check_output
 
 _COLUMNS = ("place", "source", "translation", "origin", "confidence", "flags", "suggestion")
 
 
-def check_review(path: Path) -> None:
+def check_review(path: Path, others: list[Path | None], is_other_job: bool) -> None:
     if suffix_of(path) not in (".jsonl", ".csv", ".tsv") and path.suffix.lower() != ".xlsx":
         raise InputError(f"`review` cannot be written as {path.name}; end the name in .jsonl, .xlsx, .csv or .tsv.")
     format_of(path).check_extra()
+    if is_other_job:
+        raise InputError("`review` lists one translation for each segment; leave out `score` and `n_best`.")
+    if any(other and other.resolve() == path.resolve() for other in others):
+        raise InputError(f"{path} is an input or the output; name another file with `review`.")
+    check_output(path, [])
 
 
 @contextmanager

@@ -8,18 +8,18 @@ from collections.abc import Iterable, Sequence
 import regex
 
 from tilmach.base.errors import InputError
-from tilmach.text.identifiers import find_identifiers
-from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked
-from tilmach.text.sentences import UNSPACED_LETTERS, has_letters
+from tilmach.text.identifiers import find_identifiers, is_escape
+from tilmach.text.placeholders import KeptSpan, Kind, find_spans, masked, spliced
+from tilmach.text.sentences import has_letters
 from tilmach.text.tags import role, tag_pairs
 from tilmach.translation.glossary import Glossary
-from tilmach.translation.protection import STAND_IN, is_in_spaced_word, protected_spans
+from tilmach.translation.protection import IN_SPACED_WORD, STAND_IN, protected_spans
 
 Patterns = tuple[re.Pattern[str] | Glossary, ...]
 """A glossary matches its names."""
 
 # In the outline that these search, \1 is a sign, \2 a placeholder of printf's, and \3 any other value.
-_W = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{UNSPACED_LETTERS}\p{{Hangul}}]]"
+_W = IN_SPACED_WORD.pattern
 _TOKEN = regex.compile(rf"(?V1)(?:[{_W}\x01-\x03]|(?<=\d)[.,:](?=\d)|(?<=\d) (?=\x01++ \d)|(?<=\d \x01+) (?=\d))++")
 _FORMULA = regex.compile(rf"(?V1){_W} ?\x01++ ?{_W}|[\x02\x03]{_W}{{1,2}}[\x02\x03]|\d[\x02\x03]|[\x02\x03]\d")
 _WORD = regex.compile(r"[\p{Ll}\p{Lo}\p{M}]{3}")
@@ -68,7 +68,7 @@ def is_sign(text: str, span: KeptSpan) -> bool:
 def _raised_and_lowered(text: str, spans: Sequence[KeptSpan]) -> Iterable[tuple[int, int]]:
     """Locate the indices and footnote marks that touch a word, as in `H<sub>2</sub>O`. They are no words."""
     for opener, closer in tag_pairs(text, spans):
-        touches = is_in_spaced_word(text[opener.start - 1 : opener.start])
+        touches = IN_SPACED_WORD.match(text[opener.start - 1 : opener.start])
         if touches and closer.start - opener.end <= 8:
             is_raised = role(text[opener.start : opener.end])[0] in ("sub", "sup")
             if is_raised or not has_letters(text[opener.end : closer.start]):
@@ -79,20 +79,18 @@ def _torn_tokens(text: str, spans: Sequence[KeptSpan]) -> list[tuple[int, int]]:
     """Locate the tokens of which `spans` hold only a part, and whose rest is no word: `%dx%d`, `2^10`, `%count`."""
     marks = {span: "\1" for span in spans if is_sign(text, span)}
     for opener, value, closer in zip(spans, spans[1:], spans[2:], strict=False):
-        if (opener.kind, opener.end, value.kind, value.end, closer.kind) == (
-            (Kind.TAG, value.start, Kind.VALUE, closer.start, Kind.TAG)
-        ):
+        touch = opener.end == value.start and value.end == closer.start
+        if touch and opener.kind is closer.kind is Kind.TAG and value.kind is Kind.VALUE:
             marks |= dict.fromkeys((opener, value, closer), "\1")
-    outline = list(text)
     for span in spans:
         is_printf = span.kind is Kind.POSITIONAL and text[span.start] == "%"
-        mark = marks.get(span, "\2" if is_printf else "\3" if span.kind in (Kind.VALUE, Kind.POSITIONAL) else "\4")
-        outline[span.start : span.end] = mark * (span.end - span.start)
+        marks.setdefault(span, "\2" if is_printf else "\3" if span.kind in (Kind.VALUE, Kind.POSITIONAL) else "\4")
+    outline = spliced(text, [(span.start, span.end, marks[span] * (span.end - span.start)) for span in spans])
     # In `%sread this%s` the placeholders are tags, and the letters are a word.
-    has_endings = not _PRINTF_AS_CLOSING_TAG.search(joined := "".join(outline))
+    has_endings = not _PRINTF_AS_CLOSING_TAG.search(outline)
     return [
         token.span()
-        for token in _TOKEN.finditer(joined)
+        for token in _TOKEN.finditer(outline)
         if (_FORMULA.search(token[0]) and not _WORD.search(token[0]))
         or (has_endings and _PRINTF_WITH_ENDING.search(token[0]))
     ]
@@ -108,7 +106,7 @@ def _covering(
     for start, end in places:
         is_open[start:end] = b"\1" * (end - start)
     # The `\n` of `C:\new` breaks no line.
-    kept = [s for s in spans if not (s.kind is Kind.BLOCK and is_open[s.start] and text[s.start] == "\\")]
+    kept = [s for s in spans if not (is_open[s.start] and is_escape(text, s))]
     for start, end, _ in kept:
         is_open[start:end] = bytes(end - start)
     added = [KeptSpan(*run.span(), kind) for run in re.finditer(b"\1+", is_open)]

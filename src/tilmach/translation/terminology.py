@@ -8,23 +8,22 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tilmach.search.settings import SearchSettings, Wanted
 from tilmach.search.steering import times_found
 from tilmach.text.placeholders import masked
-from tilmach.text.stems import UNSPACED, folded, stem_of
+from tilmach.text.sentences import UNSPACED
+from tilmach.text.stems import folded, stem_of
 from tilmach.text.tags import tag_pairs
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import unreadable_characters
-from tilmach.translation.capitals import upper
+from tilmach.translation.capitals import titled
 from tilmach.translation.checked_search import CheckedSearch, Steered
 from tilmach.translation.faults import Flag
 from tilmach.translation.glossary import Glossary, Use
 from tilmach.translation.layout import Sentence
 from tilmach.translation.results import Plan, Translation
-
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
 
 
 class _Attempt(NamedTuple):
@@ -46,7 +45,7 @@ _SHORTEST_IN_COMPOUNDS = 4
 
 
 class Terminology:
-    def __init__(self, glossary: Glossary, direction: "Direction") -> None:
+    def __init__(self, glossary: Glossary, direction: Direction) -> None:
         self.glossary, self._direction = glossary, direction
         self._wanted = cache(self._wanted_for)
 
@@ -107,7 +106,7 @@ class Terminology:
         for (_, target), start, end, *_ in reversed(uses) if attempt.shows_terms else ():
             if target and self._wanted(target).stem not in had and not unreadable_characters(self._direction, target):
                 is_first = start == 0 and sentence.source[0].isupper()
-                shown = shown.edited(start, end, self._titled(target) if is_first else target)
+                shown = shown.edited(start, end, titled(target, self._direction.target) if is_first else target)
         return Steered(shown, terms, attempt.bonus)
 
     def _all_wanted(self, uses: Sequence[Use]) -> tuple[Wanted, ...]:
@@ -121,9 +120,6 @@ class Terminology:
             stem = f" {stem}." if text.isupper() and len(stem) < 3 else f" {stem}"
         if unreadable_characters(direction, text, target=True):
             return Wanted(stem, ())
-        empty, *spellings = direction.encode_targets(["", text, self._titled(text)])
+        empty, *spellings = direction.encode_targets(["", text, titled(text, direction.target)])
         tokens = tuple(token for tokens in spellings for token in tokens if token not in empty)
         return Wanted(stem, tokens, whole=folded(text).strip() if stem.startswith(" ") else "")
-
-    def _titled(self, text: str) -> str:
-        return upper(text[0], self._direction.target) + text[1:]

@@ -5,12 +5,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from tilmach.base.errors import InputError
 from tilmach.formats.document import Unit
 from tilmach.formats.memory import Sources
 from tilmach.search.settings import Searcher, SearchSettings
+from tilmach.tokenizer.direction import Direction
 from tilmach.translation.alphabet import unsafe_characters
 from tilmach.translation.anchors import has_emptied_pair, keeping_anchors
 from tilmach.translation.batching import LARGEST_BATCH, growing_batches
@@ -29,9 +30,6 @@ from tilmach.translation.results import Candidate, Plan, Stage, Translation, tra
 from tilmach.translation.spans import Patterns, compile_patterns
 from tilmach.translation.terminology import Terminology
 
-if TYPE_CHECKING:
-    from tilmach.tokenizer.direction import Direction
-
 __all__ = ["Candidate", "Plan", "Translation", "Translator"]
 
 _DEFAULTS = SearchSettings()
@@ -41,7 +39,7 @@ class Translator:
     """A model, its tokenizer and a direction. `identity` names the weights and precision, for resuming."""
 
     def __init__(
-        self, searcher: Searcher, direction: "Direction", identity: str = "", batch_size: int = LARGEST_BATCH
+        self, searcher: Searcher, direction: Direction, identity: str = "", batch_size: int = LARGEST_BATCH
     ) -> None:
         self.batch_size = batch_size
         """Texts of a file that are searched together, which is also the most that a killed job loses."""
@@ -120,7 +118,7 @@ class Translator:
         plain = {index for index, (_, counts) in wanted.items() if not counts and self.memory.indices}
         made = yield from with_sample_numbers(partial(self._guarded, settings, seed, first_index, plain), wanted)
         self._assess(made, rest, settings.length_penalty)
-        return [found or finished(units[index], made[index]) for index, found in enumerate(recalled)]
+        return [found or made[i].changed(partial(finished, units[i])) for i, found in enumerate(recalled)]
 
     def _assess(self, made: dict[int, Translation], units: dict[int, Unit], length_penalty: float) -> None:
         """Add confidence and suggestions to those that the model had a part in."""
@@ -167,10 +165,9 @@ class Translator:
 
     def _recall_sentences(self, layout: Layout) -> list[Translation]:
         """Put the approved translations of a paragraph's sentences in their places in `layout`, and return them."""
-        sentences = {place: part for place, part in enumerate(layout) if isinstance(part, Sentence)}
         recalled = []
-        for place, sentence in sentences.items() if len(layout) > 1 else ():
-            if found := self.memory.recall(Unit(sentence.source, 0)):
+        for place, part in enumerate(layout) if len(layout) > 1 else ():
+            if isinstance(part, Sentence) and (found := self.memory.recall(Unit(part.source, 0))):
                 layout[place] = found.text
                 recalled.append(found)
         return recalled
