@@ -223,3 +223,20 @@ def test_clauses_replace_a_translation_that_runs_on():
         return text.upper().replace("THE", "DIESE") if text != CLAUSES else " ".join(map(str, range(70)))
 
     assert one(CLAUSES, model) == (CLAUSES.upper().replace("THE", "DIESE"), set())
+
+
+@pytest.mark.parametrize("output", ["Geschäftsbedingungen X1", "X1 Geschäftsbedingungen", "Geschäftsbedingungen X1."])
+@pytest.mark.parametrize("sign", ["&amp;", "&gt;"])
+def test_a_sign_between_words_that_comes_out_at_an_edge_is_flagged(sign, output):
+    text, flags = one(f"Terms {sign} conditions", lambda text, *_: output if "X1" in text else "Geschäftsbedingungen")
+    assert (text, flags) == (output.replace("X1", sign), {Flag.TAGS})
+
+
+def test_a_sign_at_an_edge_gets_a_second_try():
+    translator = fake_translator(says(["Geschäftsbedingungen X1", "Regeln X1 Bedingungen"]))
+    translation = translator.translate_detailed(["Terms &amp; conditions"], beam=1)[0]
+    assert (translation.text, translation.flags) == ("Regeln &amp; Bedingungen", set())
+
+
+def test_a_placeholder_may_move_to_an_edge():
+    assert one("Open {name} now", says("Öffne jetzt X1")) == ("Öffne jetzt {name}", set())

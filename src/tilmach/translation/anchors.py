@@ -17,7 +17,7 @@ from tilmach.translation.layout import Layout, Sentence, between_stand_ins
 from tilmach.translation.phrases import Match, Phrase, Range, words_of
 from tilmach.translation.protection import IN_SPACED_WORD, keeps_placeholders
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
-from tilmach.translation.spans import is_sign
+from tilmach.translation.spans import has_dangling_sign, is_sign
 
 _NOT_BLANK = re.compile(r"[^\s.,;:!?]")
 _LEAST_LIKENESS = 0.25
@@ -193,7 +193,8 @@ class _Anchored:
         text = self._inserted(translation, chosen)
         if not keeps_placeholders(self.sentence.source, text):
             return None
-        return _Placed(text, min(match.likeness for match in chosen.values()))
+        dangles = has_dangling_sign(self.sentence.source, self.sentence.spans, text)
+        return _Placed(text, 0.0 if dangles else min(match.likeness for match in chosen.values()))
 
     def _fitted(self, anchor: _Anchor, translation: str, match: Match) -> Match:
         """Move a match's edges as the pair's own are placed: inside a word, or around its punctuation."""

@@ -23,6 +23,7 @@ from tilmach.translation.language_check import LanguageCheck
 from tilmach.translation.layout import Layout, Sentence, between_stand_ins, derive_seed, in_clauses
 from tilmach.translation.protection import STAND_IN
 from tilmach.translation.results import Candidate, Plan, Translation, translate_layouts
+from tilmach.translation.spans import has_dangling_sign
 
 _RETRY_BEAM = 4
 # Models are trained on sentences, and fall apart on inputs far longer even if their positions allow it.
@@ -222,6 +223,8 @@ class CheckedSearch:
         text = None if fault is Flag.EMPTY else task.sentence.restored(output, self._direction.target.code)
         if text is None or not _keeps(task.sentence.identifiers, text):
             return _Outcome([], fault or Flag.PLACEHOLDERS)
+        if not fault and has_dangling_sign(task.sentence.source, task.sentence.spans, text):
+            fault = Flag.TAGS
         return _Outcome([Candidate(text, score)], fault, len(tokens))
 
 

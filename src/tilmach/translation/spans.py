@@ -23,6 +23,8 @@ _W = IN_SPACED_WORD.pattern
 _TOKEN = regex.compile(rf"(?V1)(?:[{_W}\x01-\x03]|(?<=\d)[.,:](?=\d)|(?<=\d) (?=\x01++ \d)|(?<=\d \x01+) (?=\d))++")
 _FORMULA = regex.compile(rf"(?V1){_W} ?\x01++ ?{_W}|[\x02\x03]{_W}{{1,2}}[\x02\x03]|\d[\x02\x03]|[\x02\x03]\d")
 _WORD = regex.compile(r"[\p{Ll}\p{Lo}\p{M}]{3}")
+_BETWEEN_WORDS = regex.compile(r"[\p{L}\p{M}]\s\s\p{L}")
+_JOINING_SIGN = regex.compile(r"[\p{P}\p{Sm}]")
 _PRINTF_WITH_ENDING = re.compile(r"\x02[a-z]")
 _PRINTF_AS_CLOSING_TAG = re.compile(r"[\w.!?]\x02")
 
@@ -63,6 +65,20 @@ def is_sign(text: str, span: KeptSpan) -> bool:
     shown = html.unescape(text[span.start : span.end])
     is_symbol = unicodedata.category(shown[:1] or " ")[0] == "S" or shown in ("%%", "‰", "†", "‡", "§", "¶")
     return is_symbol and not any(map(str.isalnum, shown))
+
+
+def has_dangling_sign(source: str, spans: Sequence[KeptSpan], translation: str) -> bool:
+    """Whether a sign that joins two words, as `&amp;` or `+` may, has come to an edge. `€` and emoji rightly can."""
+    for start, end, _ in spans:
+        sign, around = source[start:end], source[max(start - 2, 0) : start] + source[end : end + 2]
+        is_joining = _BETWEEN_WORDS.fullmatch(around) and _JOINING_SIGN.fullmatch(html.unescape(sign))
+        if is_joining and _edges_with(sign, translation) > _edges_with(sign, source):
+            return True
+    return False
+
+
+def _edges_with(sign: str, text: str) -> int:
+    return text.startswith(sign) + text.rstrip(" .,:!?。").endswith(sign)
 
 
 def _raised_and_lowered(text: str, spans: Sequence[KeptSpan]) -> Iterable[tuple[int, int]]:
