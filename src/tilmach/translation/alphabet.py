@@ -6,13 +6,10 @@ from functools import cache
 import regex
 
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.normalising import (
-    PLAIN_MARKS,
-    normalised_text,
-)
+from tilmach.corpus.normalising import PLAIN_MARKS, normalised_text
 from tilmach.tokenizer.direction import Direction
 
-_BREAK_HINTS = "\u00ad\u200b\u2060\ufeff"
+_BREAK_HINTS = "\u00ad\u200b\u2060\ufeff"  # hints for line breaking
 EQUIVALENTS = PLAIN_MARKS | {"″": '"', "′": "'", "ʼ": "'"} | dict.fromkeys(_BREAK_HINTS, "")
 # A vocabulary may hold these and still lose them: models skip emoji, and tokenizers turn 10² into 102.
 _FRAGILE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{No}\u20e3℠]")

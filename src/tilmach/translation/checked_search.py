@@ -34,7 +34,7 @@ _LONG, _VERY_LONG = 24, 64
 _VERY_LONG_OUTPUT = 90
 # Below these shares of its source's length, a long or very long sentence's translation is compared with its clauses'.
 _DOUBTFUL_SHARE, _DOUBTFUL_SHARE_IF_VERY_LONG = 0.7, 0.95
-_MENDED_BY_SPLITTING = (Flag.LIMIT, Flag.SHORT, Flag.UNFINISHED, Flag.NUMBERS, Flag.PLACEHOLDERS)
+_MENDED_BY_SPLITTING = (Flag.LIMIT, Flag.SHORT, Flag.UNFINISHED, Flag.NUMBERS, Flag.PLACEHOLDERS, Flag.TAGS)
 
 
 class Steered(NamedTuple):
@@ -212,6 +212,9 @@ class CheckedSearch:
             outcome = self._judge(tasks[index], hypothesis, outputs[place])
             if not outcome.fault and (wrong_language or changed_numbers(sources[place], prose[place], *languages)):
                 outcome = outcome._replace(fault=wrong_language or Flag.NUMBERS)
+            sentence = tasks[index].sentence
+            if not outcome.fault and has_dangling_sign(sentence.source, sentence.spans, outcome.candidates[0].text):
+                outcome = outcome._replace(fault=Flag.TAGS)
             judged[index].append(outcome)
         return {index: _best(judged[index]) for index in tasks}
 
@@ -223,8 +226,6 @@ class CheckedSearch:
         text = None if fault is Flag.EMPTY else task.sentence.restored(output, self._direction.target.code)
         if text is None or not _keeps(task.sentence.identifiers, text):
             return _Outcome([], fault or Flag.PLACEHOLDERS)
-        if not fault and has_dangling_sign(task.sentence.source, task.sentence.spans, text):
-            fault = Flag.TAGS
         return _Outcome([Candidate(text, score)], fault, len(tokens))
 
 

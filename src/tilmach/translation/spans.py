@@ -24,7 +24,7 @@ _TOKEN = regex.compile(rf"(?V1)(?:[{_W}\x01-\x03]|(?<=\d)[.,:](?=\d)|(?<=\d) (?=
 _FORMULA = regex.compile(rf"(?V1){_W} ?\x01++ ?{_W}|[\x02\x03]{_W}{{1,2}}[\x02\x03]|\d[\x02\x03]|[\x02\x03]\d")
 _WORD = regex.compile(r"[\p{Ll}\p{Lo}\p{M}]{3}")
 _BETWEEN_WORDS = regex.compile(r"[\p{L}\p{M}]\s\s\p{L}")
-_JOINING_SIGN = regex.compile(r"[\p{P}\p{Sm}]")
+_JOINING_SIGN = regex.compile(r"(?!#)[\p{P}\p{Sm}]")  # In an ICU message, # is a number.
 _PRINTF_WITH_ENDING = re.compile(r"\x02[a-z]")
 _PRINTF_AS_CLOSING_TAG = re.compile(r"[\w.!?]\x02")
 
@@ -78,7 +78,8 @@ def has_dangling_sign(source: str, spans: Sequence[KeptSpan], translation: str) 
 
 
 def _edges_with(sign: str, text: str) -> int:
-    return text.startswith(sign) + text.rstrip(" .,:!?。").endswith(sign)
+    words = text.rstrip(" .,:!?。").split()
+    return (words[:1] + words[-1:]).count(sign)
 
 
 def _raised_and_lowered(text: str, spans: Sequence[KeptSpan]) -> Iterable[tuple[int, int]]:
