@@ -109,10 +109,17 @@ cell = st.text('aş "\u0327\u2028', max_size=3)
 def test_the_fast_tsv_path_agrees_with_the_plain_one(tmp_path_factory, body, block):
     text = "\n".join(["Title", "tr\tnote\ten", *["b\t\ta"] * 10, *body])
     path = file(tmp_path_factory.getbasetemp(), "twin.tsv", text)
+
+    def outcome():
+        try:
+            return list(corpus(path).rows())
+        except CorpusError as refusal:  # Quotation marks can make a file ambiguous.
+            return str(refusal)
+
     with patch.object(tables, "TSV", None):  # No dialect is then the fast path's.
-        plain = list(corpus(path).rows())
+        plain = outcome()
     with patch.object(lines, "_BLOCK_BYTES", block):
-        assert list(corpus(path).rows()) == plain
+        assert outcome() == plain
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
