@@ -64,6 +64,9 @@ def keeping_anchors(stage: Stage, script: str, sentences: Sequence[Sentence]) ->
     pieced = yield from translate_layouts([between_stand_ins(sentences[index]) for index in unplaced], stage, script)
     for index, translation in zip(unplaced, pieced, strict=True):
         translations[index] = translation.flagged(Flag.PLACEHOLDERS)
+    for index, each in anchored.items():
+        if each.dangles(translations[index].text):
+            translations[index] = translations[index].flagged(Flag.TAGS)
     return translations
 
 
@@ -145,6 +148,10 @@ class _Anchored:
             translation = translation.replace(name, self._text(span))
         return translation
 
+    def dangles(self, translation: str) -> bool:
+        """The search cannot see this, since it knows the anchors only by their names."""
+        return has_dangling_sign(self.sentence.source, self.sentence.spans, self.unnumbered(translation))
+
     def has_words(self, translation: str) -> bool:
         """Whether every pair in a translation of `numbered` has words, and begins with no scrap of another."""
         bare, places = self._without_names(translation)
@@ -158,7 +165,7 @@ class _Anchored:
         return True
 
     def is_well_placed(self, translation: str, phrases: Sequence[Phrase]) -> bool:
-        if not self.has_words(translation) or any(anchor.tears_word for anchor in self.anchors):
+        if not self.has_words(translation) or self.dangles(translation) or any(a.tears_word for a in self.anchors):
             return False
         bare, places = self._without_names(translation)
         words = words_of(bare, self.plain.protected)
@@ -193,8 +200,7 @@ class _Anchored:
         text = self._inserted(translation, chosen)
         if not keeps_placeholders(self.sentence.source, text):
             return None
-        dangles = has_dangling_sign(self.sentence.source, self.sentence.spans, text)
-        return _Placed(text, 0.0 if dangles else min(match.likeness for match in chosen.values()))
+        return _Placed(text, min(match.likeness for match in chosen.values()))
 
     def _fitted(self, anchor: _Anchor, translation: str, match: Match) -> Match:
         """Move a match's edges as the pair's own are placed: inside a word, or around its punctuation."""
