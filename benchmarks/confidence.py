@@ -31,6 +31,9 @@ HELD_OUT = {
     "captions, de": ("parallel/multi30k/test_2016_flickr", "de", 300),
     "interface, fr": ("/usr/share/locale/fr/LC_MESSAGES/gtk20.mo", "fr", 300),  # Debian's libgtk2.0-common
     "help with tags, fr": ("markup/salesforce.en-fr.jsonl.gz", "fr", 200),
+    "news, fr": ("parallel/wmt-newstest/fr-en/newstest2014", "fr", 500),
+    "captions, fr, test": ("parallel/multi30k/test_2016_flickr", "fr", 600),
+    "interface, de, Django": ("formats/po/django.de.po", "de", 600),
 }
 
 
@@ -52,6 +55,7 @@ def translated(name, corpus, target, count):
 
 def measured(name, corpus, target, count):
     rows, seconds = translated(name, corpus, target, count)
+    rows = [row for row in rows if row[3] or row[4]]  # The others had nothing to translate, and get 100.
     sources, references, texts, scores, _ = zip(*rows, strict=True)
     found = [Translation([Candidate(text, score)], frozenset(map(Flag, flags))) for _, _, text, score, flags in rows]
     direction = open_checkpoint(T5_SMALL).tokenizer().direction(parse_language("en"), parse_language(target))

@@ -46,7 +46,11 @@ def test_statistics_values_and_signatures_equal_sacrebleus(rows, reference_count
     for name, metric in plain_metrics().items():
         assert ours[name].statistics.tolist() == metric._extract_corpus_statistics(hypotheses, references)
         assert ours[name].value == metric.corpus_score(hypotheses, references).score
-        assert ours[name].signature == str(metric.get_signature())
+        # It signs as `var` only where the sentences' counts of references differ; we do wherever one is missing.
+        expected = str(metric.get_signature())
+        if any(None in row for row in given):
+            expected = "nrefs:var|" + expected.partition("|")[2]
+        assert ours[name].signature == expected
 
 
 @pytest.mark.parametrize("longest_for_bit_rows", [0, 2000])

@@ -1,6 +1,7 @@
 import csv
 import json
 import random
+from unittest.mock import Mock
 
 import openpyxl
 import polib
@@ -12,6 +13,8 @@ from typer.testing import CliRunner
 from tilmach import InputError, translate
 from tilmach.base.progress import log
 from tilmach.cli.app import app
+from tilmach.corpus.corpus import Pair
+from tilmach.training.evaluation import translate_and_fit
 from tilmach.translation.confidence import GENERAL, confidence_of, fit_weights
 
 
@@ -111,6 +114,22 @@ def test_a_fit_follows_the_dev_set_and_keeps_the_general_cost_of_flags_that_it_n
     rows = [dict.fromkeys(GENERAL, 0) | {"constant": 1, "doubt": 2 * draw.random()} for _ in range(500)]
     weights = fit_weights(rows, [40 - 15 * row["doubt"] for row in rows])
     assert confidence_of({"constant": 1, "doubt": 1}, weights) == 25 and weights["wrecked"] == GENERAL["wrecked"]
+
+
+def test_segments_with_nothing_to_translate_have_no_say_in_a_runs_fit():
+    translator = fake_translator()
+    model, pairs = (
+        Mock(between=lambda *_: translator),
+        [Pair(f"It is day {n}.", f"IT IS {n}.", "", n) for n in range(9)],
+    )
+
+    def fit(pairs):
+        dataset = Mock(direction=translator.direction, data=Mock(dev=pairs, test=pairs))
+        return translate_and_fit(model, dataset, 1, 100)[1]
+
+    untouched = [Pair("%s", "%s", "", 9), Pair("…", "…", "", 10)]
+    assert fit([*pairs, *untouched]) == fit(pairs) and fit(pairs).weights != GENERAL
+    assert fit(untouched).weights == GENERAL
 
 
 def test_a_unit_that_a_person_began_is_not_redone(tmp_path):

@@ -16,9 +16,8 @@ from tilmach.search.settings import SearchSettings
 from tilmach.text.lines import read_lines, tidy
 from tilmach.training.datasets import Prepared
 from tilmach.training.summary import ConfidenceFit, DirectionSummary, TrainSummary
-from tilmach.translation.confidence import confidence_of, features_of, fit_weights, rank_correlation
+from tilmach.translation.confidence import GENERAL, confidence_of, features_of, fit_weights, rank_correlation
 from tilmach.translation.loading import Translators
-from tilmach.translation.results import Candidate
 
 
 def _score(outputs: list[str], pairs: Sequence[Pair], dataset: Prepared, metrics: Sequence[str]) -> dict[str, Score]:
@@ -54,17 +53,21 @@ def translate_and_fit(
     """Translate the test set, and see how well a confidence that is fitted on the dev set ranks it."""
     translator = model.between(dataset.direction.source, dataset.direction.target)
 
-    def measured(pairs: Sequence[Pair]) -> tuple[list[Candidate], list[dict[str, float]], list[float]]:
-        found = translator.translate_detailed(sources := [pair.source for pair in pairs], beam=beam)
-        chrf = _score([each.text for each in found], pairs, dataset, ["chrf"])["chrf"].by_sentence
-        return [each.candidates[0] for each in found], features_of(translator.direction, sources, found), chrf
+    def measured(pairs: Sequence[Pair]) -> tuple[list[str], list[dict[str, float]], list[float], list[float]]:
+        """All translations; then the features, chrF++ and log-probabilities of those that the model had a part in."""
+        found = translator.translate_detailed([pair.source for pair in pairs], beam=beam)
+        texts, own = [each.text for each in found], [n for n, each in enumerate(found) if each.confidence < 100]
+        chrf = _score(texts, pairs, dataset, ["chrf"])["chrf"].by_sentence
+        features = features_of(translator.direction, [pairs[n].source for n in own], [found[n] for n in own])
+        return texts, features, [chrf[n] for n in own], [found[n].candidates[0].score for n in own]
 
-    weights = fit_weights(*measured(_dev_pairs(dataset, most_pairs))[1:])
-    best, features, chrf = measured(dataset.data.test)
-    return [text for text, _ in best], ConfidenceFit(
+    _, features, chrf, _ = measured(_dev_pairs(dataset, most_pairs))
+    weights = fit_weights(features, chrf) if features else dict(GENERAL)
+    texts, features, chrf, scores = measured(dataset.data.test)
+    return texts, ConfidenceFit(
         weights=weights,
         correlation=rank_correlation([confidence_of(row, weights) for row in features], chrf),
-        log_probability_correlation=rank_correlation([score for _, score in best], chrf),
+        log_probability_correlation=rank_correlation(scores, chrf),
     )
 
 

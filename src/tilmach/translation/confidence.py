@@ -14,11 +14,10 @@ Weights = Mapping[str, float]
 """Runs store these by name, so a feature that changes its meaning needs a new name."""
 
 GENERAL: Weights = {
-    "constant": 74.41,
-    "doubt": -59.83,
-    "density": -5.51,
-    "density_if_long": -6.72,
-    "flagged": -22.33,
+    "constant": 81.18,
+    "doubt": -63.83,
+    "density_if_long": -8.7,
+    "flagged": -22.36,
     "wrecked": -20.0,
 }
 """For a model with no fit of its own. From benchmarks/confidence.py."""
@@ -35,9 +34,8 @@ def features_of(
         # A score of 0 means that the model gave nothing.
         doubt = math.sqrt(abs(score) * length ** (length_penalty - 1)) or 1.0
         # Rare words take more tokens, each of which is then easy to predict. A short text says little about that.
-        density = math.log((length + 6) / (length_of(text) + 24))
-        row = {"constant": 1.0, "doubt": doubt, "density": density}
-        row["density_if_long"] = math.log(length / (length_of(text) + 4)) * min(length_of(source) / 48, 1)
+        density = math.log(length / (length_of(text) + 4)) * min(length_of(source) / 48, 1)
+        row = {"constant": 1.0, "doubt": doubt, "density_if_long": density}
         rows.append(row | {"flagged": bool(translation.flags), "wrecked": bool(translation.flags & _WRECKED)})
     return rows
 
