@@ -24,7 +24,7 @@ from tilmach.formats.pairs import (
     make_rows,
 )
 from tilmach.formats.registry import open_table
-from tilmach.formats.table import SURROGATE, ColumnChoice, Record, columns_called, listed, text_of
+from tilmach.formats.table import SURROGATE, ColumnChoice, Record, columns_called, is_code, listed, text_of
 from tilmach.text.lines import line_batches
 
 _MAX_NESTING = 8
@@ -125,7 +125,7 @@ def _choose_sides(grid: Grid, request: PairRequest, needs_header: bool) -> SideC
 def _are_texts(cells: list[str]) -> bool:
     """As opposed to numbers, ids, and labels such as a book's name. A sentence may repeat too, but less often."""
     distinct = set(filter(None, cells))
-    if len(cells) > 3 and all(text.isascii() and " " not in text and any(map(str.isdigit, text)) for text in distinct):
+    if len(cells) > 3 and all(map(is_code, distinct)):
         return False
     repeats = len(distinct) <= min(len(cells) // 4, _MOST_LABELS)
     return any(map(str.isalpha, "".join(distinct))) and not (repeats and not all(t[-1] in ".!?。" for t in distinct))

@@ -5,10 +5,11 @@ import gzip
 import io
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import AnyStr, NamedTuple, TextIO
+from typing import AnyStr, NamedTuple, TextIO, TypeVar
 
 import xxhash
 
@@ -21,6 +22,9 @@ from tilmach.text.plurals import Count
 
 # For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
 MAX_DOCUMENT_SIZE = 256_000_000
+
+Span = tuple[int, int]
+_T = TypeVar("_T")
 
 
 class Unit(NamedTuple):
@@ -49,6 +53,8 @@ class Document(ABC):
     in_place = False
     source_language: Language | None = None
     """The language to translate from, once it is known."""
+    target: Language | None = None
+    """Kept by `aim_at`, in the formats that need it later."""
     redo = False
     """Whether to translate outdated entries and Tilmach's own unedited drafts again. Set before `aim_at`."""
 
@@ -68,19 +74,16 @@ class Document(ABC):
     def write(self, translations: Iterator[str], output: Path) -> None:
         """Write the file again, atomically, with one translation for each unit."""
 
-    def aim_at(self, target: Language) -> None:  # noqa: B027  most formats record no language
+    def aim_at(self, target: Language) -> None:
         """Learn the target language, and refuse it if the file is for another."""
+        self.target = target
 
     def approved(self) -> Iterator[Approved]:
         """Yield the finished translations, with sources as `units` would give them, to serve as a memory."""
         return iter(())
 
-    def finished(self) -> set[str]:
-        """Return the translations in the file that are not marked as needing review."""
-        return set()
-
-    def drafts(self) -> set[str]:
-        """Return the other translations, and comments. A reviewer may have worked on them too."""
+    def work(self) -> set[tuple[str, bool]]:
+        """Return the translations and comments, and whether each is a draft, which a reviewer may have edited."""
         return set()
 
     def check_replaceable(self, output: Path) -> None:
@@ -106,8 +109,8 @@ class Document(ABC):
 
     def _added_in(self, output: Path) -> tuple[int, int, Path]:
         """How many finished translations and drafts only `output` has, and a file named by their hash."""
-        other = type(self)(output, "utf-8")
-        finished, drafts = sorted(other.finished() - self.finished()), sorted(other.drafts() - self.drafts())
+        added = type(self)(output, "utf-8").work() - self.work()
+        finished, drafts = (sorted(text for text, is_draft in added if is_draft == kind) for kind in (False, True))
         name = xxhash.xxh3_128_hexdigest(ascii((finished, drafts)).encode())
         return len(finished), len(drafts), cache_folder() / "receipts" / name
 
@@ -127,8 +130,8 @@ class Document(ABC):
         if rest:
             yield rest
 
-    def write_text(self, parts: Iterable[str], output: Path, *, allow_bom: bool = True) -> None:
-        """Write UTF-8, since the input's encoding may lack the target's letters.
+    def write_text(self, parts: Iterable[str], output: Path, *, encoding: str | None = None) -> None:
+        """Write UTF-8 unless an `encoding` is given, since the input's may lack the target's letters.
 
         A BOM stays, and also tells a spreadsheet or player that the encoding is no longer the old one.
         """
@@ -136,7 +139,7 @@ class Document(ABC):
         start = next(byte_blocks(self.path), b"")
         had_bom = start.startswith(codecs.BOM_UTF8) or wide_encoding(start)
         recoded = not codecs.lookup(self.encoding).name.startswith("utf-8")
-        with text_files(output, encoding="utf-8-sig" if allow_bom and (had_bom or recoded) else "utf-8") as (file,):
+        with text_files(output, encoding=encoding or ("utf-8-sig" if had_bom or recoded else "utf-8")) as (file,):
             file.writelines(parts)
 
 
@@ -191,6 +194,17 @@ def wrong_language(path: Path, stated: str | None, target: Language) -> InputErr
         f"{path} already holds translations into {stated}, not {target.label}; "
         "check `target`, or start from a file with no translations."
     )
+
+
+def spliced(
+    text: str, edits: Iterable[tuple[Span, Iterable[_T]]], kept: Callable[[str], Iterable[_T]], span: Span | None = None
+) -> Iterator[_T]:
+    """Yield what each edit puts in place of its span, and what `kept` makes of the text around them."""
+    done, last = span or (0, len(text))
+    for (start, end), new in edits:
+        yield from chain(kept(text[done:start]), new)
+        done = end
+    yield from kept(text[done:last])
 
 
 def split_end(line: str) -> tuple[str, str]:

@@ -162,11 +162,8 @@ def _styled(pieces: list[Piece]) -> list[Piece]:
             looks[at] = looks[at - 1] if at else None
 
     def pair(look: str | None, inner: list[Piece]) -> list[Piece]:
-        return [
-            Piece(Role.OPEN, "", "", "r", style=runs[look]),
-            *inner,
-            Piece(Role.CLOSE, "", "", "r", style=runs[look]),
-        ]
+        opening = Piece(Role.OPEN, "", "", "r", style=runs[look])
+        return [opening, *inner, opening._replace(role=Role.CLOSE)]
 
     styled = []
     for look, group in groupby(zip(looks, pieces, strict=True), lambda each: each[0]):

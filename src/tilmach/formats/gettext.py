@@ -139,12 +139,10 @@ class PoFile(Document):
                     pair = sampled_pair(self._rule.forms[index], texts[0], texts[1], form)
                 yield from [Approved(*pair, _context(entry, index))] if form else []
 
-    def finished(self) -> set[str]:
-        return {form for entry in self._entries if not entry.fuzzy for form in _forms(entry) if form}
-
-    def drafts(self) -> set[str]:
-        forms = {f"{entry.msgid}\0{form}" for entry in self._entries if entry.fuzzy for form in _forms(entry) if form}
-        return forms | {f"{entry.msgid}\0# {entry.tcomment}" for entry in self._entries if entry.tcomment}
+    def work(self) -> set[tuple[str, bool]]:
+        filled = ((entry, form) for entry in self._entries for form in _forms(entry) if form)
+        forms = {(f"{entry.msgid}\0{form}" if entry.fuzzy else form, entry.fuzzy) for entry, form in filled}
+        return forms | {(f"{entry.msgid}\0# {entry.tcomment}", True) for entry in self._entries if entry.tcomment}
 
     def units(self) -> Iterator[Unit]:
         for entry, indices in self._gaps():
@@ -175,7 +173,8 @@ class PoFile(Document):
 
     def _texts(self, entry: Any) -> list[str]:
         """What to translate: the msgids, unless they are keys to an English catalogue."""
-        return [self._english.get((entry.msgctxt, msgid), msgid) for msgid in _sources(entry)]
+        msgids = filter(None, (entry.msgid, entry.msgid_plural))
+        return [self._english.get((entry.msgctxt, msgid), msgid) for msgid in msgids]
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         gaps = self._gaps()
@@ -201,7 +200,7 @@ class PoFile(Document):
         if self._header != self._old_header:
             header = [f'"{polib.escape(f"{name}: {value}")}\\n"' for name, value in self._header.items()]
             editor.set_header(['msgstr ""', *header], self._entry_lines)
-        self.write_text(editor.lines, self.path if self.in_place else output, allow_bom=False)  # msgfmt refuses a BOM
+        self.write_text(editor.lines, self.path if self.in_place else output, encoding="utf-8")  # msgfmt refuses a BOM
         self.leave_receipt(output)
 
 
@@ -480,10 +479,6 @@ class _Editor:
 
     def _joined(self, lines: list[str]) -> str:
         return "".join(line + self._end for line in lines)
-
-
-def _sources(entry: Any) -> list[str]:
-    return [entry.msgid, entry.msgid_plural] if entry.msgid_plural else [entry.msgid]
 
 
 def _context(entry: Any, index: int) -> str:

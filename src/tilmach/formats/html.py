@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from tilmach.formats.document import Span, spliced
 from tilmach.formats.markup import (
     Part,
     Piece,
@@ -16,6 +17,7 @@ from tilmach.formats.markup import (
     parts_of,
     passages_in,
     text_pieces,
+    wall,
     written,
 )
 from tilmach.formats.prose import Prose
@@ -107,7 +109,7 @@ def tag_piece(source: str, tag: re.Match[str]) -> tuple[Piece, int]:
     elif not refuses:
         is_shown = name == "meta" and (attributes.get("name") or attributes.get("property")) in _SHOWN_METADATA
         if names := attributes.keys() & ({"content"} if is_shown else _SHOWN_ATTRIBUTES):
-            raw = list(_with_values(tag, names))
+            raw = list(spliced(tag[0], _values(tag, names), wall))
     # The language of a page is declared outside its passages.
     is_wall = name in _BLOCKS or tag[0].startswith("<?xml")
     return Piece(Role.WALL if is_wall else role, raw, text, "" if is_wall and tag[1] else name), end
@@ -121,17 +123,13 @@ def _attributes(tag: re.Match[str]) -> dict[str, str]:
     return {name.lower(): value.strip("\"'") for name, value in _ATTRIBUTE.findall(tag[3] or "")}
 
 
-def _with_values(tag: re.Match[str], names: set[str]) -> Iterator[Part]:
-    done = 0
+def _values(tag: re.Match[str], names: set[str]) -> Iterator[tuple[Span, list[Part]]]:
     for found in _ATTRIBUTE.finditer(tag[0], tag.start(3) - tag.start(), len(tag[0]) - 1):
         if found[1].lower() in names and found[2] and not re.search(r"\{[{%]|<\?", found[2]):
             is_quoted = found[2][0] in "\"'" and found[2][0] == found[2][-1] and len(found[2]) > 1
             start, end = found.start(2) + is_quoted, found.end(2) - is_quoted
             write = escaping(html.escape if is_quoted else lambda text: f'"{html.escape(text)}"')
-            yield Piece(Role.WALL, tag[0][done:start])
-            yield from parts_of(text_pieces(tag[0][start:end], html.unescape), write, found[1].lower())
-            done = end
-    yield Piece(Role.WALL, tag[0][done:])
+            yield (start, end), parts_of(text_pieces(tag[0][start:end], html.unescape), write, found[1].lower())
 
 
 def _end_of_element(source: str, name: str, start: int) -> int:

@@ -26,7 +26,7 @@ class _Decimal(float):
         return self.typed
 
 
-_DECODER = json.JSONDecoder(parse_float=_Decimal, strict=False)
+DECODER = json.JSONDecoder(parse_float=_Decimal, strict=False)
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 # What stands before the first record, between two, and after the last.
 _SPACE = re.compile(r"\s*")
@@ -52,17 +52,21 @@ class JsonFile(RecordTable):
                 new = change(Record(line, value)) if raw else {}
                 yield gap, None if new is None else _patched(raw, value, value | new) if new else raw
 
-        self.write_text(_joined(pieces()), output, allow_bom=False)
+        self.write_text(_joined(pieces()), output, encoding="utf-8")
+
+    def only_object(self) -> Record | None:
+        first = list(islice(self.records(), 2)) if self.has_lines else []
+        return first[0] if len(first) == 1 and isinstance(first[0].values, dict) else None
 
     def unwrapped(self, is_header: IsHeader) -> RecordTable:
-        first = list(islice(self.records(), 2)) if self.has_lines else []
-        if len(first) != 1 or not isinstance(top := first[0].values, dict):
+        if not (only := self.only_object()):
             return self
+        top = only.values
         lists = {
             key: items for key, items in top.items() if isinstance(items, list) and items and isinstance(items[0], dict)
         }
         names = list(dict.fromkeys([*top, *(name for name, _ in texts_in(top))]))
-        return _RecordLists(self, first[0].line, lists) if lists and not is_header(names, None) else self
+        return _RecordLists(self, only.line, lists) if lists and not is_header(names, None) else self
 
     def _scan(self) -> Iterator[tuple[int, Any, str, str]]:
         """Stream each record's line, value, the text before it and its own text; at last, the text after them all."""
@@ -74,7 +78,7 @@ class JsonFile(RecordTable):
             try:
                 if not found:
                     raise json.JSONDecodeError("Expecting , or ]", text, len(text) - len(text[at:].lstrip("] \t\r\n")))
-                value, end = _DECODER.raw_decode(text, start)
+                value, end = DECODER.raw_decode(text, start)
                 if is_whole or end < len(text) - 2:  # A number may go on.
                     before, raw = text[at:start], text[start:end]
                     line += before.count(self._line_end)
@@ -145,9 +149,9 @@ def _patched(raw: str, old: Any, new: Any) -> str:
     is_object, wanted = isinstance(new, dict), new if isinstance(new, dict) else dict(enumerate(new))
     pieces: list[tuple[str, str | None]] = []
     at = 1
-    while raw[start := _skip(raw, at)] not in "]}":
-        key, value_start = _DECODER.raw_decode(raw, start) if is_object else (len(pieces), start)
-        value, end = _DECODER.raw_decode(raw, value_start := _skip(raw, value_start))
+    while raw[start := skip(raw, at)] not in "]}":
+        key, value_start = DECODER.raw_decode(raw, start) if is_object else (len(pieces), start)
+        value, end = DECODER.raw_decode(raw, value_start := skip(raw, value_start))
         member = raw[start:value_start] + _patched(raw[value_start:end], value, wanted[key]) if key in wanted else None
         pieces.append((raw[at:start], member))
         at = end
@@ -157,7 +161,8 @@ def _patched(raw: str, old: Any, new: Any) -> str:
     return raw[0] + "".join(_joined([*pieces, (raw[at:], "")]))
 
 
-def _skip(raw: str, at: int) -> int:
+def skip(raw: str, at: int) -> int:
+    """Where the next key, value or closing bracket starts."""
     return found.end() if (found := _PUNCTUATION.match(raw, at)) else at
 
 

@@ -4,7 +4,6 @@ import codecs
 import re
 from pathlib import Path
 
-from tilmach.formats.document import text_files
 from tilmach.formats.keyed import Entry, KeyedFile, flat, unescaped, unicode_escaped
 from tilmach.text.lines import byte_blocks
 
@@ -51,11 +50,8 @@ class Properties(KeyedFile):
             self.write_text([text], output)
             return
         own = set(self.text)
-        self.check_unchanged()
-        with text_files(output, encoding=self.encoding) as (file,):
-            file.write(
-                re.sub(r"[^\0-\x7f]", lambda found: found[0] if found[0] in own else unicode_escaped(found[0]), text)
-            )
+        text = re.sub(r"[^\0-\x7f]", lambda found: found[0] if found[0] in own else unicode_escaped(found[0]), text)
+        self.write_text([text], output, encoding=self.encoding)
 
 
 class AppleStrings(KeyedFile):
@@ -81,9 +77,4 @@ class AppleStrings(KeyedFile):
         return '"' + re.sub(r'[\\\n\r\t"]', lambda mark: _ESCAPES.get(mark[0], r"\""), text) + '"'
 
     def save(self, text: str, output: Path) -> None:
-        if not self._wide:
-            self.write_text([text], output)
-            return
-        self.check_unchanged()
-        with text_files(output, encoding=self._wide) as (file,):
-            file.write("\ufeff" + text)
+        self.write_text(["\ufeff" if self._wide else "", text], output, encoding=self._wide)

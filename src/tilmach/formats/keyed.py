@@ -13,13 +13,11 @@ from typing import NamedTuple
 
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
-from tilmach.formats.document import Document, Unit, is_other_language, within_limit, wrong_language
+from tilmach.formats.document import Document, Span, Unit, is_other_language, spliced, within_limit, wrong_language
 from tilmach.formats.pairs import PairRequest, Row, pair_by_key
 from tilmach.text.languages import Language, recognise_language
 from tilmach.text.lines import text_blocks
 from tilmach.text.plurals import CATEGORIES, Count, category_rule, plural_forms, source_of_form, with_samples
-
-Span = tuple[int, int]
 
 _PLURAL_KEY = re.compile(rf"(?!.*_ordinal_)(.*_|)({'|'.join(CATEGORIES)})")
 _COUNT = re.compile(r"\{\{\s*count\b[^{}]*\}\}|%\{count\}")
@@ -43,11 +41,6 @@ class Entry:
     count: Count | None = None
 
 
-class _Edit(NamedTuple):
-    span: Span
-    pieces: "list[_Piece]"
-
-
 class _Slot(NamedTuple):
     """Where a translation goes."""
 
@@ -64,6 +57,7 @@ class _Moved(NamedTuple):
 
 
 _Piece = str | _Slot | _Moved
+_Edit = tuple[Span, list[_Piece]]
 
 
 class KeyedFile(Document):
@@ -77,7 +71,6 @@ class KeyedFile(Document):
         self.text = self.read()
         self._whole = self.parse(self.text)
         self.root, self.language = self.messages_in(self._whole, like)
-        self._target: Language | None = None
         self._existing: KeyedFile | None = None
         self._unlike_lists: set[int] = set()
 
@@ -120,7 +113,7 @@ class KeyedFile(Document):
         return CorpusError(f"{self.path}, line {text.count(chr(10), 0, at) + 1}, {problem}; mend it.")
 
     def aim_at(self, target: Language) -> None:
-        self._target = target
+        self.target = target
         if self._existing and self._existing.language:
             stated = self._existing.language.text
             if is_other_language(stated, target):
@@ -132,8 +125,8 @@ class KeyedFile(Document):
             super().check_replaceable(output)
         elif output.stat().st_size:
             self._existing = type(self)(output, self.encoding if self.keeps_encoding else "utf-8", self)
-            if self._target:
-                self.aim_at(self._target)
+            if self.target:
+                self.aim_at(self.target)
 
     def units(self) -> Iterator[Unit]:
         for entry, key in _slots(self._plan()):
@@ -169,28 +162,23 @@ class KeyedFile(Document):
         if file and (file._whole.children or re.search("<!--|#", file.text[file._whole.span[0] :])):
             return file._edited((0, len(file.text)), self._completion(self.root, file.root, file, ()))
         edits = list(self._edits(self.root, ()))
-        if self.language and self._target:
-            edits.append(_Edit(self.language.value, [self.spell(self.language_field(self._target), self.language)]))
+        if self.language and self.target:
+            edits.append((self.language.value, [self.spell(self.language_field(self.target), self.language)]))
         # A file with no entries yet keeps the comments above where they will be.
         head = file.text[: file._whole.span[0]] if file else ""
         head += file.line_end if file and head.strip() and not head.endswith(("\n", "\r")) else ""
         return [head, *self._edited((self._whole.span[0] if head else 0, len(self.text)), edits)]
 
     def _edited(self, span: Span, edits: Iterable[_Edit]) -> list[_Piece]:
-        pieces: list[_Piece] = []
-        done = span[0]
-        for (start, end), new in sorted(edits, key=lambda edit: edit.span):
-            pieces += [self.text[done:start], *new]
-            done = end
-        return [*pieces, self.text[done : span[1]]]
+        return list(spliced(self.text, sorted(edits, key=lambda edit: edit[0]), lambda kept: [kept], span))
 
     def _edits(self, entry: Entry, key: tuple[object, ...]) -> Iterator[_Edit]:
         """What turns an entry into its translation."""
         if entry.form:
             at = self.text.index(str(entry.name), entry.span[0])
-            yield _Edit((at, at + len(entry.name)), [entry.form])
+            yield (at, at + len(entry.name)), [entry.form]
         if entry.text and entry.text.strip():
-            yield _Edit(entry.value, [_Slot(entry, key)])
+            yield entry.value, [_Slot(entry, key)]
         done = entry.span[0]
         for child, becomes in self._in_target(entry):
             if becomes == [child]:
@@ -198,7 +186,7 @@ class KeyedFile(Document):
             else:
                 gap = entry.separator + (self._line_start(child) or " ")
                 joined = [piece for each in becomes for piece in (gap, *self._copy(each, key))][1:]
-                yield _Edit(child.span if becomes else (done, child.span[1]), joined)
+                yield child.span if becomes else (done, child.span[1]), joined
             done = child.span[1]
 
     def _copy(self, entry: Entry, parent: tuple[object, ...]) -> list[_Piece]:
@@ -217,7 +205,7 @@ class KeyedFile(Document):
             ):
                 continue
             elif other:
-                yield _Edit(other.span, [_Moved(copy, self._line_start(entry), file._line_start(other))])
+                yield other.span, [_Moved(copy, self._line_start(entry), file._line_start(other))]
             elif isinstance(name, tuple):
                 self._unlike_lists.add(file._line(theirs))
                 return
@@ -231,21 +219,21 @@ class KeyedFile(Document):
         if added:
             end = last.span[1] if last else max(theirs.value[0], len(file.text[: theirs.value[1]].rstrip()))
             end += len(comment[0]) if (comment := _TRAILING_COMMENT.match(file.text, end)) else 0
-            yield _Edit((end, end), added)
+            yield (end, end), added
 
     def _in_target(self, group: Entry) -> Iterator[tuple[Entry, list[Entry]]]:
         """Each entry of a group with those that it becomes: the first of a message's plural forms becomes them all."""
         families: dict[str, dict[str, Entry]] = defaultdict(dict)
-        for child in group.children or () if self.has_plurals and self._target else ():
+        for child in group.children or () if self.has_plurals and self.target else ():
             found = _PLURAL_KEY.fullmatch(str(child.name))
             if found and child.text and found[0] in self.raw(child.span):
                 families[found[1]][found[2]] = child
         becomes: dict[Span, list[Entry]] = {}
         for stem, forms in families.items():
             # `step_one` and `gender_other` are no plurals.
-            if self._target and "other" in forms and self.is_plural(forms):
+            if self.target and "other" in forms and self.is_plural(forms):
                 first, *rest = forms.values()
-                becomes |= {entry.span: [] for entry in rest} | {first.span: self._branches(stem, forms, self._target)}
+                becomes |= {entry.span: [] for entry in rest} | {first.span: self._branches(stem, forms, self.target)}
         return ((child, becomes.get(child.span, [child])) for child in group.children or ())
 
     def is_plural(self, forms: dict[str, Entry]) -> bool:
@@ -299,7 +287,7 @@ class KeyedFile(Document):
         for file, language in (first, request.source), (second, request.target):
             if file.language and is_other_language(file.language.text, language):
                 raise CorpusError(f"{file.path} holds {file.language.text}, not {language.label}; check the languages.")
-        first.source_language, first._target = request.source, request.target
+        first.source_language, first.target = request.source, request.target
 
         # Only a number in the source tells more than two forms apart.
         sampled = _slots(first._plan()) if len(plural_forms(request.target)) > 2 else ()

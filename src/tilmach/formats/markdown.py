@@ -16,8 +16,9 @@ from markdown_it.rules_block import StateBlock, reference
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from tilmach.formats.document import Span, spliced
 from tilmach.formats.html import MARKUP, TEMPLATE, html_pieces, tag_piece, write_html
-from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_of, shown_text, text_pieces, walk
+from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_of, shown_text, text_pieces, walk, wall
 from tilmach.formats.prose import Prose
 from tilmach.text.sentences import has_letters
 
@@ -45,24 +46,22 @@ _write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 class Markdown(Prose):
     def parse(self) -> list[Part]:
         source = self.source()
-        front = _FRONT_MATTER.match(source)
-        return [*_front_matter(front), *_blocks(source[front.end() :], {})] if front else list(_blocks(source, {}))
+        if not (front := _FRONT_MATTER.match(source)):
+            return list(_blocks(source, {}))
+        return [*spliced(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], {})]
 
 
-def _front_matter(front: re.Match[str]) -> Iterator[Part]:
+def _front_matter(front: re.Match[str]) -> Iterator[tuple[Span, list[Part]]]:
     try:
         root = yaml.compose(front[2], yaml.SafeLoader) if front[1] == "---" else None
     except (yaml.YAMLError, RecursionError):  # such as a template's
         root = None
-    done = 0
     for key, value in root.value if isinstance(root, yaml.MappingNode) and not root.flow_style else ():
         start = front.start(2) + value.start_mark.index
         raw = front[0][start : front.start(2) + value.end_mark.index].rstrip()
         if str(key.value) in _SHOWN_KEYS and value.tag.endswith(":str") and not raw.startswith(("&", "!")):
-            yield Piece(Role.WALL, front[0][done:start])
-            yield from parts_of([Piece(Role.TEXT, raw, " ".join(value.value.split()))], _write_yaml, key.value)
-            done = start + len(raw)
-    yield Piece(Role.WALL, front[0][done:])
+            piece = Piece(Role.TEXT, raw, " ".join(value.value.split()))
+            yield (start, start + len(raw)), parts_of([piece], _write_yaml, key.value)
 
 
 def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:

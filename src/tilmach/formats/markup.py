@@ -165,6 +165,10 @@ def text_pieces(raw: str, decode: Callable[[str], str] = str, seen: str | None =
             yield Piece(Role.TEXT, raw[part], decode(_SPACES.sub(" ", seen[part])))
 
 
+def wall(raw: str) -> list[Part]:
+    return [Piece(Role.WALL, raw)]
+
+
 def shown_text(pieces: Iterable[Piece]) -> str:
     return " ".join("".join(piece.text for piece in pieces).split())
 

@@ -88,13 +88,9 @@ def sources_of(data: Sources | MemoryTable | None, *, may_be_text: bool = False)
 
 
 def _source(item: Any) -> str | MemoryTable:
-    return (
-        str(item)
-        if isinstance(item, str | os.PathLike)
-        else item
-        if isinstance(item, MemoryTable)
-        else MemoryTable(item)
-    )
+    if isinstance(item, str | os.PathLike):
+        return str(item)
+    return item if isinstance(item, MemoryTable) else MemoryTable(item)
 
 
 def _are_sentences(items: Sequence[Any]) -> bool:

@@ -5,20 +5,17 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from tilmach.base.errors import CorpusError
-from tilmach.formats.json_records import JsonFile
+from tilmach.formats.json_records import DECODER, JsonFile, skip
 from tilmach.formats.keyed import Entry, KeyedFile, flat, in_list, is_language_key, leaves
 from tilmach.formats.table import ColumnChoice
 from tilmach.text.languages import Language, recognise_language
 
-_DECODER = json.JSONDecoder(strict=False)
-_JSON_GAP = re.compile(r"[\s,:]*")
 _NOT_A_MESSAGE = re.compile(r"@|\$schema|//|_+comment|_meta")
 _MESSAGE_FIELDS = {"message", "defaultMessage", "string"}
 _ABOUT_A_MESSAGE = {"description", "placeholders", "context", "developer_comment", "character_limit"}
@@ -63,27 +60,24 @@ class _Nested(KeyedFile):
 class JsonMessages(_Nested):
     def tree(self, text: str) -> Entry:
         try:
-            _DECODER.decode(text)
+            DECODER.decode(text)
         except ValueError as error:
             raise self.damaged(text, getattr(error, "pos", 0), "is not valid JSON") from None
 
-        def skip(at: int) -> int:
-            return found.end() if (found := _JSON_GAP.match(text, at)) else at
-
         def entry(name: str, start: int, first: int) -> Entry:
             if text[first] not in "[{":
-                value, end = _DECODER.raw_decode(text, first)
+                value, end = DECODER.raw_decode(text, first)
                 return Entry(name, (start, end), (first, end), value or "" if isinstance(value, str | None) else None)
-            children, at = [], skip(first + 1)
+            children, at = [], skip(text, first + 1)
             while text[at] not in "]}":
-                key, end = _DECODER.raw_decode(text, at) if text[first] == "{" else ("", at)
-                children.append(entry(key, at, skip(end)))
-                at = skip(children[-1].span[1])
+                key, end = DECODER.raw_decode(text, at) if text[first] == "{" else ("", at)
+                children.append(entry(key, at, skip(text, end)))
+                at = skip(text, children[-1].span[1])
             return Entry(
                 name, (start, at + 1), (first + 1, at), None, children if text[first] == "{" else in_list(children), ","
             )
 
-        return entry("", skip(0), skip(0))
+        return entry("", skip(text, 0), skip(text, 0))
 
     def spell(self, text: str, entry: Entry) -> str:
         return json.dumps(text, ensure_ascii=False)
@@ -165,8 +159,7 @@ class YamlMessages(_Nested):
 def holds_messages(path: Path, encoding: str) -> bool:
     """Whether a JSON file is one object with no list of records in it."""
     file = JsonFile(path, encoding, ColumnChoice(lambda *_: False))
-    first = [record.values for record in islice(file.records(), 2)] if file.has_lines else []
-    return len(first) == 1 and isinstance(first[0], dict) and file.unwrapped(lambda *_: False) is file
+    return bool(file.only_object()) and file.unwrapped(lambda *_: False) is file
 
 
 def _are_languages(entries: list[Entry], *, groups: bool = False) -> bool:

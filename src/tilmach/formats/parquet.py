@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import count
+from itertools import count, starmap
 from pathlib import Path
 from typing import Any
 
@@ -40,16 +40,14 @@ class ParquetTable(RecordTable):
         return {"": [re.sub(r"\.list\.(element|item)", "", path) for path in paths]}
 
     def records(self) -> Iterator[Record]:
-        numbers = count(1)
-        with self._open() as file:
-            for batch in file.iter_batches(_ROWS_READ, columns=self._needed()):
-                yield from (Record(next(numbers), values) for values in batch.to_pylist())
+        rows = (values for batch in self._batches(_ROWS_READ, self._needed()) for values in batch.to_pylist())
+        return starmap(Record, enumerate(rows, 1))
 
     def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
         self.check_unchanged()
         numbers, writer = count(1), None
         with atomic_path(output) as scratch, ExitStack() as stack:
-            for batch in self._batches():
+            for batch in self._batches(8 * _ROWS_READ):
                 old = batch.select(self._needed()).to_pylist()
                 new = [change(Record(next(numbers), values)) for values in old]
                 kept = [values | changed for values, changed in zip(old, new, strict=True) if changed is not None]
@@ -79,9 +77,9 @@ class ParquetTable(RecordTable):
         outer = outer_keys(self.chosen.get("", ()))
         return [name for name in self._schema.names if not outer or name in outer]
 
-    def _batches(self) -> Iterator[Any]:
+    def _batches(self, size: int, columns: list[str] | None = None) -> Iterator[Any]:
         with self._open() as file:
-            yield from file.iter_batches(8 * _ROWS_READ)
+            yield from file.iter_batches(size, columns=columns)
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

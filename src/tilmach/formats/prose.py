@@ -11,7 +11,6 @@ from tilmach.base.progress import log
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.markup import Part, Passage, Translations, walk, written
 from tilmach.formats.pairs import NotThisCorpus, PairRequest, Row, make_row
-from tilmach.text.languages import Language
 from tilmach.text.lines import text_blocks
 
 MAX_PROSE_SIZE = 50_000_000
@@ -20,8 +19,6 @@ _LENGTH_VARIANCE, _MOST_DEVIATIONS = 6.8, 3.0  # the variance for each character
 
 
 class Prose(Document):
-    target: Language | None = None
-
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         self.parts = self.parse()
@@ -51,9 +48,6 @@ class Prose(Document):
     def check_size(self, size: int) -> None:
         if size > MAX_PROSE_SIZE:
             raise CorpusError(f"{self.path} is past the limit of {MAX_PROSE_SIZE // 10**6} MB of markup; split it.")
-
-    def aim_at(self, target: Language) -> None:
-        self.target = target
 
     def units(self) -> Iterator[Unit]:
         return iter(self.passages.values())

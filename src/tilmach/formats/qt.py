@@ -14,8 +14,6 @@ from tilmach.text.plurals import Count, plural_forms, with_samples
 
 
 class QtFile(XmlDocument):
-    records_review = allows_in_place = True
-
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         # A source with child elements has control characters in it.
@@ -31,9 +29,9 @@ class QtFile(XmlDocument):
         stated = self.root.get("language")
         if is_other_language(stated, target) and any(any(_forms(message)) for message in self._messages):
             raise wrong_language(self.path, stated, target)
-        if not (stated and find_tag(target, [stated])):
+        if not (made_for_it := bool(stated and find_tag(target, [stated]))):
             self.set_attributes(self.root, {"language": target.tag.replace("-", "_")})
-        self._samples = self.samples_for(target, made_for_it=bool(stated and find_tag(target, [stated])))
+        self._samples = self.samples_for(target, made_for_it=made_for_it)
 
     def samples_for(self, language: Language, *, made_for_it: bool) -> list[str]:
         """A number for each plural form. Qt has none for fractions or millions, and merges some languages' forms."""
@@ -43,17 +41,14 @@ class QtFile(XmlDocument):
         count = made if made_for_it and made else len(samples)
         return ["3"] if count == 1 else [*samples, *["3"] * count][:count]
 
-    def finished(self) -> set[str]:
-        return {form for message in self._messages if not _is_draft(message) for form in _forms(message) if form}
-
     def approved(self) -> Iterator[Approved]:
         for message in self._messages:
             if message.get("numerus") != "yes" and not _is_draft(message) and (text := _forms(message)[0]):
                 yield Approved(message.findtext("source"), text, _context(message))
 
-    def drafts(self) -> set[str]:
-        drafts = {form for message in self._messages if _is_draft(message) for form in _forms(message) if form}
-        return drafts | {note.text or "" for note in self.root.iter("translatorcomment")}
+    def work(self) -> set[tuple[str, bool]]:
+        forms = {(form, _is_draft(message)) for message in self._messages for form in _forms(message) if form}
+        return forms | {(note.text or "", True) for note in self.root.iter("translatorcomment")}
 
     def units(self) -> Iterator[Unit]:
         for message in self._open:
@@ -88,7 +83,6 @@ class QtFile(XmlDocument):
                     form.text = text
             self.write_anew(translation)
         self.save(output)
-        self.leave_receipt(output)
 
     def _wanted(self, message: Element) -> list[tuple[str, str]]:
         """Each form's sample number, and its translation so far."""
@@ -105,10 +99,9 @@ def read_qt(path: Path, request: PairRequest) -> Iterator[Row]:
     for message in file._messages:
         text, forms = message.findtext("source"), _forms(message)
         for form, sample in zip(forms, samples if len(forms) > 1 else [""], strict=False):
-            first, second = (
-                with_samples(side, _counts(text, sample)) for side in (form, text)[:: 1 if backwards else -1]
-            )
-            yield make_row(first, second, str(path), message.sourceline, "fuzzy" if form and _is_draft(message) else "")
+            first, second = (with_samples(side, _counts(text, sample)) for side in (text, form))
+            sides = (second, first) if backwards else (first, second)
+            yield make_row(*sides, str(path), message.sourceline, "fuzzy" if form and _is_draft(message) else "")
 
 
 def read_qt_pair(source: Path, target: Path, request: PairRequest) -> Iterator[Row]:

@@ -11,7 +11,7 @@ from xml.sax.saxutils import quoteattr
 from lxml import etree
 
 from tilmach.base.errors import CorpusError
-from tilmach.formats.document import Document, check_document_size, within_limit
+from tilmach.formats.document import Document, check_document_size, spliced, within_limit
 from tilmach.formats.pairs import Row, make_row
 from tilmach.text.lines import byte_blocks, text_blocks, wide_encoding
 
@@ -29,6 +29,8 @@ _WAS_CONTROL = "\ufdd0"  # Unicode keeps it for a program's own use, and XML all
 
 class XmlDocument(Document):
     """Changes to the tree are repeated in the file's own text, since lxml would spell the rest anew too."""
+
+    records_review = allows_in_place = True
 
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
@@ -52,12 +54,11 @@ class XmlDocument(Document):
         text = etree.tostring(element, encoding="unicode", with_tail=False)
         for prefix, name in element.getparent().nsmap.items():  # lxml declares them all again
             text = text.replace(f" xmlns{f':{prefix}' if prefix else ''}={quoteattr(name)}", "", 1)
-        start, _, end = self._spans.get(element) or self._spans[element.getprevious()]
         text = text.replace("\n", "\r\n") if "\r\n" in self._text[:1000] else text
-        if element not in self._spans:
-            before = self._text[self._text.rfind(">", 0, start) + 1 : start]
-            start, text = end, (before if before.isspace() else "") + text
-        self._edits[start, end] = text
+        if span := self._spans.get(element):
+            self._edits[span[0], span[2]] = text
+        else:
+            self.add_beside(element, text)
 
     def add_beside(self, element: Element, markup: str, *, before: bool = False) -> None:
         """Put markup next to an element, indented as it is. The tree does not learn of it."""
@@ -67,12 +68,9 @@ class XmlDocument(Document):
         self._edits[at, at] = self._edits.get((at, at), "") + (markup + space if before else space + markup)
 
     def save(self, output: Path) -> None:
-        parts, done = [], 0
-        for (start, end), text in sorted(self._edits.items()):
-            parts += [self._text[done:start], text]
-            done = end
-        text = "".join([*parts, self._text[done:]])
-        self.write_text([text], output, allow_bom=not wide_encoding(next(byte_blocks(self.path))))
+        parts = spliced(self._text, ((span, [text]) for span, text in sorted(self._edits.items())), lambda kept: [kept])
+        self.write_text(parts, output, encoding="utf-8" if wide_encoding(next(byte_blocks(self.path))) else None)
+        self.leave_receipt(output)
 
 
 def xml_text(path: Path, encoding: str, root: Element) -> str:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.formats.document import split_end
-from tilmach.formats.markup import Part, Piece, Role, parts_of, text_pieces
+from tilmach.formats.document import Span, spliced, split_end
+from tilmach.formats.markup import Part, Piece, Role, parts_of, text_pieces, wall
 from tilmach.text.sentences import UNSPACED_LETTERS, has_letters, rewrap
 
 TAG = re.compile(r"<(/?)([A-Za-z]+|\d+(?=:))[^<>\n]*>|\{(?:\\|[yY]:)[^{}]*\}")
@@ -65,18 +65,15 @@ def speech_parts(lines: list[str], cues: list[Cue], is_webvtt: bool) -> list[Par
         else:
             sentences.append([speech])
 
-    parts: list[Part] = []
-    done = 0
+    edits: list[tuple[Span, list[Part]]] = []
     for sentence in sentences:
         own = [source[speech.start : speech.end] for speech in sentence]
         gaps = [source[before.end : after.start] for before, after in pairwise(sentence)]
         pieces = list(_pieces(own[0], is_webvtt))
         for gap, raw in zip(gaps, own[1:], strict=True):
             pieces += [Piece(Role.TEXT, gap, " "), *_pieces(raw, is_webvtt)]
-        parts.append(Piece(Role.WALL, source[done : sentence[0].start]))
-        parts += parts_of(pieces, partial(_write, own, gaps, is_webvtt))
-        done = sentence[-1].end
-    return [*parts, Piece(Role.WALL, source[done:])]
+        edits.append(((sentence[0].start, sentence[-1].end), parts_of(pieces, partial(_write, own, gaps, is_webvtt))))
+    return list(spliced(source, edits, wall))
 
 
 def _speeches(source: str, starts: list[int], cue: Cue) -> list[_Speech]:
@@ -117,12 +114,11 @@ def _is_balanced(raw: str) -> bool:
 
 
 def _pieces(raw: str, is_webvtt: bool) -> Iterator[Piece]:
-    done, decode = 0, html.unescape if is_webvtt else str
-    for tag in TAG.finditer(raw):
-        yield from text_pieces(raw[done : tag.start()], decode)
-        yield Piece(Role.CLOSE if tag[1] else Role.OPEN, tag[0], name=(tag[2] or "").lower())
-        done = tag.end()
-    yield from text_pieces(raw[done:], decode)
+    tags = (
+        (tag.span(), [Piece(Role.CLOSE if tag[1] else Role.OPEN, tag[0], name=(tag[2] or "").lower())])
+        for tag in TAG.finditer(raw)
+    )
+    return spliced(raw, tags, partial(text_pieces, decode=html.unescape if is_webvtt else str))
 
 
 def _write(speeches: list[str], gaps: list[str], is_webvtt: bool, pieces: list[Piece]) -> str:

@@ -139,6 +139,11 @@ def text_of(value: Any) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
+def is_code(text: str) -> bool:
+    """Whether a cell looks like a number or an id."""
+    return text.isascii() and " " not in text and any(map(str.isdigit, text))
+
+
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 

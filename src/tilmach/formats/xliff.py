@@ -32,31 +32,26 @@ _TOKEN = re.compile(r"[<{](/?)tilmach:(\d+)/?[>}]")
 
 
 class Xliff(XmlDocument):
-    records_review = allows_in_place = True
-
     def __init__(self, path: Path, encoding: str) -> None:
         super().__init__(path, encoding)
         if local_name(self.root) != "xliff":
             raise CorpusError(f"{path} is XML but not XLIFF; export it as XLIFF 1.2 or 2.0.")
         self._is_2 = self.root.get("version", "").startswith("2")
-        segments: list[tuple[Element, InlineText]] = []
+        self._segments: list[tuple[Element, InlineText]] = []
         for unit in self.root.iter("{*}unit" if self._is_2 else "{*}trans-unit"):
             markers = {"": _inherited(unit, "translate") != "no"}
             for segment in unit.iterchildren("{*}segment", "{*}ignorable") if self._is_2 else [unit]:
                 if (source := _source(segment)) is not None:
                     inline = InlineText(source, markers)
                     if inline.has_text and local_name(segment) != "ignorable":
-                        segments.append((segment, inline))
-        self._copies = sum(_is_bare_copy(segment) for segment, _ in segments)
+                        self._segments.append((segment, inline))
+        self._copies = sum(_is_bare_copy(segment) for segment, _ in self._segments)
         # Some exporters copy every source and set no state. Among translations, a copy may be meant.
-        self._only_copies = 0 < self._copies == len(segments)
-        self._segments = segments
-        self._language: Language | None = None
-        self._open = [gap for segment, inline in segments for gap in self._gaps(segment, inline)]
-        self._finished, self._drafts = set[str](), set[str]()
-        for target in filter(self._is_translated, self.root.iter("{*}target")):
-            (self._drafts if _is_draft(target) else self._finished).add("".join(target.itertext()))
-        self._drafts |= {"".join(note.itertext()) for note in self.root.iter("{*}note")}
+        self._only_copies = 0 < self._copies == len(self._segments)
+        self._open = [gap for segment, inline in self._segments for gap in self._gaps(segment, inline)]
+        targets = filter(self._is_translated, self.root.iter("{*}target"))
+        self._work = {(_text(target), _is_draft(target)) for target in targets}
+        self._work |= {(_text(note), True) for note in self.root.iter("{*}note")}
 
     def _is_translated(self, target: Element) -> bool:
         return _is_filled(target) and not (self._only_copies and _is_bare_copy(target.getparent()))
@@ -68,7 +63,7 @@ class Xliff(XmlDocument):
             yield segment, inline
         elif targets := _marks(target):
             for mid, mark in _marks(segment.find("{*}seg-source")).items():
-                if mid in targets and not "".join(targets[mid].itertext()).strip():
+                if mid in targets and not _text(targets[mid]).strip():
                     sentence = InlineText(mark, {"": True}, into=targets[mid])
                     yield from [(segment, sentence)] if sentence.has_text else []
 
@@ -90,36 +85,32 @@ class Xliff(XmlDocument):
     def approved(self) -> Iterator[Approved]:
         for segment, inline in self._segments:
             target = segment.find("{*}target")
-            is_final = self._is_translated(target) and not _reason_to_skip(segment, target)
-            is_final = is_final and (segment.get("approved") == "yes" or not _is_draft(target))
-            is_final = (
-                is_final and not _is_bare_copy(segment) and all(m.text or len(m) for m in _marks(target).values())
-            )
-            for each in [target] if is_final else self._full_matches(segment):
+            is_meant = self._is_translated(target) and not (_reason_to_skip(segment, target) or _is_bare_copy(segment))
+            is_final = is_meant and (segment.get("approved") == "yes" or not _is_draft(target))
+            is_whole = all(mark.text or len(mark) for mark in _marks(target).values())
+            for each in [target] if is_final and is_whole else self._full_matches(segment):
                 if text := inline.text_of(each):
                     yield Approved(inline.text, text, _context(segment))
 
     def _full_matches(self, segment: Element) -> Iterator[Element]:
         """The targets that a translation memory offered for this very source."""
-        source = "".join(_source(segment).itertext())
+        source = _text(_source(segment))
         for match in (
             segment.getparent().iterfind("{*}matches/{*}match") if self._is_2 else segment.iterfind("{*}alt-trans")
         ):
             own, target = match.find("{*}source"), match.find("{*}target")
-            if target is None or (own is not None and "".join(own.itertext()) != source):
+            if target is None or (own is not None and _text(own) != source):
                 continue
             kinds = " ".join([*map(str, map(match.get, ("type", "origin", "alttranstype"))), *target.attrib.values()])
             is_unfit = re.search(r"(?i)\b(?:mt|machine|rejected|previous-version|reference)\b", kinds)
-            is_foreign = self._language and is_other_language(
-                target.get(XML_LANG) or match.get(XML_LANG), self._language
-            )
+            is_foreign = self.target and is_other_language(target.get(XML_LANG) or match.get(XML_LANG), self.target)
             if _FULL_MATCH.fullmatch(match.get("similarity") or match.get("match-quality", "")) and not (
                 is_unfit or is_foreign
             ):
                 yield target
 
     def aim_at(self, target: Language) -> None:
-        self._language = target
+        self.target = target
         if self.redo:
             self._open = [gap for segment, inline in self._segments for gap in self._gaps(segment, inline)]
         attribute = "trgLang" if self._is_2 else "target-language"
@@ -138,11 +129,8 @@ class Xliff(XmlDocument):
             )
         self._copies = 0  # A job may aim twice, and one note is enough.
 
-    def finished(self) -> set[str]:
-        return self._finished
-
-    def drafts(self) -> set[str]:
-        return self._drafts
+    def work(self) -> set[tuple[str, bool]]:
+        return self._work
 
     def units(self) -> Iterator[Unit]:
         for segment, inline in self._open:
@@ -175,7 +163,6 @@ class Xliff(XmlDocument):
             first = next(unit.iterchildren("{*}originalData", "{*}segment", "{*}ignorable"))
             self.add_beside(first, _markup(unit, "notes", "".join(notes)), before=True)
         self.save(output)
-        self.leave_receipt(output)
 
     def _annotate(self, segment: Element, target: Element, text: str, new_notes: dict[Element, list[str]]) -> None:
         """`new_notes` collects those of the XLIFF 2 units that have no `notes` yet."""
@@ -291,13 +278,17 @@ def _source(segment: Element) -> Element:
     return segment.find("{*}source") if segmented is None else segmented
 
 
+def _text(element: Element) -> str:
+    return "".join(element.itertext())
+
+
 def _is_filled(target: Element) -> bool:
     """Exporters fill a target with its source, and say by its state that this is no translation."""
     if target is None:
         return False
-    text, source = "".join(target.itertext()), target.getparent().find("{*}source")
+    text, source = _text(target), target.getparent().find("{*}source")
     waiting = target.get("state", target.getparent().get("state")) in ("new", "needs-translation", "initial")
-    return bool(text.strip()) and not (waiting and source is not None and text == "".join(source.itertext()))
+    return bool(text.strip()) and not (waiting and source is not None and text == _text(source))
 
 
 def _is_bare_copy(segment: Element) -> bool:
@@ -305,7 +296,7 @@ def _is_bare_copy(segment: Element) -> bool:
     source, target = segment.find("{*}source"), segment.find("{*}target")
     if source is None or target is None or target.get("state") or segment.get("state"):
         return False
-    return segment.get("approved") != "yes" and "".join(target.itertext()) == "".join(source.itertext())
+    return segment.get("approved") != "yes" and _text(target) == _text(source)
 
 
 def _append_text(parent: Element, text: str) -> None:

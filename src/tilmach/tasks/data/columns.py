@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from tilmach.base.errors import CorpusError, InputError
-from tilmach.formats.table import columns_called, listed, plain
+from tilmach.formats.table import columns_called, is_code, listed, plain
 from tilmach.tasks.data.finding import split_named
 from tilmach.tasks.data.labels import as_text
 from tilmach.tasks.data.options import DataOptions
@@ -139,7 +139,7 @@ def _wordiest(names: list[str], values: dict[str, list[str]], needed: int) -> tu
             return 0  # classes
         # Labels repeat, so each distinct value counts once. A space says more than a letter, which ids have too.
         sizes = (sum(map(str.isalpha, text)) + 5 * text.count(" ") for text in set(values[name]))
-        return sum(sizes) / len(values[name]) * fmean(not _is_code(text) for text in values[name])
+        return sum(sizes) / len(values[name]) * fmean(not is_code(text) for text in values[name])
 
     scores = {name: wordiness(name) for name in names}
     ranked = sorted(names, key=scores.__getitem__, reverse=True)
@@ -149,10 +149,6 @@ def _wordiest(names: list[str], values: dict[str, list[str]], needed: int) -> tu
     if any(len(set(values[name])) > 0.8 * len(values[name]) for name in rivals):
         return ()
     return tuple(name for name in names if name in ranked[:needed])
-
-
-def _is_code(text: str) -> bool:
-    return text.isascii() and " " not in text and any(map(str.isdigit, text))
 
 
 def _class_column(free: list[str], values: dict[str, list[str]], names: Sequence[str]) -> str | None:

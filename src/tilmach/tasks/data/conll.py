@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -68,9 +68,7 @@ class ConllFile(DataFile):
 
     def _choose_columns(self, rows: list[list[str]], labels: bool) -> None:
         numbered = self._width > 2 and all(_WORD_ID.fullmatch(cells[0]) for cells in rows)
-        self._first_number = (
-            min(int(re.split(r"[-.]", cells[0])[0]) for cells in rows[:1]) if numbered and rows else None
-        )
+        self._first_number = int(re.split(r"[-.]", rows[0][0])[0]) if numbered and rows else None
         self.is_conllu = numbered and self._width == len(_CONLLU)
         names = self._header or (_CONLLU if self.is_conllu else [str(n + 1) for n in range(self._width)])
         word = next(iter(self._options.text_columns), None) or by_name(names, "form word token words tokens")
@@ -220,26 +218,23 @@ def _surface(rows: list[list[str]]) -> str:
     return "".join(parts)
 
 
-def _share(tags: Counter[str], wanted: set[str] | frozenset[str]) -> float:
-    return sum(tags[tag] for tag in wanted) / tags.total()
+def _share(tags: Counter[str], is_wanted: Callable[[str], object]) -> float:
+    return sum(count for tag, count in tags.items() if is_wanted(tag)) / tags.total()
 
 
 def _entity_column(columns: dict[int, Counter[str]]) -> int | None:
     """The first column of entity tags, which is the outer level where there are two."""
     for column, tags in columns.items():
-        sound = {tag for tag in tags if entity_tag(tag) and tag != "0"}
-        chunks = {tag for tag in tags if tag[2:] in _CHUNKS}
-        if max(_share(tags, sound), 1.5 * _share(tags, {"O"})) > 0.75 and _share(tags, chunks) < 0.2:
+        sound = _share(tags, lambda tag: entity_tag(tag) and tag != "0")
+        if max(sound, 1.5 * (tags["O"] / tags.total())) > 0.75 and _share(tags, lambda tag: tag[2:] in _CHUNKS) < 0.2:
             return column
     return None
 
 
 def _pos_column(columns: dict[int, Counter[str]]) -> int | None:
     """Universal tags, or else the first column that is neither entity tags nor words."""
-    universal = [
-        n for n, tags in columns.items() if _share(tags, {t for t in tags if t.upper() in UNIVERSAL_TAGS}) > 0.8
-    ]
-    others = [n for n, tags in columns.items() if _share(tags, {t for t in tags if t == "O" or t[1:2] == "-"}) < 0.8]
+    universal = [n for n, tags in columns.items() if _share(tags, lambda tag: tag.upper() in UNIVERSAL_TAGS) > 0.8]
+    others = [n for n, tags in columns.items() if _share(tags, lambda tag: tag == "O" or tag[1:2] == "-") < 0.8]
     return next(
         iter(universal or [n for n in others if len(columns[n]) <= 2 * min(len(columns[m]) for m in others)]), None
     )

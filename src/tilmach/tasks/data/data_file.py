@@ -33,7 +33,7 @@ class DataFile(ABC):
         return [output]
 
     def read_files(self) -> list[Path]:
-        return [self.path]
+        return self.written_files(self.path)
 
     def report(self, line: int, name: str, reason: str) -> None:
         self.problems.append(Problem(str(self.path), line, name, reason))

@@ -36,17 +36,13 @@ def find_offsets(records: Iterable[Record], options: DataOptions) -> tuple[str, 
 
 
 class OffsetFile(TableFile):
-    keeps_unread_rows = False
+    usual_text = _TEXT
 
     def __init__(
         self, path: Path | MemoryTable, options: DataOptions, prefix: str, labels: bool, column: str, model: Any
     ) -> None:
         self._model = model
         super().__init__("ner", path, options.model_copy(update={"tag_column": column}), prefix, labels)
-
-    def column_options(self) -> DataOptions:
-        texts = self.options.text_columns or tuple(filter(None, [by_name(self.names, _TEXT)]))
-        return self.options.model_copy(update={"text_columns": texts})
 
     def with_texts(self, example: Example, row: Record) -> Example:
         text = self._text(row)

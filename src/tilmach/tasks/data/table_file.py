@@ -20,7 +20,7 @@ from tilmach.tasks.data.labels import as_text, in_iob2, named, read_label
 from tilmach.tasks.data.options import DataOptions
 from tilmach.tasks.data.social import clean_social
 from tilmach.tasks.data.tables import LabelledLines, open_labelled
-from tilmach.tasks.examples import WORD_KINDS, Example, Kind, running_text
+from tilmach.tasks.examples import PROJECTED_KINDS, WORD_KINDS, Example, Kind, running_text
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
 
@@ -28,7 +28,8 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?\d+""")
 class TableFile(DataFile):
     """A label and one or two texts a row."""
 
-    keeps_unread_rows = True
+    usual_text = ""
+    """Names to try for the text's column before the task's own."""
 
     def __init__(self, kind: Kind, path: Path | MemoryTable, options: DataOptions, prefix: str, labels: bool) -> None:
         """`prefix` starts the ids of rows that have none. Without `labels`, the file's own are not looked at."""
@@ -44,7 +45,9 @@ class TableFile(DataFile):
         fields = (name for row in self.rows for name in row.values)
         self.names = table.grids[0].names if isinstance(table, GridFile) else list(dict.fromkeys(fields))
         sound = [row.values for row in self.rows if not row.fault]
-        self.columns = columns = choose_columns(kind, self.path, self.names, sound, self.column_options())
+        if not options.text_columns and (text := by_name(self.names, self.usual_text)):
+            options = options.model_copy(update={"text_columns": (text,)})
+        self.columns = columns = choose_columns(kind, self.path, self.names, sound, options)
         self.label_names = options.label_names or table.label_names.get(columns.label or "", ())
         self.has_ids = columns.id is not None
         self._has_plus = any(as_text(self.label_cell(row)) == "+" for row in self.rows)
@@ -59,9 +62,6 @@ class TableFile(DataFile):
             elif labelled := self.with_labels(example, row) if labels and columns.label is not None else example:
                 self.examples.append(labelled)
                 self._find_split(example, row)
-
-    def column_options(self) -> DataOptions:
-        return self.options
 
     def with_texts(self, example: Example, row: Record) -> Example:
         texts = [as_text(row.values.get(name)) for name in self.columns.texts]
@@ -83,7 +83,7 @@ class TableFile(DataFile):
 
     def write(self, examples: Sequence[Example], output: Path, labelled_by: str = "") -> None:
         # A row with no text keeps its place. One whose answer or tags were not carried would be wrong there.
-        gone = [example.extra for example in self.examples] if self.keeps_unread_rows else range(self.size)
+        gone = range(self.size) if self.kind in PROJECTED_KINDS else [example.extra for example in self.examples]
         changes: dict[int, dict[str, Any] | None] = dict.fromkeys(gone)
         mark = {LABELLED_BY: labelled_by} if labelled_by else {}
         for example in examples:
@@ -94,9 +94,6 @@ class TableFile(DataFile):
 
     def written_files(self, output: Path) -> list[Path]:
         return [output, self.table.label_file_of(output)] if isinstance(self.table, LabelledLines) else [output]
-
-    def read_files(self) -> list[Path]:
-        return self.written_files(self.path)
 
     def _describe(self, labels: bool) -> None:
         texts = " and ".join(self.columns.texts)
@@ -123,8 +120,6 @@ class TableFile(DataFile):
 
 
 class QuestionFile(TableFile):
-    keeps_unread_rows = False
-
     def with_texts(self, example: Example, row: Record) -> Example:
         question, context = (row.values.get(name) for name in self.columns.texts)
         # The context stays as it is, letter for letter, because offsets count into it.
@@ -171,8 +166,6 @@ class QuestionFile(TableFile):
 
 class WordFile(TableFile):
     """A list of words and a list of tags a row, as on Hugging Face."""
-
-    keeps_unread_rows = False
 
     def with_texts(self, example: Example, row: Record) -> Example:
         words = tuple(map(as_text, _items(row.values.get(self.columns.texts[0]))))
