@@ -196,7 +196,7 @@ def wrong_language(path: Path, stated: str | None, target: Language) -> InputErr
     )
 
 
-def spliced(
+def spliced_parts(
     text: str, edits: Iterable[tuple[Span, Iterable[_T]]], kept: Callable[[str], Iterable[_T]], span: Span | None = None
 ) -> Iterator[_T]:
     """Yield what each edit puts in place of its span, and what `kept` makes of the text around them."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from tilmach.formats.document import Span, spliced
+from tilmach.formats.document import Span, spliced_parts
 from tilmach.formats.markup import (
     Part,
     Piece,
@@ -109,7 +109,7 @@ def tag_piece(source: str, tag: re.Match[str]) -> tuple[Piece, int]:
     elif not refuses:
         is_shown = name == "meta" and (attributes.get("name") or attributes.get("property")) in _SHOWN_METADATA
         if names := attributes.keys() & ({"content"} if is_shown else _SHOWN_ATTRIBUTES):
-            raw = list(spliced(tag[0], _values(tag, names), wall))
+            raw = list(spliced_parts(tag[0], _values(tag, names), wall))
     # The language of a page is declared outside its passages.
     is_wall = name in _BLOCKS or tag[0].startswith("<?xml")
     return Piece(Role.WALL if is_wall else role, raw, text, "" if is_wall and tag[1] else name), end

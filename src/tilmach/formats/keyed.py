@@ -13,7 +13,15 @@ from typing import NamedTuple
 
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
-from tilmach.formats.document import Document, Span, Unit, is_other_language, spliced, within_limit, wrong_language
+from tilmach.formats.document import (
+    Document,
+    Span,
+    Unit,
+    is_other_language,
+    spliced_parts,
+    within_limit,
+    wrong_language,
+)
 from tilmach.formats.pairs import PairRequest, Row, pair_by_key
 from tilmach.text.languages import Language, recognise_language
 from tilmach.text.lines import text_blocks
@@ -170,7 +178,7 @@ class KeyedFile(Document):
         return [head, *self._edited((self._whole.span[0] if head else 0, len(self.text)), edits)]
 
     def _edited(self, span: Span, edits: Iterable[_Edit]) -> list[_Piece]:
-        return list(spliced(self.text, sorted(edits, key=lambda edit: edit[0]), lambda kept: [kept], span))
+        return list(spliced_parts(self.text, sorted(edits, key=lambda edit: edit[0]), lambda kept: [kept], span))
 
     def _edits(self, entry: Entry, key: tuple[object, ...]) -> Iterator[_Edit]:
         """What turns an entry into its translation."""

@@ -16,7 +16,7 @@ from markdown_it.rules_block import StateBlock, reference
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
-from tilmach.formats.document import Span, spliced
+from tilmach.formats.document import Span, spliced_parts
 from tilmach.formats.html import MARKUP, TEMPLATE, html_pieces, tag_piece, write_html
 from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_of, shown_text, text_pieces, walk, wall
 from tilmach.formats.prose import Prose
@@ -48,7 +48,7 @@ class Markdown(Prose):
         source = self.source()
         if not (front := _FRONT_MATTER.match(source)):
             return list(_blocks(source, {}))
-        return [*spliced(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], {})]
+        return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], {})]
 
 
 def _front_matter(front: re.Match[str]) -> Iterator[tuple[Span, list[Part]]]:

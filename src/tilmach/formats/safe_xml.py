@@ -11,7 +11,7 @@ from xml.sax.saxutils import quoteattr
 from lxml import etree
 
 from tilmach.base.errors import CorpusError
-from tilmach.formats.document import Document, check_document_size, spliced, within_limit
+from tilmach.formats.document import Document, check_document_size, spliced_parts, within_limit
 from tilmach.formats.pairs import Row, make_row
 from tilmach.text.lines import byte_blocks, text_blocks, wide_encoding
 
@@ -68,7 +68,9 @@ class XmlDocument(Document):
         self._edits[at, at] = self._edits.get((at, at), "") + (markup + space if before else space + markup)
 
     def save(self, output: Path) -> None:
-        parts = spliced(self._text, ((span, [text]) for span, text in sorted(self._edits.items())), lambda kept: [kept])
+        parts = spliced_parts(
+            self._text, ((span, [text]) for span, text in sorted(self._edits.items())), lambda kept: [kept]
+        )
         self.write_text(parts, output, encoding="utf-8" if wide_encoding(next(byte_blocks(self.path))) else None)
         self.leave_receipt(output)
 

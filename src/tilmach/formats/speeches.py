@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import regex
 
-from tilmach.formats.document import Span, spliced, split_end
+from tilmach.formats.document import Span, spliced_parts, split_end
 from tilmach.formats.markup import Part, Piece, Role, parts_of, text_pieces, wall
 from tilmach.text.sentences import UNSPACED_LETTERS, has_letters, rewrap
 
@@ -73,7 +73,7 @@ def speech_parts(lines: list[str], cues: list[Cue], is_webvtt: bool) -> list[Par
         for gap, raw in zip(gaps, own[1:], strict=True):
             pieces += [Piece(Role.TEXT, gap, " "), *_pieces(raw, is_webvtt)]
         edits.append(((sentence[0].start, sentence[-1].end), parts_of(pieces, partial(_write, own, gaps, is_webvtt))))
-    return list(spliced(source, edits, wall))
+    return list(spliced_parts(source, edits, wall))
 
 
 def _speeches(source: str, starts: list[int], cue: Cue) -> list[_Speech]:
@@ -118,7 +118,7 @@ def _pieces(raw: str, is_webvtt: bool) -> Iterator[Piece]:
         (tag.span(), [Piece(Role.CLOSE if tag[1] else Role.OPEN, tag[0], name=(tag[2] or "").lower())])
         for tag in TAG.finditer(raw)
     )
-    return spliced(raw, tags, partial(text_pieces, decode=html.unescape if is_webvtt else str))
+    return spliced_parts(raw, tags, partial(text_pieces, decode=html.unescape if is_webvtt else str))
 
 
 def _write(speeches: list[str], gaps: list[str], is_webvtt: bool, pieces: list[Piece]) -> str:
