@@ -28,7 +28,8 @@ def model(text, request, _):
         os.kill(os.getpid(), signal.SIGKILL)
     with open(f"diary{ranks.rank()}", "a") as diary:
         print(text, file=diary)
-    return "" if text == "line number 100" else f"{text} {request.seed % 10**9}"
+    drawn = "".join(chr(97 + int(digit)) for digit in str(request.seed % 10**9))  # Digits would be flagged.
+    return "" if text == "line number 100" else f"{text.replace('line number', 'Zeile Nummer')} {drawn}"
 
 def load_translator(*_, **__):
     from fake_translator import fake_translator
