@@ -21,7 +21,6 @@ from tilmach.cli.app import app
 from tilmach.server import job as serving
 from tilmach.server.running import Server
 from tilmach.server.settings import ServerSettings
-from tilmach.tasks.learning import translate_test as bridge
 from tilmach.translation import loading
 from tilmach.translation.confidence import GENERAL
 
@@ -156,8 +155,7 @@ def test_the_engineer_gets_a_verdict(tmp_path, monkeypatch):
     with Path("reviews.csv").open("w", newline="") as file:
         csv.writer(file, delimiter=";").writerows([("Nr", "Kommentar", "Bewertung"), *rows])
     Path("new.txt").write_text("doog saw yad eht\n")
-    for module in bridge, loading:
-        monkeypatch.setattr(module, "load_translator", lambda *_, **__: mirror_translator())
+    monkeypatch.setattr(loading, "load_translator", lambda *_, **__: mirror_translator())
     encoder = tiny_encoder("bert", tmp_path / "encoder")
 
     follow("engineer", dict.fromkeys(("google-bert/bert-base-german-cased", "google-bert/bert-base-cased"), encoder))

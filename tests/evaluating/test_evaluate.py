@@ -55,7 +55,7 @@ def test_bad_input_gets_a_sentence(tmp_path):
     (tmp_path / "mine.txt").touch()
     with pytest.raises(InputError, match="other files"):
         tilmach.evaluate(fake_translator(), test=PAIRS, output=tmp_path)
-    with pytest.raises(InputError, match="one direction at a time"):
+    with pytest.raises(InputError, match="is for English to French"):
         tilmach.evaluate([fake_translator(), fake_translator(target="fr")], test=PAIRS)
     with pytest.raises(InputError, match="nothing to evaluate"):
         tilmach.evaluate([], test=PAIRS)

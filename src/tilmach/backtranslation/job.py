@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,12 @@ import xxhash
 
 from tilmach import ranks
 from tilmach.backtranslation.filters import Made, PairFilter
-from tilmach.backtranslation.models import Model, load_between
 from tilmach.backtranslation.monolingual import REAL_CORPUS, Known, open_text, screen
 from tilmach.backtranslation.noise import add_noise
 from tilmach.base.errors import InputError
 from tilmach.base.files import atomic_path, is_stream, writing
 from tilmach.base.progress import progress_bar, warn_of
-from tilmach.base.resumable import shared_work
+from tilmach.base.resumable import job_name, shared_work
 from tilmach.base.settings import HardwareSettings, read, take
 from tilmach.base.summary import Summary
 from tilmach.base.wording import count_of
@@ -42,6 +40,7 @@ from tilmach.training.synthetic_settings import BacktranslateJobSettings, Backtr
 from tilmach.translation.alphabet import normalised
 from tilmach.translation.batching import growing_batches
 from tilmach.translation.destination import check_output
+from tilmach.translation.models import Model, load_between
 from tilmach.translation.translator import Translator
 
 
@@ -164,7 +163,10 @@ class Job:
                 update(first / total, f"{first:,} of {count_of(total, 'sentence')}")
                 return self._translate(reverse, forward, [pair.target for pair in pairs], first)
 
-            summary, job = None, self._identity(f"{digest.hexdigest()} {total}", reverse, forward)
+            # The filters are no part of its name, so an interrupted job can go on with others.
+            models = list(filter(None, (reverse, forward)))
+            facts = digest.digest(), total, [model.fingerprint for model in models], self.search, self.seed
+            summary, job = None, job_name(facts) if all(model.identity for model in models) else None
             files = written_files(output, *self.languages)
             shared = shared_work(output, job, batches, work, [*files, mark_of(files[0]), dropped_file_of(output)])
             with (
@@ -195,16 +197,6 @@ class Job:
             return reverse, None
         return reverse, load_between(self.forward or self.model, source, target, "A round trip (`forward`)", self.on)
 
-    def _identity(self, sentences: str, *models: Translator | None) -> str | None:
-        """The filters are no part of it, so an interrupted job can go on with others."""
-        used = [model for model in models if model]
-        if not all(model.identity for model in used):
-            return None
-        names = [(m.identity, m.direction.fingerprint, m.direction.source.tag, m.direction.target.tag) for m in used]
-        terms = [model.glossary and model.glossary.terms for model in used]
-        everything = "backtranslate", version("tilmach"), sentences, names, terms, self.search, self.seed
-        return xxhash.xxh3_128_hexdigest(repr(everything).encode())
-
     def _translate(self, reverse: Translator, forward: Translator | None, texts: list[str], first: int) -> list[Made]:
         found = reverse.translate_detailed(texts, self.search, seed=self.seed, first_index=first)
         made = [
@@ -218,8 +210,7 @@ class Job:
         returned = forward.translate([each.text for each in made], SearchSettings(beam=1))
         references = [normalised(forward.direction, text, target=True) for text in texts]
         chrf = score_texts(returned, [references], forward.direction.target, ["chrf"])["chrf"]
-        trips = map(chrf.formula, chrf.statistics.tolist())
-        return [each._replace(round_trip=trip) for each, trip in zip(made, trips, strict=True)]
+        return [each._replace(round_trip=trip) for each, trip in zip(made, chrf.by_sentence, strict=True)]
 
     def _filtered(
         self, finished: Iterable[tuple[list[Pair], list[Any]]], filters: PairFilter, ledger: Ledger

@@ -13,7 +13,6 @@ import xxhash
 
 from tilmach.backtranslation.job import BacktranslationSummary, Job
 from tilmach.backtranslation.keeping import general_text
-from tilmach.backtranslation.models import load_between
 from tilmach.backtranslation.monolingual import REAL_CORPUS, check_text, open_text
 from tilmach.backtranslation.stages import Stages
 from tilmach.base.errors import CorpusError, InputError
@@ -31,6 +30,7 @@ from tilmach.training.lineage import held_out_of, named_run
 from tilmach.training.recipe import MIXING_SETTINGS, MONO_SETTINGS, Recipe
 from tilmach.training.summary import TrainSummary
 from tilmach.translation.loading import SavedRun
+from tilmach.translation.models import load_between
 
 Data = tuple[Corpora, Corpora | None, Corpora | None]
 """The corpus, and any dev and test sets."""

@@ -8,8 +8,12 @@ import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
+
+import xxhash
 
 from tilmach import ranks
 from tilmach.base.errors import InputError, TilmachError
@@ -105,6 +109,14 @@ def shared_work(
             yield Finished(batches(), output.parent, places, resumed)
             for shard in _shards(output):
                 shard.unlink()
+
+
+def job_name(facts: object, items: Iterable[object] = ()) -> str:
+    """A digest of this release, of the `facts` that decide a job's results, and of its input."""
+    digest = xxhash.xxh3_128()
+    for each in chain([version("tilmach"), facts], items):
+        digest.update(repr(each).encode())
+    return digest.hexdigest()
 
 
 def has_unfinished_job(output: Path) -> bool:

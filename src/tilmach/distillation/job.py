@@ -13,7 +13,6 @@ from xxhash import xxh64_hexdigest
 
 from tilmach import ranks
 from tilmach.backtranslation.job import Job
-from tilmach.backtranslation.models import Model
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, overlaid, read_record, with_unstated
@@ -29,7 +28,7 @@ from tilmach.distillation.plan import DistillationRecord, Lesson, plan_lesson, s
 from tilmach.distillation.settings import DistillSettings
 from tilmach.distillation.summary import DistillationSummary, write_report
 from tilmach.distillation.teacher import Teacher, is_corpus
-from tilmach.evaluating.job import EvaluationSummary, TranslatedTest, model_languages
+from tilmach.evaluating.job import EvaluationSummary, TranslatedTest
 from tilmach.formats.memory import Sources, sources_of
 from tilmach.hub.store import CONFIG
 from tilmach.metrics.names import METRICS
@@ -37,6 +36,7 @@ from tilmach.training.glossary import keep_terms
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import NOT_IDENTITY, read_recipe
 from tilmach.translation.loading import load_translator
+from tilmach.translation.models import Model, model_languages
 from tilmach.translation.translator import Translator
 
 # A student must learn labels, names and variants of a sentence too. The translator's guards flag true copies.

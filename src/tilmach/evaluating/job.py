@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tilmach.base.errors import InputError, LanguageError
+from tilmach.base.errors import InputError
 from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder
 from tilmach.base.progress import log
@@ -19,29 +19,25 @@ from tilmach.corpus.cleaning import read_held_out
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.gaps import with_gaps, without_gaps
 from tilmach.corpus.ledger import Discarded, Ledger
-from tilmach.corpus.overlap import Languages
 from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.settings import CleaningSettings
 from tilmach.evaluating.settings import EvaluateSettings
 from tilmach.evaluating.verdict import verdict_on
 from tilmach.formats.lines import write_lines
 from tilmach.formats.memory import Sources, sources_of
-from tilmach.metrics.names import COPY, LEARNED_METRICS, METRICS, parse_metrics
-from tilmach.metrics.scores import load_scorer
+from tilmach.metrics.names import COPY, METRICS
+from tilmach.metrics.scores import load_scorers
 from tilmach.metrics.scoring import SystemScores, compare_systems
 from tilmach.metrics.verdicts import References
 from tilmach.report import REPORT
 from tilmach.report.evaluation import Evaluated, evaluation_page
-from tilmach.text.languages import parse_language
 from tilmach.text.lines import tidy
 from tilmach.training.datasets import check_real
 from tilmach.training.exposure import exposure_note
 from tilmach.translation.alphabet import normalised_pairs
-from tilmach.translation.loading import languages_of, load_translator
 from tilmach.translation.memory import Memory
+from tilmach.translation.models import Model, model_languages, translator_of
 from tilmach.translation.translator import Translator
-
-_Model = str | Path | Translator
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class EvaluationSummary:
 
 
 def evaluate(
-    models: _Model | Sequence[_Model] | Mapping[str, _Model],
+    models: Model | Sequence[Model] | Mapping[str, Model],
     *,
     test: Sources,
     source: str | None = None,
@@ -76,9 +72,7 @@ def evaluate(
     if not named or not (specs := sources_of(test)):
         raise InputError("There is nothing to evaluate; name at least one model and one `test` set.")
     metrics = [*METRICS, *chosen.metrics]
-    for name, scorer in parse_metrics(metrics).items():
-        if name in LEARNED_METRICS:  # One that cannot be had should not wait for the translations.
-            load_scorer(name, scorer)
+    load_scorers(metrics)
     runs = {name: RunFolder(m) for name, m in named.items() if not isinstance(m, Translator) and RunFolder(m).exists()}
     # Runs and translators know their languages, and so supply those of any checkpoint beside them.
     found = []
@@ -91,9 +85,7 @@ def evaluate(
     folder = OwnedFolder(Path(output, "evaluation.json"), "evaluation") if output else None
     with folder.held() if folder else nullcontext():
         for name, model in named.items():
-            translator = (
-                model if isinstance(model, Translator) else load_translator(model, source, target, **chosen.hardware)
-            )
+            translator = translator_of(model, source, target, chosen)
             log.info("Translating with %s%s.", name, ", without its glossary" if translator.glossary else "")
             for each in tests:
                 each.translate(name, runs.get(name), translator, chosen.beam)
@@ -110,20 +102,11 @@ def evaluate(
     return summary
 
 
-def model_languages(model: _Model, source: str | None, target: str | None) -> Languages:
-    if not isinstance(model, Translator):
-        return languages_of(model, source, target)
-    own = model.direction.source, model.direction.target
-    if any(name and parse_language(name).code != side.code for name, side in zip((source, target), own, strict=True)):
-        raise LanguageError(f"A translator is for {own[0].name} to {own[1].name}; evaluate one direction at a time.")
-    return own
-
-
-def _named(models: _Model | Sequence[_Model] | Mapping[str, _Model]) -> dict[str, _Model]:
+def _named(models: Model | Sequence[Model] | Mapping[str, Model]) -> dict[str, Model]:
     if isinstance(models, Mapping):
         return dict(models)
-    named: dict[str, _Model] = {}
-    for number, model in enumerate([models] if isinstance(models, _Model) else models, 1):
+    named: dict[str, Model] = {}
+    for number, model in enumerate([models] if isinstance(models, Model) else models, 1):
         name = "translator" if isinstance(model, Translator) else str(model)
         named[f"{name} ({number})" if name in named else name] = model
     return named

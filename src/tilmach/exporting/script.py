@@ -3,17 +3,14 @@
 import argparse
 import sys
 from collections.abc import Iterator, Mapping
-from itertools import count
 from pathlib import Path
 from typing import Self
 
 sys.path.append(str(FOLDER := Path(__file__).resolve().parent))
 
 from tilmach.base.errors import InputError, with_flags
-from tilmach.formats.lines import line_unit
-from tilmach.text.lines import lines_of
-from tilmach.translation.batching import arriving_batches
-from tilmach.translation.destination import send_lines, standard_input
+from tilmach.translation.batching import pipe_batches
+from tilmach.translation.destination import send_lines
 from tilmach.translation.exported import CTranslate2Translator, ExportedModel
 from tilmach.translation.glossary import Terms
 
@@ -46,9 +43,7 @@ def main() -> int:
     given, flagged = parser.parse_args(), []
 
     def translated(translator: ExportedTranslator) -> Iterator[list[str]]:
-        numbers = count(1)
-        for batch in arriving_batches(lines_of(standard_input(), "Standard input", given.encoding)):
-            units = [line_unit(line, next(numbers)) for line in batch]
+        for units in pipe_batches(None, given.encoding):
             found = translator.translate_detailed(units, beam=given.beam)
             for unit, each in zip(units, found, strict=True):
                 if meanings := "; ".join(flag.meaning for flag in sorted(each.flags)):

@@ -108,6 +108,13 @@ def load_scorer(name: str, model: str = "") -> "Scorer":
     return BertScore(model)
 
 
+def load_scorers(metrics: Sequence[str]) -> None:
+    """Before a job's long work, so that a learned metric that cannot be had is found at once."""
+    for name, model in parse_metrics(metrics).items():
+        if name in LEARNED_METRICS:
+            load_scorer(name, model)
+
+
 def _learned_score(name: str, model: str, streams: Streams) -> Score:
     scorer = load_scorer(name, model)
     values = np.array(scorer.score(streams[0], _filled(streams)[1:]))

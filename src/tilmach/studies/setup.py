@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import xxhash
 
 from tilmach.backtranslation.keeping import general_text
-from tilmach.backtranslation.models import load_between
 from tilmach.backtranslation.monolingual import Known, open_text, screen
 from tilmach.backtranslation.rounds import known_sets, weights_of
 from tilmach.base.errors import InputError
@@ -23,8 +22,7 @@ from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import Discarded, Ledger
 from tilmach.corpus.overlap import Overlap
 from tilmach.corpus.reading import open_corpus
-from tilmach.metrics.names import LEARNED_METRICS
-from tilmach.metrics.scores import load_scorer
+from tilmach.metrics.scores import load_scorers
 from tilmach.report.results import Kind, TestSet
 from tilmach.studies.folder import settings_begun_with
 from tilmach.studies.plan import Settings, changed
@@ -36,6 +34,7 @@ from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, re
 from tilmach.training.starting_point import StartingModel
 from tilmach.training.synthetic_settings import BacktranslationSettings
 from tilmach.translation.alphabet import normalised_pairs
+from tilmach.translation.models import load_between
 
 _SHAPE = "size", "vocabulary_size"
 
@@ -87,9 +86,7 @@ class StudySetup:
         if recipe.seed + study.seeds > 1 << 32:
             raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller `seed`.")
         datasets = open_datasets(*sets, recipe)
-        for name, model in study.scored_by.items():
-            if name in LEARNED_METRICS:  # One that cannot be had should not wait for the training.
-                load_scorer(name, model)
+        load_scorers(study.metrics)
         given = recipe.model_dump(mode="json", exclude_unset=True) | {"model": recipe.model}
         # Arms of a back-translation study mix in synthetic pairs each in their own way.
         real = recipe.model_copy(update={"synthetic_ratio": 0}) if kind == "backtranslation" else recipe

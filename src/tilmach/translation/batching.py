@@ -3,9 +3,15 @@
 import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from pathlib import Path
 from typing import TypeVar
 
 from tilmach.base.signals import WAKE_SECONDS
+from tilmach.formats.document import Unit
+from tilmach.formats.lines import line_unit
+from tilmach.text.lines import lines_of
+from tilmach.translation.destination import standard_input
 
 T = TypeVar("T")
 
@@ -69,3 +75,14 @@ def arriving_batches(lines: Iterable[str]) -> Iterator[list[str]]:
 
     threading.Thread(target=read, daemon=True).start()
     return growing_batches(take(), len, more_is_ready)
+
+
+def pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
+    """The lines of a pipe or, with no `path`, of standard input."""
+
+    def lines() -> Iterator[str]:
+        with path.open("rb") if path else standard_input() as stream:
+            yield from lines_of(stream, str(path or "Standard input"), encoding)
+
+    numbers = count(1)
+    return ([line_unit(line, next(numbers)) for line in batch] for batch in arriving_batches(lines()))

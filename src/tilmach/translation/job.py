@@ -1,24 +1,20 @@
 """`tilmach translate`: a file or a pipe in, its translation out."""
 
 import json
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from importlib.metadata import version
-from itertools import chain, count, starmap
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from tilmach import ranks
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar
-from tilmach.base.resumable import shared_work
+from tilmach.base.resumable import job_name, shared_work
 from tilmach.base.settings import read, take
 from tilmach.base.summary import Summary
 from tilmach.base.wording import count_of
@@ -26,17 +22,17 @@ from tilmach.corpus.terms import read_terms
 from tilmach.formats.document import Document, Unit
 from tilmach.formats.drafts import Draft, Suggestion
 from tilmach.formats.gettext import PoFile
-from tilmach.formats.lines import Lines, line_unit
+from tilmach.formats.lines import Lines
 from tilmach.formats.pairs import PairRequest
 from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
 from tilmach.text.languages import Language, parse_language
-from tilmach.text.lines import lines_of
-from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, arriving_batches, growing_batches
-from tilmach.translation.destination import as_file, check_output, send_lines, standard_input
+from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, growing_batches, pipe_batches
+from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
 from tilmach.translation.faults import Flag
 from tilmach.translation.memory import Memory
+from tilmach.translation.models import Model, model_languages, translator_of
 from tilmach.translation.po_folder import PoFolder
 from tilmach.translation.review import check_review, review_list
 from tilmach.translation.settings import TranslateSettings
@@ -126,7 +122,12 @@ def translate(
     start = time.perf_counter()
     # A fault in the glossary is found before the model loads, and even if it never does.
     terms = dict(read_terms(glossary, PairRequest(*_languages(model, source, target), encoding))) if glossary else {}
-    load = cache(partial(_load, model, source, target, chosen, patterns, terms))
+
+    @cache
+    def load() -> Translator:
+        translator = translator_of(model, source, target, chosen).protecting(patterns)
+        return translator.with_glossary(terms) if terms else translator
+
     needs_model = given or isinstance(model, Translator)  # A server's memory may be read only on its models' thread.
     may_need_no_model = document and not needs_model and (chosen.memory or document.records_review or not total)
     memory = Memory(*_languages(model, source, target)) if may_need_no_model else load().memory
@@ -159,7 +160,7 @@ def translate(
         # Results on a terminal are progress enough, and a bar would take over standard output to draw itself.
         job.update = None if is_stream(destination) else stack.enter_context(progress_bar("Translating"))
         if document is None:
-            send_lines(job.translated(_pipe_batches(path, encoding)), destination)
+            send_lines(job.translated(pipe_batches(path, encoding)), destination)
         elif given:
             job.write_scores(document, Lines(given, encoding), destination)
         elif isinstance(document, Lines) and is_stream(destination):
@@ -172,30 +173,12 @@ def translate(
     return ranks.gather(job.summary)[0]
 
 
-def _load(
-    model: str | Path | Translator,
-    source: str | None,
-    target: str | None,
-    chosen: TranslateSettings,
-    patterns: Iterable[re.Pattern[str]],
-    terms: dict[str, str],
-) -> Translator:
-    if not isinstance(model, Translator):
-        from tilmach.translation.loading import load_translator
-
-        model = load_translator(model, source, target, **chosen.hardware)
-    model = model.protecting(patterns)
-    return model.with_glossary(terms) if terms else model
-
-
-def _languages(model: str | Path | Translator, source: str | None, target: str | None) -> tuple[Language, Language]:
+def _languages(model: Model, source: str | None, target: str | None) -> tuple[Language, Language]:
     if isinstance(model, Translator):
-        return model.direction.source, model.direction.target
+        return model_languages(model)
     if source and target and not Path(model).is_dir():  # A run may know them more exactly.
         return parse_language(source), parse_language(target)
-    from tilmach.translation.loading import languages_of
-
-    return languages_of(model, source, target)
+    return model_languages(model, source, target)
 
 
 def _read_through(document: Document, language: Language | None, output: Path | None) -> int:
@@ -262,17 +245,9 @@ class _Job:
     def _fingerprint(self, *documents: Document) -> str | None:
         if not (self.translator and self.translator.identity):
             return None
-        direction = self.translator.direction
-        names = self.translator.identity, direction.fingerprint, direction.source.tag, direction.target.tag
-        memory = [index.identity for index in self.memory.indices], dict(self.translator.confidence_weights)
-        patterns = [(pattern.pattern, pattern.flags) for pattern in self.translator.patterns]
-        digest = xxhash.xxh3_128(repr((version("tilmach"), names, memory, patterns, self.settings, self.seed)).encode())
-        digest.update(repr(self.translator.glossary.terms).encode() if self.translator.glossary else b"")
-        for document in documents:
-            for unit in document.units():
-                digest.update(repr((unit.text, unit.message_flags, unit.count, unit.context)).encode())
-            digest.update(b"\n")
-        return digest.hexdigest()
+        units = (unit for document in documents for unit in document.units())
+        texts = ((unit.text, unit.message_flags, unit.count, unit.context) for unit in units)
+        return job_name((self.translator.fingerprint, self.settings, self.seed), texts)
 
     def _score(self, pairs: list[tuple[Unit, Unit]], first: int) -> list[str]:
         assert self.translator
@@ -326,13 +301,3 @@ class _Job:
 
 def _file_batches(document: Document, first: int, largest: int) -> Iterator[list[Unit]]:
     return growing_batches(document.units(), lambda unit: len(unit.text), first=first, largest=largest)
-
-
-def _pipe_batches(path: Path | None, encoding: str) -> Iterator[list[Unit]]:
-    def lines() -> Iterator[str]:
-        with path.open("rb") if path else standard_input() as stream:
-            yield from lines_of(stream, str(path or "Standard input"), encoding)
-
-    numbers = count(1)
-    for batch in arriving_batches(lines()):
-        yield [line_unit(line, next(numbers)) for line in batch]

@@ -59,6 +59,17 @@ class Translator:
         language = LanguageCheck(direction.source, direction.target, self._identifier)
         self._search = CheckedSearch(direction, self._capitals, language)
 
+    @property
+    def fingerprint(self) -> object:
+        """All that its translations depend on, but for the search's settings."""
+        direction, terms = self.direction, self.glossary and self.glossary.terms
+        model = self.identity, direction.fingerprint, direction.source.tag, direction.target.tag
+        memory, patterns = (
+            [each.identity for each in self.memory.indices],
+            [(p.pattern, p.flags) for p in self.patterns],
+        )
+        return model, dict(self.confidence_weights), terms, memory, patterns
+
     def protecting(self, patterns: Iterable[str | re.Pattern[str]]) -> Self:
         """Return a translator that shares this one's model, and also keeps whatever these expressions match."""
         other = copy.copy(self)

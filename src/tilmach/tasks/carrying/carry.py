@@ -1,16 +1,15 @@
 """Labelled examples through a translator, in memory."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from tilmach.base.errors import InputError, LanguageError
+from tilmach.base.errors import LanguageError
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.examples import (
-    PROJECTED_KINDS,
     SPAN_KINDS,
     WORD_KINDS,
     Example,
@@ -24,19 +23,17 @@ from tilmach.text.languages import Language
 from tilmach.translation.translator import Translation, Translator
 
 
-def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> Iterator[list[int]]:
+def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> list[list[int]]:
     """Indices, with all that share a context or premise in one batch, so that it is translated once."""
     sharing: defaultdict[str, list[int]] = defaultdict(list)
     for index, example in enumerate(examples):
         sharing[example.texts[kind == "qa"]].append(index)
-    batch: list[int] = []
+    batches: list[list[int]] = []
     for indices in sharing.values():
-        batch += indices
-        if len(batch) >= size:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+        if not batches or len(batches[-1]) >= size:
+            batches.append([])
+        batches[-1] += indices
+    return batches
 
 
 def sound_hints(translations: Iterable[tuple[str, Translation]]) -> dict[str, str]:
@@ -54,25 +51,15 @@ def check_target(kind: Kind, target: Language, settings: CarrySettings) -> None:
 
 
 class Carrier:
-    def __init__(
-        self, kind: Kind, translator: Translator, projector: Projector | None, settings: CarrySettings
-    ) -> None:
+    def __init__(self, kind: Kind, translator: Translator, projector: Projector, settings: CarrySettings) -> None:
         check_target(kind, translator.direction.target, settings)
-        self._kind, self._translator, self._settings = kind, translator, settings
+        self._kind, self._translator, self._projector, self._settings = kind, translator, projector, settings
         self._target = translator.direction.target
         if settings.word_punctuation is not None:
             self._target = replace(self._target, word_punctuation=settings.word_punctuation)
-        self._label: Callable[[list[tuple[Example, Example]], dict[str, str]], list[Carried]]
         self._needs_hints = kind in SPAN_KINDS and not settings.paper
-        if kind not in PROJECTED_KINDS:
-            self._label = lambda pairs, _: [Carried(new) for _, new in pairs]
-        elif settings.paper and kind != "ner":
-            labeller = load_labeller(kind, translator.direction.target, settings)
-            self._label = lambda pairs, _: labeller(pairs)
-        elif projector is not None:
-            self._label = lambda pairs, hints: place(kind, pairs, projector, settings.min_confidence, hints)
-        elif not settings.paper:
-            raise InputError(f"The labels of {kind} are placed by a Projector; give one.")
+        has_labeller = settings.paper and kind in ("qa", "pos")
+        self._labeller = load_labeller(kind, translator.direction.target, settings) if has_labeller else None
 
     def carry(self, examples: Sequence[Example]) -> list[Carried]:
         if self._kind == "ner" and self._settings.paper:
@@ -82,7 +69,8 @@ class Carrier:
         done = self._translate([*(text for example in examples for text in example.texts), *spans])
         pairs = [(example, self._bare(example, [done[text].text for text in example.texts])) for example in examples]
         flags = [sorted({str(flag) for text in example.texts for flag in done[text].flags}) for example in examples]
-        labelled = self._label(pairs, sound_hints((text, done[text]) for text in spans))
+        hints, least = sound_hints((text, done[text]) for text in spans), self._settings.min_confidence
+        labelled = self._labeller(pairs) if self._labeller else place(self._kind, pairs, self._projector, least, hints)
         return [
             replace(one, translated=self._with_whole_answers(one.translated), flags=tuple(own))
             for one, own in zip(labelled, flags, strict=True)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from pathlib import Path
 
 from tilmach.base.errors import CorpusError, InputError
@@ -18,9 +17,10 @@ from tilmach.formats.registry import format_of
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.data.data_file import DataFile
 from tilmach.tasks.data.finding import REPORT_ENDING, table_format
+from tilmach.tasks.data.labels import classes_of
 from tilmach.tasks.data.notes import Problem, note_about, summarise
 from tilmach.tasks.data.table_file import TableFile
-from tilmach.tasks.examples import Example, Kind, entities
+from tilmach.tasks.examples import Example, Kind
 from tilmach.translation.destination import check_output
 from tilmach.translation.faults import Flag
 
@@ -67,14 +67,9 @@ def check_same_format(file: DataFile, output: Path) -> None:
 
 
 def label_counts(kind: Kind, examples: Iterable[Example]) -> Counter[str]:
-    def labels(example: Example) -> Sequence[str]:
-        if kind == "qa":
-            return ["answered"] if example.spans else []
-        if kind == "ner":
-            return [name or "entity" for *_, name in entities(example.tags)]
-        return example.tags if example.label is None else [example.label]
-
-    return Counter(chain.from_iterable(map(labels, examples)))
+    if kind == "qa":
+        return Counter("answered" for example in examples if example.spans)
+    return Counter(name or "entity" for example in examples for name in classes_of(kind, example))
 
 
 def count_labels(kind: Kind, read: Iterable[Example], written: Iterable[Example]) -> dict[str, tuple[int, int]]:

@@ -1,12 +1,12 @@
 """Gold labels onto translations that have none, by way of the projector."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
 from tilmach.base.wording import some_of
-from tilmach.tasks.examples import Example, Kind, Span, entities, iob2, word_offsets
+from tilmach.tasks.examples import SPAN_KINDS, Example, Kind, Span, entities, iob2, word_offsets
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 
 Pairs = Sequence[tuple[Example, Example]]
@@ -34,13 +34,11 @@ def span_texts(kind: Kind, example: Example) -> list[str]:
     return [example.texts[-1][span.start : span.end] for span in _spans_of(kind, example)]
 
 
-def place(
-    kind: Kind, pairs: Pairs, projector: Projector, least: float = 0.0, hints: Mapping[str, str] | None = None
-) -> list[Carried]:
-    """`least` is the confidence that a label needs. `hints` gives the translation of each span's text."""
-    if kind == "pos":
-        return _place_tags(pairs, projector, least)
-    return (_place_answers if kind == "qa" else _place_entities)(pairs, projector, least, hints)
+def place(kind: Kind, pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
+    """`least` is the confidence that a label needs. `hints` may give the translation of each span's text."""
+    if kind in SPAN_KINDS:
+        return (_place_answers if kind == "qa" else _place_entities)(pairs, projector, least, hints)
+    return _place_tags(pairs, projector, least) if kind == "pos" else [Carried(new) for _, new in pairs]
 
 
 def _spans_of(kind: Kind, example: Example) -> list[Span]:
@@ -51,14 +49,14 @@ def _spans_of(kind: Kind, example: Example) -> list[Span]:
     return [Span.of_run(run, words) for run in found]
 
 
-def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
+def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
     # A context is aligned once, for all of its questions.
     wanted: defaultdict[tuple[str, str], dict[Span, None]] = defaultdict(dict)
     for old, new in pairs:
         for span in old.spans:
             wanted[old.texts[1], new.texts[1]][span] = None
     jobs = [
-        SpanJob(source, target, [*spans], hints=_hints_for(source, [*spans], hints), exclusive=False)
+        SpanJob(source, target, [*spans], hints=_hints_for(source, spans, hints), exclusive=False)
         for (source, target), spans in wanted.items()
     ]
     placed = {
@@ -74,7 +72,7 @@ def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapp
     return carried
 
 
-def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str] | None) -> list[Carried]:
+def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
     jobs = {}
     for index, (old, new) in enumerate(pairs):
         if spans := _spans_of("ner", old):
@@ -102,8 +100,8 @@ def _place_tags(pairs: Pairs, projector: Projector, least: float) -> list[Carrie
     return carried
 
 
-def _hints_for(text: str, spans: Sequence[Span], hints: Mapping[str, str] | None) -> list[str | None] | None:
-    return None if hints is None else [hints.get(text[span.start : span.end]) for span in spans]
+def _hints_for(text: str, spans: Iterable[Span], hints: Mapping[str, str]) -> list[str | None]:
+    return [hints.get(text[span.start : span.end]) for span in spans]
 
 
 def _sure(found: Sequence[Span | None], least: float) -> list[Span | None]:

@@ -8,6 +8,7 @@ from typing import Any
 from tilmach import ranks
 from tilmach.base.errors import InputError
 from tilmach.base.progress import warn_of
+from tilmach.base.resumable import job_name
 from tilmach.base.settings import read, take
 from tilmach.formats.document import suffix_of
 from tilmach.tasks.carrying.carry import batches_of, sound_hints
@@ -21,7 +22,7 @@ from tilmach.tasks.carrying.outcome import (
     write_report,
 )
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
-from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
+from tilmach.tasks.carrying.resuming import carried_in_batches, contents
 from tilmach.tasks.carrying.settings import ProjectionSettings
 from tilmach.tasks.data.conll import ConllFile, write_words_and_tags
 from tilmach.tasks.data.finding import Data, table_format
@@ -29,6 +30,7 @@ from tilmach.tasks.data.reading import DataOptions, read_task
 from tilmach.tasks.examples import PROJECTED_KINDS, SPAN_KINDS, WORD_KINDS, Example, Kind, is_unspaced
 from tilmach.tasks.projection.projector import DEFAULT_ENCODER, Projector
 from tilmach.text.languages import parse_language
+from tilmach.translation.models import translator_of
 from tilmach.translation.translator import Translator
 
 _BATCH = 1024
@@ -55,7 +57,6 @@ def project_task(
     A `model` translates each span by itself, as further evidence of its place.
     """
     options, chosen = take(DataOptions, settings, options), read(ProjectionSettings, settings)
-    least, device = chosen.min_confidence, chosen.device
     _, language = parse_language(source), parse_language(target)
     output, report = Path(output), report_path(Path(output))
     task = read_task(kind, labelled, options)
@@ -83,27 +84,20 @@ def project_task(
         summary.notes.append(f"{onto} does not translate the questions, so they stay in their own language.")
     warn_of(summary.notes)
 
-    if kind not in SPAN_KINDS:
-        model = None
-    elif model is not None and not isinstance(model, Translator):
-        from tilmach.translation.loading import load_translator
-
-        model = load_translator(model, source, target, **chosen.hardware)
-    translator = model if isinstance(model, Translator) else None
+    translator = translator_of(model, source, target, chosen) if model is not None and kind in SPAN_KINDS else None
     start = time.perf_counter()
-    projector, encoder_name = projector_for(encoder, device) if kind in PROJECTED_KINDS else (None, "")
+    projector, encoder_name = projector_for(kind, encoder, chosen.device)
 
     def work(batch: list[int]) -> list[Carried]:
         pairs = [(examples[index], new) for index in batch if (new := given[index])]
         texts = list(dict.fromkeys(text for old, _ in pairs for text in span_texts(kind, old)))
-        hints = sound_hints(zip(texts, translator.translate_detailed(texts), strict=True)) if translator else None
-        placed = iter(place(kind, pairs, projector, least, hints) if projector else [Carried(new) for _, new in pairs])
+        hints = sound_hints(zip(texts, translator.translate_detailed(texts), strict=True)) if translator else {}
+        placed = iter(place(kind, pairs, projector, chosen.min_confidence, hints))
         return [next(placed) if given[index] else _untranslated(examples[index]) for index in batch]
 
-    facts = kind, source, target, encoder_name, least, translator and translator.identity
-    job = None if encoder_name is None else job_name(facts, examples, [new for new in given if new])
-    batches = list(batches_of(kind, examples, _BATCH))
-    with carried_in_batches("Projecting", report, job, examples, batches, work) as finished:
+    facts = kind, source, target, encoder_name, chosen.min_confidence, translator and translator.fingerprint
+    job = None if encoder_name is None else job_name(facts, contents([*examples, *filter(None, given)]))
+    with carried_in_batches("Projecting", report, job, examples, batches_of(kind, examples, _BATCH), work) as finished:
         if finished:
             carried, summary.resumed = finished
             # Sentences stay in line with the user's text. A question without its answer would seem unanswerable.
@@ -119,11 +113,12 @@ def project_task(
     return ranks.gather(summary)[0]
 
 
-def projector_for(encoder: str | Projector | None, device: str) -> tuple[Projector, str | None]:
-    """The projector, and the name that a resumed job knows it by. A ready one has none."""
+def projector_for(kind: Kind, encoder: str | Projector | None, device: str) -> tuple[Projector, str | None]:
+    """The projector, and the name that a resumed job knows it by: None for a ready one, and "" if it is not used."""
     if encoder is None or isinstance(encoder, str):
-        return Projector(encoder or DEFAULT_ENCODER, device), encoder or DEFAULT_ENCODER
-    return encoder, None
+        projector = Projector(name := encoder or DEFAULT_ENCODER, device)
+        return projector, name if kind in PROJECTED_KINDS else ""
+    return encoder, None if kind in PROJECTED_KINDS else ""
 
 
 def _untranslated(example: Example) -> Carried:

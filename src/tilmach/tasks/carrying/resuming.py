@@ -1,13 +1,10 @@
 """Carrying as a long job: shared among processes, and resumed where it stopped."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from tilmach.base.progress import progress_bar
 from tilmach.base.resumable import shared_work
@@ -16,12 +13,9 @@ from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.examples import Example, Span
 
 
-def job_name(facts: object, *sides: Sequence[Example]) -> str:
-    digest = xxhash.xxh3_128(repr((version("tilmach"), facts)).encode())
-    for examples in sides:
-        for example in examples:
-            digest.update(repr((example.texts, example.spans, example.words, example.tags)).encode())
-    return digest.hexdigest()
+def contents(examples: Iterable[Example]) -> Iterator[object]:
+    """What a job on these examples depends on."""
+    return ((example.texts, example.spans, example.words, example.tags) for example in examples)
 
 
 @contextmanager

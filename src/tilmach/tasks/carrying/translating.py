@@ -9,6 +9,7 @@ from typing import Any
 from tilmach import ranks
 from tilmach.base.errors import InputError
 from tilmach.base.progress import warn_of
+from tilmach.base.resumable import job_name
 from tilmach.base.settings import read, take
 from tilmach.formats.memory import sources_of
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
@@ -22,13 +23,14 @@ from tilmach.tasks.carrying.outcome import (
     write_report,
 )
 from tilmach.tasks.carrying.projecting import projector_for
-from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
+from tilmach.tasks.carrying.resuming import carried_in_batches, contents
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.data.finding import Data
 from tilmach.tasks.data.reading import DataOptions, TaskData, read_task
-from tilmach.tasks.examples import PROJECTED_KINDS, Kind
+from tilmach.tasks.examples import Kind
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import parse_language
+from tilmach.translation.models import translator_of
 from tilmach.translation.translator import Translator
 
 
@@ -50,7 +52,6 @@ def translate_task(
     An example whose labels find no place is left out, and `OUTPUT.report.json` says why.
     """
     options, settings = take(DataOptions, keywords, options), read(CarrySettings, keywords)
-    paper, device = settings.paper, settings.device
     settings.check(kind)
     if source:
         parse_language(source)
@@ -64,24 +65,18 @@ def translate_task(
     outputs = _outputs(task, data, Path(output))
     warn_of(task.notes)
 
-    if not isinstance(model, Translator):
-        from tilmach.translation.loading import load_translator
-
-        model = load_translator(model, source, target, **settings.hardware)
+    model = translator_of(model, source, target, settings)
     if options.social and not source:  # Only the model knows the language, which says how letters are lowered.
         task = read_in(model.direction.source.tag)
     files = [file for _, file in task.files]
     start = time.perf_counter()
-    projects = kind in PROJECTED_KINDS and not paper
-    projector, encoder_name = projector_for(encoder, device) if projects else (None, "")
+    projector, encoder_name = projector_for(kind, encoder, settings.device)
     carrier = Carrier(kind, model, projector, settings)
     examples = [example for file in files for example in file.examples]
-    direction = model.direction
-    facts = kind, model.identity, direction.fingerprint, direction.source.tag, direction.target.tag, encoder_name
     # What is kept is decided afterwards, so a stopped job can go on with another choice.
-    how = settings.model_dump(exclude={"keep_flagged", "min_kept"})
-    job = job_name((facts, how), examples) if model.identity and encoder_name is not None else None
-    batches = list(batches_of(kind, examples, model.batch_size))
+    facts = kind, model.fingerprint, encoder_name, settings.model_dump(exclude={"keep_flagged", "min_kept"})
+    job = job_name(facts, contents(examples)) if model.identity and encoder_name is not None else None
+    batches = batches_of(kind, examples, model.batch_size)
     summary = CarrySummary(labelled_by=settings.labelled_by(kind), notes=list(task.notes))
     report = report_path(Path(output))
     written = [path for file, own in zip(files, outputs, strict=True) for path in file.written_files(own)]

@@ -14,7 +14,7 @@ from tilmach.base.batched import batched
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import is_stream
 from tilmach.base.progress import log, progress_bar, warn_of
-from tilmach.base.resumable import shared_work
+from tilmach.base.resumable import job_name, shared_work
 from tilmach.base.settings import read, take
 from tilmach.base.wording import count_of, some_of
 from tilmach.formats.document import suffix_of
@@ -22,7 +22,7 @@ from tilmach.formats.memory import MemoryTable
 from tilmach.formats.registry import LINES, format_of
 from tilmach.hub.store import file_digest
 from tilmach.search.settings import SearchSettings
-from tilmach.tasks.carrying.resuming import job_name
+from tilmach.tasks.carrying.resuming import contents
 from tilmach.tasks.data.labels import classes_of, respelt
 from tilmach.tasks.data.notes import summarise
 from tilmach.tasks.data.reading import DataOptions, open_file, read_task
@@ -113,7 +113,7 @@ def predict_task(
     with progress_bar("Predicting") as show:
         if target and not is_stream(target):
             facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, cleaning, precision
-            job = job_name(facts, examples)
+            job = job_name(facts, contents(examples))
             with shared_work(target, job, batches, lambda *at: list(map(asdict, work(*at)))) as finished:
                 if finished:
                     done = records((batch, map(read_prediction, stored)) for batch, stored in finished)

@@ -8,19 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from tilmach.base.errors import LanguageError
+from tilmach.base.resumable import job_name
 from tilmach.base.settings import HardwareSettings
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
 from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.carrying.projecting import projector_for
-from tilmach.tasks.carrying.resuming import carried_in_batches, job_name
+from tilmach.tasks.carrying.resuming import carried_in_batches, contents
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
 from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.networks.prediction import Prediction
 from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
 from tilmach.text.languages import parse_language
-from tilmach.translation.loading import load_translator
+from tilmach.translation.models import model_languages, translator_of
 from tilmach.translation.translator import Translator
 
 
@@ -43,26 +43,21 @@ class TaskTranslator:
         self.kind, self.target = kind, parse_language(target)
         source_language, settings = parse_language(source), CarrySettings(beam=beam, **on.hardware)
         check_target(kind, self.target, settings)
-        name = None
-        if not isinstance(translator, Translator):
-            name = str(translator or f"Helsinki-NLP/opus-mt-{source_language.code}-{self.target.code}")
-            translator = load_translator(name, source, target, **on.hardware)
-            name = _from_anywhere(name)
-        self._translator, direction = translator, translator.direction
-        if (direction.source.code, direction.target.code) != (source_language.code, self.target.code):
-            raise LanguageError(f"The translator goes from {direction.source.name} to {direction.target.name}.")
+        model = translator or f"Helsinki-NLP/opus-mt-{source_language.code}-{self.target.code}"
+        self._translator = translator_of(model, source, target, on)
+        model_languages(self._translator, source, target)
+        name = None if isinstance(model, Translator) else _from_anywhere(str(model))
         aligner = _from_anywhere(aligner) if isinstance(aligner, str) and aligner else aligner
-        self._projector, aligner_name = projector_for(aligner, on.device)
-        self._carrier = self._labeller = Carrier(kind, translator, self._projector, settings)
+        self._projector, known_as = projector_for(kind, aligner, on.device)
+        self._carrier = self._labeller = Carrier(kind, self._translator, self._projector, settings)
         self._labelled_by: list[str] = []
         self._finished: dict[str, tuple[list[Carried], float]] = {}
-        aligner_name = aligner_name if kind in PROJECTED_KINDS else None
-        self.route = TranslationRoute(source=source_language.tag, translator=name, beam=beam, aligner=aligner_name)
+        self.route = TranslationRoute(source=source_language.tag, translator=name, beam=beam, aligner=known_as or None)
 
     def labelling_as(self, settings: CarrySettings) -> Self:
         """With other labels to learn from. What the model is asked about is translated as before."""
         other = copy(self)
-        other._labeller = Carrier(self.kind, self._translator, None, settings)
+        other._labeller = Carrier(self.kind, self._translator, self._projector, settings)
         other._labelled_by = [settings.labelled_by(self.kind)]
         return other
 
@@ -75,10 +70,10 @@ class TaskTranslator:
     @contextmanager
     def labelled(self, examples: Sequence[Example], beside: Path) -> Iterator[tuple[list[Carried], float]]:
         """Yield the carried examples and the seconds taken. The work is kept beside a file until the block succeeds."""
-        if (name := job_name(self.identity, examples)) in self._finished:  # for another seed
+        if (name := job_name(self.identity, contents(examples))) in self._finished:  # for another seed
             yield self._finished[name]
             return
-        started, batches = time.monotonic(), list(batches_of(self.kind, examples, self._translator.batch_size))
+        started, batches = time.monotonic(), batches_of(self.kind, examples, self._translator.batch_size)
 
         def work(batch: list[int]) -> list[Carried]:
             return self._labeller.carry([examples[index] for index in batch])
