@@ -1,7 +1,6 @@
 """The folder of `train --mono`: a run for each stage, and around them a copy of the best."""
 
 import json
-import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice, starmap
@@ -10,7 +9,7 @@ from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import InputError, ModelError
-from tilmach.base.files import atomic_path, remove_leftovers, write_json
+from tilmach.base.files import copy_file, remove_leftovers, write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.metrics.scores import score_texts
@@ -85,8 +84,7 @@ class Stages:
         for folder in run.scratch_base, self._folder:
             remove_leftovers(folder)
         for file, copy in copies.items():
-            with atomic_path(copy) as scratch:
-                shutil.copyfile(file, scratch)
+            copy_file(file, copy)
         run.write_manifest(manifest)
         write_json(run.summary_file, summary.to_json())
 

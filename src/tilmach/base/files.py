@@ -61,13 +61,12 @@ def atomic_path(path: Path) -> Iterator[Path]:
         real.parent.mkdir(parents=True, exist_ok=True)
         scratch = scratch_beside(real.with_name(path.name))
         try:
-            if old := real.stat() if real.exists() else None:
-                scratch.touch(0o600)  # What may be private is at no time open to others.
+            scratch.touch(0o600 if real.exists() else 0o666)  # What may be private is at no time open to others.
+            access = (real if real.exists() else scratch).stat()
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            if old:
-                _copy_access(old, scratch)
+            _copy_access(access, scratch)  # A new file needs it too, since safetensors makes its own private.
             scratch.replace(real)
         finally:
             scratch.unlink(missing_ok=True)
@@ -87,6 +86,11 @@ def is_stream(path: Path | None) -> bool:
     if path is None or (path.exists() and not path.is_file() and not path.is_dir()):
         return True
     return path.absolute().parent in (Path("/dev"), Path("/dev/fd"))  # /dev/stdout may lead to a plain file
+
+
+def copy_file(original: Path, copy: Path) -> None:
+    with atomic_path(copy) as scratch:
+        shutil.copyfile(original, scratch)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from tilmach.adapters.methods import adapt, fold_into_ffn
 from tilmach.adapters.settings import AdapterSettings, Method
-from tilmach.base.errors import ModelError, TilmachError
+from tilmach.base.errors import ModelError
 from tilmach.base.files import atomic_path, write_json
 from tilmach.base.owned_folder import OwnedFolder, read_record
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
@@ -80,13 +80,7 @@ class Tuned(NamedTuple):
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str, Any]) -> None:
     on_host = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     with atomic_path(path) as scratch:
-        scratch.touch()
-        mode = scratch.stat().st_mode
-        try:
-            save_file(on_host, scratch, {"format": "pt", "notes": json.dumps(notes)})
-        except SafetensorError as error:
-            raise TilmachError(f"{path} could not be written ({error}); free some space and rerun.") from None
-        scratch.chmod(mode)  # safetensors leaves its files readable by their owner alone.
+        save_file(on_host, scratch, {"format": "pt", "notes": json.dumps(notes)})
 
 
 def read_tensors(path: Path, advice: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

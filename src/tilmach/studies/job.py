@@ -1,6 +1,5 @@
 """`tilmach study`: plan the arms, run them from a queue, and compare them."""
 
-import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,7 +7,7 @@ from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import TilmachError
-from tilmach.base.files import atomic_path
+from tilmach.base.files import copy_file
 from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
 from tilmach.formats.lines import write_lines
@@ -94,8 +93,7 @@ def _start(setup: StudySetup, folder: Path, plan: Plan, estimator: Estimator, wo
     """Write what the workers read, say what lies ahead, and return each waiting task's expected seconds."""
     for name, lines in setup.texts.items():
         write_lines(map(tidy, lines), folder / name)
-    with atomic_path(folder / f"dropped.{setup.main.name}.jsonl") as scratch:
-        shutil.copyfile(setup.main.data.dropped_file, scratch)
+    copy_file(setup.main.data.dropped_file, folder / f"dropped.{setup.main.name}.jsonl")
     queue = Queue.start(folder, list(plan.tasks.values()))
     for note in setup.notes:
         log.info("%s", note)

@@ -1,7 +1,6 @@
 """`train`: read, clean, split, train, evaluate, save."""
 
 import math
-import shutil
 import tempfile
 import time
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ import torch
 
 from tilmach import ranks
 from tilmach.base.errors import InputError, TilmachError
-from tilmach.base.files import atomic_path, write_json
+from tilmach.base.files import copy_file, write_json
 from tilmach.base.progress import log, warn_of
 from tilmach.base.wording import count_of
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
@@ -132,7 +131,8 @@ class _Job(StartingModel):
             adapters=recipe.design,
             recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
             data_fingerprints=self.data_fingerprints + ([general.corpus.fingerprint] if general else []),
-            chosen=self.choose_settings(recipe)._asdict(),
+            # Choosing may load the model, and a run that exists keeps its own choice anyway.
+            chosen=self.run.read_manifest().chosen if self.run.exists() else self.choose_settings(recipe)._asdict(),
             versions={library: version(library) for library in _LIBRARIES},
             parent=self.parent.record if self.parent else None,
         )
@@ -144,8 +144,7 @@ class _Job(StartingModel):
             self.parent.copy_into(self.run)
         for dataset in self.datasets:
             for data, kind in zip(dataset.parts, ("", ".synthetic"), strict=False):
-                with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
-                    shutil.copyfile(data.dropped_file, scratch)
+                copy_file(data.dropped_file, self.run.path / f"dropped.{dataset.name}{kind}.jsonl")
         parent = self.parent.folder if self.parent else None
         keep_trained(self.run, (each for d in self.datasets for data in d.parts for each in data.hash_files), parent)
         keep_held_out(self.run, (row for dataset in self.datasets for row in dataset.held_out_rows), parent)

@@ -1,13 +1,12 @@
 """Training a run further. The new run has its parent's base model and adapters, and takes a copy of all else."""
 
 import json
-import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tilmach.base.errors import InputError, ModelError
-from tilmach.base.files import atomic_path, write_json
+from tilmach.base.files import copy_file, write_json
 from tilmach.base.owned_folder import with_unstated
 from tilmach.base.progress import log
 from tilmach.checkpoints.run_folder import SCRATCH, Manifest, Parent, RunFolder, write_tensors
@@ -56,8 +55,7 @@ class ParentRun(NamedTuple):
         copies = {file: run.path / file.name for file in self.folder.path.glob("glossary.*.csv")}
         for file, new in (copies | {self.folder.trained_file: copy.trained_file}).items():
             if file.exists() and not new.exists():
-                with atomic_path(new) as scratch:
-                    shutil.copyfile(file, scratch)
+                copy_file(file, new)
         copy.write_manifest(self.folder.read_manifest())
 
 

@@ -65,8 +65,9 @@ class ClosingLoop(Loop):
         recipe, progress = self.learner.recipe, self.progress
         share = share_done(self.learner.schedule, progress)
         closing = progress.stalled_at is not None if share is None else share >= 1 - recipe.real_finish
-        mixed = super().draw()
-        return self.real.update(progress.step) if closing else mixed
+        if closing:
+            self.update_at = self.real.update
+        return super().draw()
 
     def is_done(self) -> bool:
         stalled_at = self.progress.stalled_at

@@ -249,8 +249,6 @@ class TaskJob:
             self.encoder.save(network.model, network.stock_weights(), saved)
             for file in saved.iterdir():
                 with atomic_path(self.folder / file.name) as scratch:
-                    scratch.touch()
-                    file.chmod(scratch.stat().st_mode)  # safetensors leaves its files readable by their owner alone.
                     file.replace(scratch)
         return TaskTrial(
             settings=settings.model_dump(include=set(SEARCHED)),
