@@ -15,6 +15,7 @@ from tilmach.formats.memory import sources_of
 from tilmach.report import REPORT
 from tilmach.training.claim import resumed
 from tilmach.training.datasets import Corpora
+from tilmach.training.events import write_events
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import note_default_model, read_recipe
 from tilmach.training.summary import TrainSummary
@@ -50,8 +51,6 @@ def train(
 
         ranks.by_first(lambda: write_run_report(Path(output)))
     if recipe.tensorboard:
-        from tilmach.report.tensorboard import write_events
-
         ranks.by_first(lambda: write_events(Path(output)))
     return summary
 

@@ -16,9 +16,8 @@ from tilmach.report.provenance import cleaning, licence_notices
 from tilmach.report.results import StudySummary
 from tilmach.report.run import verdict, write_run_report
 from tilmach.report.study import write_study_report
-from tilmach.report.tensorboard import write_events
 from tilmach.text.languages import parse_language
-from tilmach.training.events import event_log
+from tilmach.training.events import event_log, write_events
 from tilmach.training.schedule import Progress
 from tilmach.training.summary import DirectionSummary
 

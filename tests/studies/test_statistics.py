@@ -35,12 +35,12 @@ def about(value, seed):
 
 def judge(design, rows, metric="bleu"):
     scores = {arm.name: [{metric: about(value, n)}] for n, (arm, value) in enumerate([(Arm(name=UNTUNED), 20), *rows])}
-    return design.verdict([arm for arm, _ in rows], SignificanceTests(scores, metric))
+    return design.verdict([arm for arm, _ in rows], SignificanceTests(scores, metric, None, {}))
 
 
 def test_a_comparison_has_one_p_value_in_the_table_and_in_the_verdict():
     scores = {name: [{"bleu": about(20 + n / 2, n)}] for n, name in enumerate("abc")}
-    tests = SignificanceTests(scores, "bleu", baselines=[("b", "a"), ("c", "a")])
+    tests = SignificanceTests(scores, "bleu", None, {}, baselines=[("b", "a"), ("c", "a")])
     tests.test([("a", "c")])
     [finding], alone = tests.findings.values(), difference(*([scores[name][0]["bleu"]] for name in "ac"))
     assert finding.p_value == tests.p_values[frozenset("ca")] == 2 * alone.p_value
@@ -151,4 +151,4 @@ def test_the_saturation_point(values, words):
 
 
 def test_a_loss_that_rounds_to_nothing_has_no_minus():
-    assert SignificanceTests({}, "bleu").amount(-0.04, "+") == "+0.0 BLEU"
+    assert SignificanceTests({}, "bleu", None, {}).amount(-0.04, "+") == "+0.0 BLEU"

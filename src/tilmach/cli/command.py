@@ -4,7 +4,7 @@ import inspect
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from typer.main import get_command
 
 from tilmach.base.errors import TilmachError, with_flags
 from tilmach.cli.options import Option, all_options, flag_of
+from tilmach.report.tables import Cell, in_terminal
 
 Result = TypeVar("Result")
 
@@ -126,8 +127,9 @@ def print_json(summary: object) -> None:
     print(json.dumps(summary, indent=2, ensure_ascii=False), flush=True)
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
     """Print aligned columns: names on the left, figures on the right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for name, *figures in [header, *rows]:
+    lines = [header, *([in_terminal(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *figures in lines:
         print("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip())

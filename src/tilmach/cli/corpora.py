@@ -30,7 +30,7 @@ def align(call: Call) -> None:
     summary = call.run(tilmach.align)
     counts = {"source sentences": summary.source_sentences, "target sentences": summary.target_sentences}
     counts |= {**summary.dropped, "pairs": summary.pairs}
-    print_table(["", "count"], [[name, f"{count:,}"] for name, count in counts.items()])
+    print_table(["", "count"], [*counts.items()])
     print(f"Pairs: {summary.output}\nConfidences: {summary.links_file}\nLeft out: {summary.dropped_file}")
 
 
@@ -51,7 +51,7 @@ def clean(call: Call) -> None:
 
     summary = call.run(tilmach.clean)
     counts = {"read": summary.read, **by_real_reason(summary.dropped, summary.skipped), "kept": summary.kept}
-    print_table(["", "rows", "share"], [[name, f"{n:,}", f"{n / summary.read:.1%}"] for name, n in counts.items()])
+    print_table(["", "rows", "share"], [(name, n, f"{n / summary.read:.1%}") for name, n in counts.items()])
     print(f"Kept pairs: {summary.output}\nDropped rows: {summary.dropped_file}")
 
 
@@ -74,5 +74,5 @@ def backtranslate(call: Call) -> None:
     """Turn text in the target language into filtered synthetic training pairs."""
     summary = call.run(tilmach.backtranslate)
     counts = {"read": summary.read, **summary.dropped, "unused": summary.unused, "kept": summary.kept}
-    print_table(["", "sentences"], [[name, f"{count:,}"] for name, count in counts.items() if count or name == "kept"])
+    print_table(["", "sentences"], [(name, count) for name, count in counts.items() if count or name == "kept"])
     print(f"Saved in {summary.output}, with the rest in {summary.dropped_file}.")

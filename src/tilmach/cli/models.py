@@ -68,10 +68,7 @@ def inspect(call: Call) -> None:
     """Show a model's parameters, arithmetic and memory under a method. No weights are downloaded."""
     found = call.run(tilmach.inspect)
     counts = {"base model": found.parameters, f"trained by {found.method}": found.trainable_parameters}
-    print_table(
-        ["Parameters", "", ""],
-        [[name, f"{n:,}", f"{n / found.parameters:.2%}"] for name, n in counts.items()],
-    )
+    print_table(["Parameters", "", ""], [(name, n, f"{n / found.parameters:.2%}") for name, n in counts.items()])
     print()
     flops = [{**part, "total": sum(part.values())} for part in (found.forward_flops, found.backward_flops)]
     print_table(

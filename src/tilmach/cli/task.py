@@ -93,14 +93,10 @@ def train(call: Call) -> None:
     summary = call.run(tilmach.train_task)
     if len(summary.trials) > 1:
         names = [name.replace("_", " ") for name in summary.trials[0].settings]
-        rows = [
-            [
-                f"{n + 1}{' (kept)' if n == summary.best_trial else ''}",
-                *(f"{v:.3g}" for v in t.settings.values()),
-                f"{t.dev_score:.1f}",
-            ]
-            for n, t in enumerate(summary.trials)
-        ]
+        rows = []
+        for number, trial in enumerate(summary.trials):
+            label = f"{number + 1}{' (kept)' if number == summary.best_trial else ''}"
+            rows.append((label, *(f"{value:.3g}" for value in trial.settings.values()), trial.dev_score))
         print_table(["Trial", *names, "dev score"], rows)
     _print_scores(summary.examples["test"], {"model": summary.scores, "trivial": summary.baseline.scores})
     print(f"The trivial baseline is {summary.baseline.name}. Saved in {call.given['output']}.")
@@ -176,7 +172,5 @@ def _print_scores(examples: int, rows: dict[str, dict[str, float]]) -> None:
     from tilmach.tasks.learning.scores import SCORE_NAMES
 
     keys = list(next(iter(rows.values())))
-    print_table(
-        [count_of(examples, "example"), *(SCORE_NAMES.get(key, key.capitalize()) for key in keys)],
-        [[name, *(f"{row[key]:.1f}" if key in row else "" for key in keys)] for name, row in rows.items()],
-    )
+    header = [count_of(examples, "example"), *(SCORE_NAMES.get(key, key.capitalize()) for key in keys)]
+    print_table(header, [(name, *map(row.get, keys)) for name, row in rows.items()])

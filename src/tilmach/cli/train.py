@@ -3,17 +3,12 @@
 import gc
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import tilmach
-from tilmach.base.wording import count_of, p_text
+from tilmach.base.wording import count_of
 from tilmach.cli.command import Call, command, print_table
 from tilmach.cli.options import ANY_MODEL, CONFIG, CORPUS, DEVICES, RUNS_SOURCE, RUNS_TARGET, Argument, Option
-from tilmach.metrics.names import COPY
 from tilmach.report import REPORT
-
-if TYPE_CHECKING:
-    from tilmach.training.summary import BacktranslationOutcome, DirectionSummary
 
 _HELD_OUT = Option("Default: held out of the corpus.", list[str])
 _RUN = Option("The run folder to fill or resume.", Path, "RUN", required=True)
@@ -27,10 +22,20 @@ def train(call: Call) -> None:
 
     gc.freeze()  # A run collects garbage between its phases, and would walk through the libraries' objects each time.
     summary, output = call.run(pipeline.train), call.given["output"]
+    from tilmach.metrics.verdicts import why_no_verdict
+    from tilmach.report.rounds import rounds_table
+    from tilmach.report.run import score_rows
+
     for direction in summary.directions:
-        _print_gain(direction, summary.start)
-    if summary.backtranslation:
-        _print_rounds(summary.backtranslation)
+        title = f"{direction.name}, {count_of(direction.test_pairs, 'test pair')}"
+        print_table([title, "BLEU", "chrF++", "TER"], score_rows(direction, summary.start))
+        if reason := why_no_verdict(direction.test_pairs):
+            print(f"There are no p-values, since {reason}.")
+    if outcome := summary.backtranslation:
+        rounds = rounds_table(outcome, summary.directions[0].test_pairs)
+        print("\nRound 0 has the real pairs only.")
+        print_table(rounds.header, rounds.rows)
+        print(outcome.verdict)
     for note in summary.notes:
         print(note)
     if not summary.best_step:
@@ -62,39 +67,7 @@ def train(call: Call) -> None:
 def distill(call: Call) -> None:
     """Teach a small, fast model with a teacher's translations, and compare the two."""
     summary, output = call.run(tilmach.distill), call.given["output"]
-    speeds, scored = summary.sentences_per_second, {name: row for name, row in summary.scores.items() if row}
-    rows = [[name, *map("{:.1f}".format, (row.bleu, row.chrf, row.ter, speeds[name]))] for name, row in scored.items()]
+    speeds = summary.sentences_per_second
+    rows = [(name, row.bleu, row.chrf, row.ter, speeds[name]) for name, row in summary.scores.items() if row]
     print_table(["", "BLEU", "chrF++", "TER", "sentences/s"], rows)
     print(f"{summary.verdict}\nSaved in {output}; the report is {output / REPORT}.".lstrip())
-
-
-def _print_rounds(outcome: "BacktranslationOutcome") -> None:
-    rows = [
-        [
-            f"round {each.round}" if each.round else "parallel only",
-            f"{each.synthetic_pairs:,}",
-            *(f"{value:.1f}" for value in (each.dev_chrf, *each.scores.model_dump().values())),
-            p_text(each.p_values.bleu) if each.p_values else "",
-        ]
-        for each in outcome.rounds
-    ]
-    print()
-    print_table(["", "synthetic pairs", "dev chrF++", "test BLEU", "chrF++", "TER", "p (BLEU)"], rows)
-    print(outcome.verdict)
-
-
-def _print_gain(direction: "DirectionSummary", start: str) -> None:
-    from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
-
-    rows = direction.scores.untuned, direction.scores.tuned, direction.p_values
-    untuned, tuned, chances = (row.model_dump().values() for row in rows)
-    print_table(
-        [f"{direction.name}, {count_of(direction.test_pairs, 'test pair')}", "BLEU", "chrF++", "TER"],
-        [
-            [start, *(f"{value:.1f}" for value in untuned)],
-            ["tuned", *(f"{value:.1f}" for value in tuned)],
-            ["change", *(f"{after - before:+z.1f}" for before, after in zip(untuned, tuned, strict=True))],
-            ["p-value", *(p_text(p) if direction.test_pairs >= FEWEST_TO_JUDGE else "too few" for p in chances)],
-            *([COPY, *(f"{value:.1f}" for _, value in copied)] for copied in [direction.copied] if copied),
-        ],
-    )

@@ -1,6 +1,5 @@
 """The model card: what the model learned from, how it scored, its licence, and how to call it."""
 
-import re
 from pathlib import Path
 
 from huggingface_hub import ModelCardData
@@ -11,6 +10,7 @@ from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.exporting.stock_tokenizer import StockTokenizer
 from tilmach.exporting.tuned_run import TunedRun
 from tilmach.exporting.usage import for_transformers, function_name
+from tilmach.report.tables import Table, escape_markdown
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.summary import TrainSummary
 
@@ -92,26 +92,29 @@ def _usage(stock: StockTokenizer, format: str) -> str:
     return _ARGOS if format == "argos" else _SCRIPT.format(options=options, tags=tags)
 
 
-def _text(value: object) -> str:
-    """Make it one line that Markdown shows as it is."""
-    return re.sub(r"([\\`*_\[\]<>|&!#~$])", r"\\\1", " ".join(str(value).split()))
-
-
 def _name(direction: Direction) -> str:
     source, target = direction.source, direction.target
-    return _text(f"{source.name} ({source.tag}) to {target.name} ({target.tag})")
+    return escape_markdown(f"{source.name} ({source.tag}) to {target.name} ({target.tag})")
 
 
 def _origin(run: TunedRun, scratch: bool) -> str:
-    base, tool = run.base, f"Tilmach {_text(run.manifest.versions.get('tilmach', ''))}"
+    base, tool = run.base, f"Tilmach {escape_markdown(run.manifest.versions.get('tilmach', ''))}"
     if scratch:
-        how = f"distilled from {_text(base.config[TEACHER])}" if TEACHER in base.config else "trained from scratch"
+        how = (
+            f"distilled from {escape_markdown(base.config[TEACHER])}"
+            if TEACHER in base.config
+            else "trained from scratch"
+        )
         return f"A translation model {how} with {tool}."
     # The rest of a folder's path is nobody else's business.
-    name = f"{_text(base.name)} at commit {base.revision}" if base.revision else _text(Path(base.name).name)
+    name = (
+        f"{escape_markdown(base.name)} at commit {base.revision}"
+        if base.revision
+        else escape_markdown(Path(base.name).name)
+    )
     if not run.folder.is_tuned:
         return f"This is {name}, untuned: no model that {tool} tuned from it did better on the dev set."
-    added = "".join(f" {_text(note)}" for note in run.tokenizer.extension.notes())
+    added = "".join(f" {escape_markdown(note)}" for note in run.tokenizer.extension.notes())
     return f"A translation model tuned from {name} with {tool}, by the method `{run.manifest.method}`.{added}"
 
 
@@ -121,29 +124,24 @@ def _results(run: TunedRun, summary: TrainSummary) -> list[str]:
         report = one.data
         synthetic = one.synthetic["kept"] if one.synthetic else 0
         counts = report["read"], sum(report["dropped"].values()), report["kept"], synthetic, one.test_pairs
-        data.append([one.name, *(f"{count:,}" for count in counts), fingerprint])
+        data.append((one.name, *counts, fingerprint))
         for arm, row in ((summary.start, one.scores.untuned), ("tuned", one.scores.tuned)):
-            scores.append([one.name, arm, *(f"{value:.1f}" for value in (row.bleu, row.chrf, row.ter))])
-        signatures |= {f"- {_text(metric)}: {_text(signature)}" for metric, signature in one.signatures.items()}
+            scores.append((one.name, arm, row.bleu, row.chrf, row.ter))
+        signatures |= {
+            f"- {escape_markdown(metric)}: {escape_markdown(signature)}" for metric, signature in one.signatures.items()
+        }
+    header = ["Direction", "Pairs read", "Dropped", "Trained on", "Synthetic, besides", "Test pairs", "Fingerprint"]
     return [
         "## Data",
-        _table(
-            ["Direction", "Pairs read", "Dropped", "Trained on", "Synthetic, besides", "Test pairs", "Fingerprint"],
-            data,
-        ),
+        Table("", header, data).to_markdown(),
         f"Training took {count_of(summary.steps, 'update')} ({summary.epochs:.1f} epochs). "
         f"These are the weights after {summary.best_step:,}, which did best on the dev set.",
         "## Scores",
-        f"On the test set, in Tilmach, with a beam of {summary.beam}, in {_text(summary.precision)}.",
+        f"On the test set, in Tilmach, with a beam of {summary.beam}, in {escape_markdown(summary.precision)}.",
         *summary.notes,
-        _table(["Direction", "Model", "BLEU", "chrF++", "TER"], scores),
+        Table("", ["Direction", "Model", "BLEU", "chrF++", "TER"], scores).to_markdown(),
         "\n".join(sorted(signatures)),
     ]
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _terms(licence: str | None, origin: str | None) -> str:
@@ -152,4 +150,4 @@ def _terms(licence: str | None, origin: str | None) -> str:
     if licence is None:
         return f"No licence was found for the {origin}; check its own page before you ship this one."
     limit = " It is for **non-commercial use only**." if "-nc" in licence.lower() else ""
-    return f"The {origin}'s licence is {_text(licence)}, and it applies to this model too.{limit}"
+    return f"The {origin}'s licence is {escape_markdown(licence)}, and it applies to this model too.{limit}"

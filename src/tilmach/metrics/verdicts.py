@@ -121,6 +121,16 @@ class Contender(NamedTuple):
     lines: Sequence[str] = ()
 
 
+def judge(
+    before: Contender, after: Contender, p_values: Mapping[str, float], checks: References | None
+) -> tuple[dict[str, float], str, str]:
+    """The real changes in BLEU and chrF++; and the name of the better system, with any reason why it is no good."""
+    changes = {metric: after.scores[metric] - before.scores[metric] for metric in ("bleu", "chrf")}
+    leader = after if changes["chrf"] > 0 else before
+    real = {metric: change for metric, change in changes.items() if is_real(metric, change, p_values[metric])}
+    return real, leader.name, checks.failing([leader.lines], leader.scores["chrf"]) if checks else ""
+
+
 def verdict_on(
     step: str, before: Contender, after: Contender, p_values: Mapping[str, float], count: int, checks: References | None
 ) -> str:
@@ -130,14 +140,12 @@ def verdict_on(
         f"On {count_of(count, 'held-out sentence')}, "
         f"BLEU went from {old['bleu']:.1f} to {new['bleu']:.1f} and chrF++ from {old['chrf']:.1f} to {new['chrf']:.1f}."
     )
-    moved = {m: new[m] - old[m] for m in ("bleu", "chrf") if is_real(m, new[m] - old[m], p_values[m])}
     if why_no_verdict(count):
         return f"The test set is too small to tell whether {step} helped. {changes}"
+    moved, leader, failing = judge(before, after, p_values, checks)
+    if failing:
+        return f"No verdict: even the better model, the {leader} one, {failing}. {changes}"
     if checks:
-        leader = after if new["chrf"] > old["chrf"] else before
-        failing = checks.failing([leader.lines], leader.scores["chrf"])
-        if reason := why_no_verdict(count, f"even the better model, the {leader.name} one,", failing):
-            return f"No verdict: {reason}. {changes}"
         spelling = (checks.spelling(m, change, [after.lines], [before.lines]) for m, change in moved.items())
         changes = " ".join([changes, *filter(None, spelling)])
     real, subject = {TITLES[metric]: change > 0 for metric, change in moved.items()}, step.capitalize()

@@ -10,9 +10,8 @@ from tilmach.metrics.scoring import ScoreSummary
 from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
 from tilmach.report import figures
 from tilmach.report.page import Block, Notice, Page, Section
-from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.sentences import Contrast, System
-from tilmach.report.tables import Cell, Table
+from tilmach.report.tables import Cell, NumberCell, Table
 
 
 class Evaluated(NamedTuple):
@@ -43,20 +42,16 @@ def evaluation_page(tests: Sequence[Evaluated], languages: Languages) -> Page:
 
 
 def _scores(summary: ScoreSummary) -> list[Block]:
-    rows: list[list[Cell]] = []
+    rows, scores = list[list[Cell]](), dict[str, dict[str, NumberCell]]()
     for system in summary.systems:
-        rows.append([system.name, *(figures.score_figure(m, s.value, s.interval) for m, s in system.scores.items())])
+        scores[system.name] = {m: figures.score_figure(m, s.value, s.interval) for m, s in system.scores.items()}
+        rows.append([system.name, *scores[system.name].values()])
         if system.p_values and summary.segments >= FEWEST_TO_JUDGE:
             rows.append(["p-value against the first", *map(figures.p_figure, system.p_values.values())])
-    header = ["Model", *map(TITLES.__getitem__, summary.signatures)]
-    table = Table(count_of(summary.segments, "test sentence"), header, rows)
-    estimates = {
-        metric: [
-            Estimate(each.name, each.scores[metric].value, each.scores[metric].interval) for each in summary.systems
-        ]
-        for metric in summary.signatures
-    }
-    return [table, *map(Notice, summary.notes), *(IntervalPlot(figures.plot_title(m), e) for m, e in estimates.items())]
+    table = Table(
+        count_of(summary.segments, "test sentence"), ["Model", *(TITLES[m] for m in summary.signatures)], rows
+    )
+    return [table, *map(Notice, summary.notes), *figures.score_plots(summary.signatures, scores)]
 
 
 def _examples(test: Evaluated, languages: Languages) -> list[Block]:

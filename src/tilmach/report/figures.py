@@ -1,6 +1,6 @@
 """How scores, p-values, times and training curves are shown on every page."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import fmean
 
 from tilmach.base.batched import batched
@@ -8,7 +8,7 @@ from tilmach.base.wording import p_text
 from tilmach.metrics.names import TITLES, decimals
 from tilmach.metrics.statistics import LEVEL
 from tilmach.report.page import Block
-from tilmach.report.plots import Plot, Point, Series
+from tilmach.report.plots import Estimate, IntervalPlot, Plot, Point, Series
 from tilmach.report.tables import Interval, NumberCell
 from tilmach.text.languages import Language
 from tilmach.training.summary import TrainSummary
@@ -29,7 +29,7 @@ def language_name(language: Language) -> str:
 
 
 def score_figure(metric: str, value: float, interval: Interval | None = None, sign: str = "") -> NumberCell:
-    return NumberCell(value, f"{{:{sign}.{decimals(metric)}f}}", interval)
+    return NumberCell(value, f"{{:{sign}z.{decimals(metric)}f}}", interval)
 
 
 def p_figure(p_value: float) -> NumberCell:
@@ -38,6 +38,13 @@ def p_figure(p_value: float) -> NumberCell:
 
 def plot_title(metric: str) -> str:
     return TITLES[metric] + (" (lower is better)" if metric == "ter" else "")
+
+
+def score_plots(metrics: Iterable[str], systems: Mapping[str, Mapping[str, NumberCell]]) -> Iterator[Block]:
+    """For each metric, a plot of the systems that have a score by it."""
+    for m in metrics:
+        estimates = [Estimate(name, row[m].value, row[m].interval) for name, row in systems.items() if m in row]
+        yield IntervalPlot(plot_title(m), estimates)
 
 
 def metrics_explained(metrics: Iterable[str]) -> str:

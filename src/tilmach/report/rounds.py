@@ -16,33 +16,28 @@ from tilmach.text.languages import Language
 from tilmach.training.summary import BacktranslationOutcome, TrainSummary
 
 _EXAMPLES = 5
-_TESTED = "bleu", "chrf"
+
+
+def rounds_table(outcome: BacktranslationOutcome, pairs: int) -> Table:
+    """`pairs` is the size of the test set."""
+    rows: list[list[Cell]] = []
+    for each in outcome.rounds:
+        name = f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}"
+        tested = each.p_values if pairs >= FEWEST_TO_JUDGE else None
+        p_values = map(figures.p_figure, (tested.bleu, tested.chrf)) if tested else (None, None)
+        rows.append([name, each.synthetic_pairs, each.dev_chrf, *dict(each.scores).values(), *p_values])
+    header = ["Round", "Synthetic pairs", "Dev chrF++", *(TITLES[m] for m in METRICS), "p, BLEU", "p, chrF++"]
+    return Table("Rounds", header, rows)
 
 
 def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language, Language], pairs: int) -> list[Block]:
-    """`pairs` is the size of the test set."""
-    tested = pairs >= FEWEST_TO_JUDGE
-    rows: list[list[Cell]] = [
-        [
-            f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}",
-            each.synthetic_pairs,
-            each.dev_chrf,
-            *(getattr(each.scores, metric) for metric in METRICS),
-            *(
-                figures.p_figure(getattr(each.p_values, m)) if tested and each.p_values else None
-                for m in ("bleu", "chrf")
-            ),
-        ]
-        for each in outcome.rounds
-    ]
-    header = ["Round", "Synthetic pairs", "Dev chrF++", *(TITLES[m] for m in METRICS), "p, BLEU", "p, chrF++"]
     # The stages' folders may have been deleted, and a reverse model that the user named has none.
     stage = run / "backtranslation" / f"round-{outcome.kept_round or outcome.rounds[-1].round}"
     return [
         "A model for the opposite direction translated the monolingual text, which gave synthetic pairs to train on. "
         "Round 0 has the real pairs only, and the p-values are against it. The dev score alone chose the round to "
         "keep, which the rest of this page describes.",
-        Table("Rounds", header, rows),
+        rounds_table(outcome, pairs),
         *_reverse_model(stage),
         *_synthetic_pairs(stage, languages),
     ]

@@ -1,6 +1,7 @@
 """report.html of one run."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilmach.base.wording import count_of
@@ -11,7 +12,6 @@ from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import score_figure
 from tilmach.report.forgetting import forgetting
 from tilmach.report.page import Block, Notice, Page, Section
-from tilmach.report.plots import Estimate, IntervalPlot
 from tilmach.report.rounds import rounds
 from tilmach.report.sentences import Contrast
 from tilmach.report.tables import Cell, NumberCell, Table
@@ -81,6 +81,18 @@ def run_page(folder: Path) -> Page:
     )  # fmt: skip
 
 
+def score_rows(direction: DirectionSummary, start: str) -> list[Sequence[Cell]]:
+    """Both models' scores, and then what they are judged by. The command prints these too."""
+    untuned, tuned = dict(direction.scores.untuned), dict(direction.scores.tuned)
+    rows: list[Sequence[Cell]] = [[start, *untuned.values()], ["tuned", *tuned.values()]]
+    rows.append(["change", *(score_figure(m, tuned[m] - untuned[m], sign="+") for m in METRICS)])
+    if direction.test_pairs >= FEWEST_TO_JUDGE:
+        rows.append(["p-value", *(figures.p_figure(p) for _, p in direction.p_values)])
+    if direction.copied:
+        rows.append([COPY, *dict(direction.copied).values()])
+    return rows
+
+
 def _confidence(direction: DirectionSummary) -> list[Block]:
     fit = direction.confidence
     if not fit or None in (fit.correlation, fit.log_probability_correlation) or direction.test_pairs < FEWEST_TO_JUDGE:
@@ -130,32 +142,24 @@ class _Direction:
         return f"It is not a usable translator yet: unrelated sentences score chrF++ {floor:.1f} on this test set."
 
     def scores(self, named: bool) -> list[Block]:
-        systems = (self.contrast.before, self.contrast.after) if self.contrast else ()
-        intervals = {(each.name, metric): score.interval for each in systems for metric, score in each.scores.items()}
-        untuned, tuned = (self.values[arm] for arm in self.arms)
-        rows: list[list[Cell]] = [
-            [self.arms[0], *(score_figure(m, untuned[m], intervals.get((self.arms[0], m))) for m in METRICS)],
-            ["tuned", *(score_figure(m, tuned[m], intervals.get(("tuned", m))) for m in METRICS)],
-            ["change", *(score_figure(m, tuned[m] - untuned[m], sign="+") for m in METRICS)],
-        ]
-        if self.summary.test_pairs >= FEWEST_TO_JUDGE:
-            rows.append(["p-value", *(figures.p_figure(getattr(self.summary.p_values, m)) for m in METRICS)])
-        if copied := self.summary.copied:
-            rows.append([COPY, *(score_figure(m, getattr(copied, m)) for m in METRICS)])
         title = (f"{self.name}: " if named else "") + count_of(self.summary.test_pairs, "test sentence")
         header, note = ["Model", *(TITLES[metric] for metric in METRICS)], ""
         if not self.contrast:
             gone = (
                 f"The files test.{self.summary.name}.*.txt are missing or changed, so intervals and examples are too."
             )
-            return [Table(title, header, rows), Notice(gone)]
-        estimates = {m: [Estimate(arm, self.values[arm][m], intervals[arm, m]) for arm in self.arms] for m in METRICS}
+            return [Table(title, header, score_rows(self.summary, self.arms[0])), Notice(gone)]
+        systems = self.contrast.before, self.contrast.after
+        scores = {
+            name: {m: score_figure(m, self.values[name][m], own[m].interval) for m in METRICS}
+            for name, _, own in systems
+        }
+        rows = [*([name, *row.values()] for name, row in scores.items()), *score_rows(self.summary, self.arms[0])[2:]]
         if self.summary.test_pairs >= FEWEST_TO_JUDGE:
             floor = self.contrast.checks.unrelated_chrf
             note = f"For scale, correct sentences with unrelated meanings score chrF++ {floor:.1f}."
-        plots = (IntervalPlot(figures.plot_title(metric), each) for metric, each in estimates.items())
-        notes = dict.fromkeys(each.scores["ter"].note for each in systems)
-        return [Table(title, header, rows, note), *map(Notice, filter(None, notes)), *plots]
+        notes = filter(None, dict.fromkeys(each.scores["ter"].note for each in systems))
+        return [Table(title, header, rows, note), *map(Notice, notes), *figures.score_plots(METRICS, scores)]
 
     def cleaning(self, synthetic: bool = False) -> list[Block]:
         data, kind = (self.summary.synthetic or {}, ".synthetic") if synthetic else (self.summary.data, "")

@@ -11,7 +11,7 @@ from tilmach.metrics.names import TITLES
 from tilmach.report import REPORT, figures, provenance
 from tilmach.report.figures import p_figure, plot_title, score_figure
 from tilmach.report.page import Block, Notice, Page, Section
-from tilmach.report.plots import Estimate, IntervalPlot, Plot, Point, Series
+from tilmach.report.plots import Estimate, Plot, Point, Series
 from tilmach.report.results import UNTUNED, Arm, Finding, Measured, StudySummary, TestSet
 from tilmach.report.sentences import Contrast
 from tilmach.report.tables import Cell, NumberCell, Table
@@ -40,18 +40,13 @@ def write_study_report(folder: Path) -> Path:
     contrast = _contrast(folder, study, best, languages) if best else None
     chosen = f"The arm with the best dev score is “{best and best.name}”. These are the translations of its first seed."
     start = "trained from scratch" if study.model == SCRATCH else f"starting from {study.model}"
+    failures = [f"{a.name} failed{' in part' if a.scores else ''}: {a.failure}" for a in study.arms if a.failure]
+    signatures = {study.test.name: study.signatures}
     page = Page(
         title=f"{' to '.join(map(figures.language_name, languages))}: {_QUESTIONS[study.kind]}",
         subtitle=f"Study {folder.resolve().name}: {len(study.arms)} arms (the systems compared), {start}.",
         verdict=study.verdict,
-        notices=[
-            *(
-                f"{arm.name} failed{' in part' if arm.scores else ''}: {arm.failure}"
-                for arm in study.arms
-                if arm.failure
-            ),
-            *provenance.licence_notices(study.model),
-        ],
+        notices=[*failures, *provenance.licence_notices(study.model)],
         sections=[
             Section("Scores", _main_scores(study)),
             Section("Second test set", _second_scores(study)),
@@ -61,12 +56,7 @@ def write_study_report(folder: Path) -> Path:
             Section("Training", [*_curves(folder, trained), *_costs(study, trained), *_rates(trained)]),
             Section("Cleaning", provenance.cleaning(study.data, next(folder.glob("dropped*.jsonl"), None), languages)),
             Section("Added letters and languages", _additions(folder, best, study)),
-            Section(
-                "Settings",
-                provenance.settings(
-                    study.model, study.settings, study.fingerprints, {study.test.name: study.signatures}
-                ),
-            ),
+            Section("Settings", provenance.settings(study.model, study.settings, study.fingerprints, signatures)),
         ],
     )
     return page.write(folder / REPORT)
@@ -76,12 +66,11 @@ def pairs_page(studies: Mapping[str, StudySummary]) -> Page:
     """Methods studies with the same arms, by their language pairs."""
     first, *_ = studies.values()
 
-    def cell(arm: Arm, metric: str) -> Cell:
-        return score_figure(metric, arm.scores[metric], arm.intervals[metric]) if arm.scores else "failed"
-
     def table(metric: str) -> Table:
         by_arm = zip(*(study.arms for study in studies.values()), strict=True)
-        rows: list[list[Cell]] = [[arms[0].name, *(cell(arm, metric) for arm in arms)] for arms in by_arm]
+        rows: list[list[Cell]] = [
+            [arms[0].name, *(_figures(arm).get(metric, "failed") for arm in arms)] for arms in by_arm
+        ]
         rows.append(["test sentences", *(study.test.pairs for study in studies.values())])
         return Table(plot_title(metric), ["Arm", *studies], rows)
 
@@ -132,25 +121,19 @@ def _findings(findings: list[Finding]) -> list[Block]:
 
 
 def _scores(study: StudySummary, test: TestSet, measured: Mapping[str, Measured]) -> list[Block]:
-    metrics = [metric for metric in _metrics(study) if any(metric in each.scores for each in measured.values())]
-    baselines = {arm.name: arm.baseline for arm in study.arms}
-    rows: list[list[Cell]] = [
-        [
-            name,
-            *(score_figure(m, each.scores[m], each.intervals.get(m)) if m in each.scores else None for m in metrics),
-            *((baselines[name], p_figure(each.p_values[study.metric])) if each.p_values else (None, None)),
-        ]
-        for name, each in measured.items()
-    ]
+    scores = {name: _figures(each) for name, each in measured.items()}
+    metrics = [metric for metric in _metrics(study) if any(metric in row for row in scores.values())]
+    baselines, rows = {arm.name: arm.baseline for arm in study.arms}, list[list[Cell]]()
+    for name, each in measured.items():
+        tested = (baselines[name], p_figure(each.p_values[study.metric])) if each.p_values else (None, None)
+        rows.append([name, *map(scores[name].get, metrics), *tested])
     header = ["Arm", *(TITLES[metric] for metric in metrics), "Against", f"p-value, {TITLES[study.metric]}"]
-    estimates = {
-        m: [
-            Estimate(name, each.scores[m], each.intervals.get(m)) for name, each in measured.items() if m in each.scores
-        ]
-        for m in metrics
-    }
-    plots = (IntervalPlot(plot_title(metric), each) for metric, each in estimates.items())
-    return [Table(f"{test.name}: {count_of(test.pairs, 'test sentence')}", header, rows), *plots]
+    title = f"{test.name}: {count_of(test.pairs, 'test sentence')}"
+    return [Table(title, header, rows), *figures.score_plots(metrics, scores)]
+
+
+def _figures(arm: Measured) -> dict[str, NumberCell]:
+    return {metric: score_figure(metric, value, arm.intervals.get(metric)) for metric, value in arm.scores.items()}
 
 
 def _quality(study: StudySummary, trained: list[Arm]) -> list[Block]:

@@ -100,6 +100,11 @@ def escape_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", " ".join(text.split()))
 
 
+def in_terminal(cell: Cell) -> str:
+    """With a plain minus sign, since a script may read it."""
+    return "" if cell is None else str(_dressed(cell)).replace("−", "-")
+
+
 def _formatted(form: str, value: float) -> str:
     return form.format(value).replace("-", "−")
 

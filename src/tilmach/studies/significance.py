@@ -22,8 +22,8 @@ class SignificanceTests:
 
     scores: ArmScores
     metric: str
-    references: References | None = None
-    outputs: Mapping[str, Outputs] = field(default_factory=dict)
+    references: References
+    outputs: Mapping[str, Outputs]
     baselines: Sequence[tuple[str, str]] = ()
     """The table's comparisons. They belong to the family, so that one that the verdict cites too has one p-value."""
     findings: dict[tuple[str, str], Finding] = field(default_factory=dict)
@@ -66,8 +66,6 @@ class SignificanceTests:
 
     def qualified(self, verdict: str, trained: Sequence[str]) -> str:
         """The verdict that was drawn from these tests, with what they cannot see, or why there is none."""
-        if self.references is None:
-            return verdict
         # The best of the sound arms, if there is one.
         leader = max(trained, key=lambda arm: (not self._failings[arm], self.sign * self.score(arm)))
         if reason := why_no_verdict(
@@ -85,8 +83,6 @@ class SignificanceTests:
 
     @cached_property
     def _failings(self) -> dict[str, str]:
-        if self.references is None:
-            return {}
         return {
             arm: self.references.failing(outputs, fmean(seed["chrf"].value for seed in self.scores[arm]))
             for arm, outputs in self.outputs.items()
