@@ -11,10 +11,9 @@ from tilmach.base.progress import log
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.in_memory import with_tables_saved
 from tilmach.exporting.methods import export_refusal
-from tilmach.formats.memory import sources_of
+from tilmach.formats.memory import Sources, sources_of
 from tilmach.report import REPORT
 from tilmach.training.claim import resumed
-from tilmach.training.datasets import Corpora
 from tilmach.training.events import write_events
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import note_default_model, read_recipe
@@ -22,11 +21,11 @@ from tilmach.training.summary import TrainSummary
 
 
 def train(
-    corpus: Corpora,
+    corpus: Sources,
     *,
     output: str | Path,
-    dev: Corpora | None = None,
-    test: Corpora | None = None,
+    dev: Sources | None = None,
+    test: Sources | None = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> TrainSummary:

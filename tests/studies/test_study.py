@@ -186,7 +186,7 @@ def test_keep_is_no_part_of_the_second_test_set_or_of_arms_from_scratch(toy, qui
     (text := tmp_path / "general.txt").write_text("\n".join(sources[-3:]))
     settings = quick | {"model": standin("t5"), "keep": text, "keep_share": 0.5, "second_test": toy / "other.tsv"}
     own, shared = read_settings("size", settings, None)
-    setup = StudySetup.open("size", own, Sets([str(toy / "corpus.tsv")], None, None), shared, tmp_path, tmp_path)
+    setup = StudySetup("size", own, Sets([str(toy / "corpus.tsv")], None, None), shared, tmp_path, tmp_path)
     assert setup.test_sets()[1].pairs == len(sources) - 1 - 3
     kept = {arm.series: bool(setup.recipe_with(arm.changes).keep) for arm in size.arms(setup)}
     assert kept == {"pretrained": True, "scratch": False}

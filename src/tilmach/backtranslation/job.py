@@ -31,10 +31,9 @@ from tilmach.corpus.reading import open_corpus
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
 from tilmach.corpus.writing import corpus_writer, written_files
-from tilmach.formats.memory import sources_of
+from tilmach.formats.memory import Sources, sources_of
 from tilmach.search.settings import SearchSettings
-from tilmach.text.languages import Language, parse_language
-from tilmach.training.datasets import Corpora
+from tilmach.text.languages import Languages, parse_language
 from tilmach.training.lineage import held_out_of
 from tilmach.training.synthetic_settings import BacktranslateJobSettings, BacktranslationSettings
 from tilmach.translation.alphabet import normalised
@@ -66,14 +65,14 @@ class BacktranslationSummary(Summary):
 
 def backtranslate(
     model: Model,
-    file: Corpora,
+    file: Sources,
     *,
     source: str,
     target: str,
     output: str | Path,
-    corpus: Corpora | None = None,
-    dev: Corpora | None = None,
-    test: Corpora | None = None,
+    corpus: Sources | None = None,
+    dev: Sources | None = None,
+    test: Sources | None = None,
     forward: Model | None = None,
     config: str | Path | None = None,
     **settings: Any,
@@ -118,7 +117,7 @@ class Job:
     """The most pairs to make of one sentence: the best of the beam, or samples."""
 
     @property
-    def languages(self) -> tuple[Language, Language]:
+    def languages(self) -> Languages:
         """Those of the pairs that are written."""
         source, target = self.text.source, self.text.target
         return (target, source) if self.text_is_source else (source, target)

@@ -21,13 +21,12 @@ from tilmach.corpus.in_memory import texts_of
 from tilmach.corpus.ledger import DUPLICATE, Discarded, Ledger, Verdict
 from tilmach.corpus.overlap import Overlap, text_signatures
 from tilmach.corpus.settings import CleaningSettings
-from tilmach.formats.memory import MemoryTable, is_saved_table, sources_of
+from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
 from tilmach.formats.registry import LINES, format_of
 from tilmach.text.languages import Language
 from tilmach.text.lines import read_lines, tidy
 from tilmach.text.placeholders import find_spans
 from tilmach.text.sentences import sentence_starts
-from tilmach.training.datasets import Corpora
 from tilmach.training.synthetic_settings import BacktranslationSettings
 
 REAL_CORPUS = "the corpus"
@@ -36,7 +35,7 @@ REAL_SAMPLE = "a sample of the corpus"
 _TABS = re.compile("\t+")
 
 
-def open_text(names: Corpora, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
+def open_text(names: Sources, source: Language, target: Language, encoding: str = "utf-8") -> Corpus:
     """Open files, folders or tables of text in `target` as a corpus of sentences, whose sources are still empty."""
     sources = sources_of(names, may_be_text=True)
     tables = [source for source in sources if isinstance(source, MemoryTable)]

@@ -24,7 +24,8 @@ from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.origin import dropped_file_of, mark_of
-from tilmach.training.datasets import Corpora, DirectionData, open_datasets
+from tilmach.formats.memory import Sources
+from tilmach.training.datasets import DirectionData, open_datasets
 from tilmach.training.job import train_recipe
 from tilmach.training.lineage import held_out_of, named_run
 from tilmach.training.recipe import MIXING_SETTINGS, MONO_SETTINGS, Recipe
@@ -32,7 +33,7 @@ from tilmach.training.summary import TrainSummary
 from tilmach.translation.loading import SavedRun
 from tilmach.translation.models import load_between
 
-Data = tuple[Corpora, Corpora | None, Corpora | None]
+Data = tuple[Sources, Sources | None, Sources | None]
 """The corpus, and any dev and test sets."""
 _SPARE = 2
 """Sentences to translate for each synthetic pair that is wanted, since the filters take some."""
@@ -50,7 +51,7 @@ def parallel_only(recipe: Recipe, **changes: Any) -> Recipe:
 
 
 def train_with_mono(
-    recipe: Recipe, corpus: Corpora, dev: Corpora | None, test: Corpora | None, output: str | Path
+    recipe: Recipe, corpus: Sources, dev: Sources | None, test: Sources | None, output: str | Path
 ) -> TrainSummary:
     """Train every round's model under `output`, and make `output` the run of whichever is best on dev."""
     if recipe.synthetic_ratio == 0:

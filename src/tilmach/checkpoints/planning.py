@@ -12,7 +12,7 @@ import regex
 from tilmach.base.errors import LanguageError
 from tilmach.base.progress import log
 from tilmach.checkpoints.checkpoint import Checkpoint
-from tilmach.text.languages import Language, find_tag
+from tilmach.text.languages import Language, Languages, find_tag
 from tilmach.text.orthography import prose_of
 from tilmach.tokenizer.extension import AddedCode, AddedPiece, Extension, PieceKind, SideName, Start
 from tilmach.tokenizer.first_rows import FirstRows
@@ -71,7 +71,7 @@ def plan_extension(
 
 
 def _plan_codes(
-    base: Checkpoint, directions: list[tuple[Language, Language]], like: Language | None, extension: Extension
+    base: Checkpoint, directions: list[Languages], like: Language | None, extension: Extension
 ) -> Extension:
     tokenizer, had = base.tokenizer(), len(extension.codes)
     known = base.extended(extension).tokenizer().codes

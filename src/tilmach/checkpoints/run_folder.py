@@ -21,7 +21,7 @@ from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.weights import first_row, loaded_dtype
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.model.spec import SCRATCH as SCRATCH
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.tokenizer.alphabet import alphabet_of
 from tilmach.tokenizer.extension import Extension
 from tilmach.tokenizer.tokenizer import Tokenizer
@@ -61,7 +61,7 @@ class Manifest(BaseModel):
     parent: Parent | None = None
 
     @property
-    def languages(self) -> list[tuple[Language, Language]]:
+    def languages(self) -> list[Languages]:
         """Those of each direction, as the corpus writes them."""
 
         def written(name: str) -> Language:

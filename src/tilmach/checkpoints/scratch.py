@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import save_file
+from sentencepiece import SentencePieceTrainer
 
 from tilmach.base.errors import InputError
 from tilmach.base.files import atomic_path, write_json
@@ -94,8 +95,6 @@ def _code(language: Language) -> str:
 
 def _learn_pieces(texts: Iterable[str], vocabulary: int | None, most: int) -> tuple[list[str], bytes]:
     """Return BPE's pieces in order of merging, and the normaliser, which only makes all spaces alike."""
-    from sentencepiece import SentencePieceTrainer
-
     words = Counter(STAND_IN_CHARACTERS.split())
     for text in texts:
         words.update(text.replace(SPACE, " ").replace("\0", " ").split())

@@ -4,15 +4,7 @@ from pathlib import Path
 
 import tilmach
 from tilmach.cli.command import Call, command, print_table
-from tilmach.cli.options import (
-    CONFIG,
-    CORPUS,
-    DEVICES,
-    SOURCE,
-    TARGET,
-    Argument,
-    Option,
-)
+from tilmach.cli.options import CONFIG, CORPUS, DEVICES, SOURCE, TARGET, Argument, Option
 
 
 @command(

@@ -8,15 +8,7 @@ import tilmach
 from tilmach.base.errors import InputError
 from tilmach.base.wording import count_of
 from tilmach.cli.command import Call, command, print_json, print_table
-from tilmach.cli.options import (
-    ANY_MODEL,
-    CONFIG,
-    DEVICES,
-    RUNS_SOURCE,
-    RUNS_TARGET,
-    Argument,
-    Option,
-)
+from tilmach.cli.options import ANY_MODEL, CONFIG, DEVICES, RUNS_SOURCE, RUNS_TARGET, Argument, Option
 
 
 @command(

@@ -8,16 +8,7 @@ import tilmach
 from tilmach.base.errors import InputError
 from tilmach.base.wording import count_of
 from tilmach.cli.command import Call, command, group, print_table
-from tilmach.cli.options import (
-    ANY_MODEL,
-    DEVICES,
-    RUNS_SOURCE,
-    RUNS_TARGET,
-    SOURCE,
-    TARGET,
-    Argument,
-    Option,
-)
+from tilmach.cli.options import ANY_MODEL, DEVICES, RUNS_SOURCE, RUNS_TARGET, SOURCE, TARGET, Argument, Option
 from tilmach.report import REPORT
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Corpora fetched by name: `hf:NAME[:CONFIG[:SPLIT]]` and `opus:CORPUS[:RELEASE]`."""
+"""Sources fetched by name: `hf:NAME[:CONFIG[:SPLIT]]` and `opus:CORPUS[:RELEASE]`."""
 
 import re
 import shutil

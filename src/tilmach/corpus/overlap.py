@@ -26,9 +26,8 @@ from tilmach.corpus.chunks import map_in_order
 from tilmach.corpus.corpus import Pair
 from tilmach.corpus.hashes import Hashes, HashSet, mix
 from tilmach.corpus.ledger import Verdict
-from tilmach.text.languages import Language, fold_case
+from tilmach.text.languages import Language, Languages, fold_case
 
-Languages = tuple[Language, Language]
 OVERLAP = "overlap with"
 _MIN_WORDS_TO_VARY = 6
 _NEVER = 1 << 62

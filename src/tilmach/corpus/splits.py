@@ -9,7 +9,8 @@ import xxhash
 from tilmach.base.errors import CorpusError
 from tilmach.base.wording import count_of
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.overlap import Languages, Overlap, signatures
+from tilmach.corpus.overlap import Overlap, signatures
+from tilmach.text.languages import Languages
 
 MIN_PAIRS = 10
 MAX_DEFAULT_SIZE = 1000

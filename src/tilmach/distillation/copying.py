@@ -8,7 +8,7 @@ from itertools import product
 import regex
 
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.overlap import Languages
+from tilmach.text.languages import Languages
 from tilmach.text.number_words import number_words
 from tilmach.text.orthography import script_of
 from tilmach.text.placeholders import spliced

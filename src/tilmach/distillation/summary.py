@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from tilmach.base.summary import Summary
-from tilmach.corpus.overlap import Languages
 from tilmach.report import REPORT
 from tilmach.report.evaluation import Evaluated, evaluation_page
 from tilmach.report.page import Block, Notice, Section
 from tilmach.report.run import run_page
 from tilmach.report.tables import Cell, NumberCell, Table
+from tilmach.text.languages import Languages
 from tilmach.training.summary import Scores
 
 # A run's own compare it with random weights.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilmach.base.wording import count_of
-from tilmach.corpus.overlap import Languages
 from tilmach.metrics.names import TITLES
 from tilmach.metrics.scoring import ScoreSummary
 from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
@@ -12,6 +11,7 @@ from tilmach.report import figures
 from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.sentences import Contrast, System
 from tilmach.report.tables import Cell, NumberCell, Table
+from tilmach.text.languages import Languages
 
 
 class Evaluated(NamedTuple):

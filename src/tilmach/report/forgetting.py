@@ -1,9 +1,9 @@
 """What a run's tuning did to other kinds of text."""
 
-from tilmach.corpus.overlap import Languages
 from tilmach.report.page import Block
 from tilmach.report.sentences import mark_differences
 from tilmach.report.tables import Cell, Table, TextCell
+from tilmach.text.languages import Languages
 from tilmach.training.summary import TrainSummary
 
 _ADVICE = (

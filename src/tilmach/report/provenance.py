@@ -18,7 +18,7 @@ from tilmach.corpus.ledger import SKIPPED, by_real_reason, real_reason
 from tilmach.metrics.names import TITLES
 from tilmach.report.page import Block, Notice
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell
-from tilmach.text.languages import Language
+from tilmach.text.languages import Languages
 from tilmach.tokenizer.extension import Extension
 from tilmach.training.recipe import Recipe
 
@@ -45,7 +45,7 @@ _REASONS = {
 }
 
 
-def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: tuple[Language, Language]) -> list[Block]:
+def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: Languages) -> list[Block]:
     """From the account that `data` holds, with examples out of `dropped_file` if it is there."""
     if not data:
         return []
@@ -70,7 +70,7 @@ def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: tupl
     return blocks
 
 
-def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, Language]) -> Iterator[list[Cell]]:
+def _examples(file: Path, counts: Mapping[str, int], languages: Languages) -> Iterator[list[Cell]]:
     wanted = +Counter({reason: min(count, _EXAMPLES_PER_REASON) for reason, count in counts.items()})
     # A file that was edited since gives examples as far as it can be read.
     with file.open(encoding="utf-8") as lines, suppress(ValueError, KeyError, TypeError):

@@ -12,7 +12,7 @@ from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
 from tilmach.report import figures
 from tilmach.report.page import Block
 from tilmach.report.tables import Cell, Table, TextCell
-from tilmach.text.languages import Language
+from tilmach.text.languages import Languages
 from tilmach.training.summary import BacktranslationOutcome, TrainSummary
 
 _EXAMPLES = 5
@@ -30,7 +30,7 @@ def rounds_table(outcome: BacktranslationOutcome, pairs: int) -> Table:
     return Table("Rounds", header, rows)
 
 
-def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language, Language], pairs: int) -> list[Block]:
+def rounds(outcome: BacktranslationOutcome, run: Path, languages: Languages, pairs: int) -> list[Block]:
     # The stages' folders may have been deleted, and a reverse model that the user named has none.
     stage = run / "backtranslation" / f"round-{outcome.kept_round or outcome.rounds[-1].round}"
     return [
@@ -54,7 +54,7 @@ def _reverse_model(stage: Path) -> list[Block]:
     ]
 
 
-def _synthetic_pairs(stage: Path, languages: tuple[Language, Language]) -> list[Block]:
+def _synthetic_pairs(stage: Path, languages: Languages) -> list[Block]:
     source, target = languages
     files = stage.glob(f"synthetic.{source.tag}-{target.tag}.*.jsonl")
     rows: list[list[Cell]] = []

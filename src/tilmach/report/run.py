@@ -15,7 +15,7 @@ from tilmach.report.page import Block, Notice, Page, Section
 from tilmach.report.rounds import rounds
 from tilmach.report.sentences import Contrast
 from tilmach.report.tables import Cell, NumberCell, Table
-from tilmach.text.languages import Language
+from tilmach.text.languages import Languages
 from tilmach.training.summary import DirectionSummary, TrainSummary
 
 _ARMS = ("untuned", "tuned")
@@ -112,9 +112,7 @@ def verdict(direction: DirectionSummary, contrast: Contrast | None = None) -> st
 
 
 class _Direction:
-    def __init__(
-        self, folder: Path, summary: DirectionSummary, languages: tuple[Language, Language], start: str
-    ) -> None:
+    def __init__(self, folder: Path, summary: DirectionSummary, languages: Languages, start: str) -> None:
         self.arms = start, "tuned"
         self.folder, self.summary, self.languages = folder, summary, languages
         self.name = " to ".join(map(figures.language_name, languages))

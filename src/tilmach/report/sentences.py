@@ -16,7 +16,7 @@ from tilmach.metrics.verdicts import References
 from tilmach.report.page import Block
 from tilmach.report.plots import Plot, Point, Series
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell, TextRun
-from tilmach.text.languages import Language, fold_case
+from tilmach.text.languages import Language, Languages, fold_case
 from tilmach.text.sentences import GRAPHEME
 
 _EXAMPLES = 8
@@ -38,7 +38,7 @@ class System(NamedTuple):
 
 @dataclass(frozen=True)
 class Contrast:
-    languages: tuple[Language, Language]
+    languages: Languages
     sources: list[str]
     references: list[str]
     before: System
@@ -49,7 +49,7 @@ class Contrast:
     @classmethod
     def read(
         cls,
-        languages: tuple[Language, Language],
+        languages: Languages,
         source: Path,
         reference: Path,
         systems: dict[str, Path],

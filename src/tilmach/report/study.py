@@ -15,7 +15,7 @@ from tilmach.report.plots import Estimate, Plot, Point, Series
 from tilmach.report.results import UNTUNED, Arm, Finding, Measured, StudySummary, TestSet
 from tilmach.report.sentences import Contrast
 from tilmach.report.tables import Cell, NumberCell, Table
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Languages, parse_language
 from tilmach.training.summary import TrainSummary
 
 _QUESTIONS = {
@@ -164,7 +164,7 @@ def _quality(study: StudySummary, trained: list[Arm]) -> list[Block]:
     return [*map(plot, dict.fromkeys([study.metric, "chrf"])), "The bars are 95% intervals."]
 
 
-def _contrast(folder: Path, study: StudySummary, best: Arm, languages: tuple[Language, Language]) -> Contrast | None:
+def _contrast(folder: Path, study: StudySummary, best: Arm, languages: Languages) -> Contrast | None:
     usable = {arm.name: folder / arm.translations[0] for arm in study.arms if arm.translations}
     baseline = best.baseline if best.baseline in usable else UNTUNED
     if not {baseline, best.name} <= usable.keys():

@@ -15,13 +15,12 @@ from tilmach.model.hardware import choose_hardware
 from tilmach.server.catalogue import Between, Catalogue, Model
 from tilmach.server.settings import ServerSettings
 from tilmach.server.sharing import WeightPool
-from tilmach.text.languages import Language, find_tag, parse_language, recognise_language
+from tilmach.text.languages import Language, Languages, find_tag, parse_language, recognise_language
 from tilmach.tokenizer.language_codes import MISNAMED
 from tilmach.translation.exported import ExportedModel, is_export
 from tilmach.translation.glossary import Terms
 from tilmach.translation.loading import SavedRun, Translators, open_translating
 
-Pair = tuple[Language, Language]
 _MOST_GLOSSARY_DIRECTIONS = 100
 """The file is read once for each."""
 
@@ -103,7 +102,7 @@ class _Loader:
         sides = (source, self.sources), (target, self.targets)
         return all(not asked or any(find_tag(one, [own.tag]) for one in asked) for own, asked in sides)
 
-    def _base_pairs(self, base: Checkpoint) -> list[Pair]:
+    def _base_pairs(self, base: Checkpoint) -> list[Languages]:
         tokenizer = base.tokenizer()
         if tokenizer.tuned_for:  # An export's other codes, or an OPUS-MT model's old target, are no longer true.
             return [pair for pair in tokenizer.tuned_for if self._is_wanted(*pair)]
@@ -129,7 +128,7 @@ def _plain_languages(codes: Iterable[str]) -> list[Language]:
     return [plain if counts[(plain := replace(one, territory="")).tag] == 1 else one for one in languages]
 
 
-def _by_source(pairs: Sequence[Pair], name: str) -> dict[str, list[str]]:
+def _by_source(pairs: Sequence[Languages], name: str) -> dict[str, list[str]]:
     tags = {language: language.tag for language in {language for pair in pairs for language in pair}}
     directions: dict[str, dict[str, None]] = {}
     for source, target in pairs:

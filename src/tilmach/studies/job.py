@@ -11,6 +11,7 @@ from tilmach.base.files import copy_file
 from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
 from tilmach.formats.lines import write_lines
+from tilmach.formats.memory import Sources
 from tilmach.report.results import Kind, StudySummary
 from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
@@ -23,16 +24,15 @@ from tilmach.studies.settings import StudySettings, read_settings
 from tilmach.studies.setup import Sets, StudySetup
 from tilmach.studies.workers import Workers
 from tilmach.text.lines import tidy
-from tilmach.training.datasets import Corpora
 
 
 def study(
     kind: Kind,
-    corpus: Corpora,
+    corpus: Sources,
     *,
     output: str | Path,
-    dev: Corpora | None = None,
-    test: Corpora | None = None,
+    dev: Sources | None = None,
+    test: Sources | None = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> StudySummary:
@@ -55,7 +55,7 @@ def run_study(kind: Kind, own: StudySettings, shared: Settings, sets: Sets, fold
             if first:
                 owned(folder).check_free()
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                setup = StudySetup.open(kind, own, sets, shared, folder, spare)
+                setup = StudySetup(kind, own, sets, shared, folder, spare)
                 estimator = Estimator(setup, spare)
                 record, plan = _plan(setup, folder, estimator)
                 held.enter_context(hold(folder, record))

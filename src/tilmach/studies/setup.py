@@ -2,10 +2,9 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import xxhash
 
@@ -27,7 +26,7 @@ from tilmach.report.results import Kind, TestSet
 from tilmach.studies.folder import settings_begun_with
 from tilmach.studies.plan import Settings, changed
 from tilmach.studies.settings import StudySettings
-from tilmach.training.datasets import DirectionData, Prepared, check_real, one_way, open_datasets
+from tilmach.training.datasets import Prepared, check_real, one_way, open_datasets
 from tilmach.training.defaults import Chosen
 from tilmach.training.lineage import named_run
 from tilmach.training.recipe import NOT_IDENTITY, Recipe, note_default_model, read_recipe
@@ -47,50 +46,41 @@ class Sets(NamedTuple):
     test: list[str] | None
 
 
-@dataclass
 class StudySetup:
-    kind: Kind
-    study: StudySettings
-    sets: Sets
-    recipe: Recipe
-    settings: Settings
-    """Those of `recipe` that the user gave."""
-    scratch_shape: Settings
-    """Settings for a size study's arms from scratch, which its pretrained arms would refuse."""
-    datasets: list[DirectionData]
-    start: StartingModel
-    notes: list[str] = field(default_factory=list)
-    texts: dict[str, list[str]] = field(default_factory=dict)
-    """Files that the workers will read, by their names in the study's folder."""
-    _drawn: list[str] = field(default_factory=list)
-    _second_test: list[Pair] = field(default_factory=list)
-
-    @classmethod
-    def open(cls, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path) -> Self:
+    def __init__(self, kind: Kind, study: StudySettings, sets: Sets, settings: Settings, folder: Path, spare: Path):
+        self.kind, self.study, self.sets = kind, study, sets
         begun, shape = settings_begun_with(folder), {}
         if kind == "size" and study.scratch and settings.get("model", begun.get("model")) != SCRATCH:
             shape = {name: each.pop(name) for each in (begun, settings) for name in _SHAPE if name in each}
         recipe = read_recipe(settings | ({"pairs": max(study.sizes)} if study.sizes else {}))
-        note_default_model(recipe := with_unstated(recipe, begun))
+        self.recipe = recipe = with_unstated(recipe, begun)
+        note_default_model(recipe)
         if recipe.train_on_all:
             raise InputError("A study needs its dev and test sets unseen; leave out `train_on_all`.")
         if named_run(recipe):
             raise InputError(
                 f"A study starts from a base model, and {recipe.model} is a run; give its export as `model`."
             )
-        shape = {name: value for name, value in shape.items() if value != getattr(recipe, name)}
         if recipe.mono and kind != "backtranslation":
             raise InputError(
                 "`mono` is for `study backtranslation`; here, give `synthetic` the pairs from `tilmach backtranslate`."
             )
         if recipe.seed + study.seeds > 1 << 32:
             raise InputError(f"{study.seeds} seeds from {recipe.seed} on pass the largest; give a smaller `seed`.")
-        datasets = open_datasets(*sets, recipe)
+        self.datasets = open_datasets(*sets, recipe)
         load_scorers(study.metrics)
-        given = recipe.model_dump(mode="json", exclude_unset=True) | {"model": recipe.model}
+        self.settings = recipe.model_dump(mode="json", exclude_unset=True) | {"model": recipe.model}
+        """Those of `recipe` that the user gave."""
+        self.scratch_shape = {name: value for name, value in shape.items() if value != getattr(recipe, name)}
+        """Settings for a size study's arms from scratch, which its pretrained arms would refuse."""
         # Arms of a back-translation study mix in synthetic pairs each in their own way.
         real = recipe.model_copy(update={"synthetic_ratio": 0}) if kind == "backtranslation" else recipe
-        return cls(kind, study, sets, recipe, given, shape, datasets, StartingModel.open(real, datasets, spare))
+        self.start = StartingModel.open(real, self.datasets, spare)
+        self.notes: list[str] = []
+        self.texts: dict[str, list[str]] = {}
+        """Files that the workers will read, by their names in the study's folder."""
+        self._drawn: list[str] = []
+        self._second_test: list[Pair] = []
 
     @property
     def from_scratch(self) -> bool:
@@ -166,12 +156,11 @@ class StudySetup:
         sets = {"the second test set": self._second_test} if self._second_test else {}
         known = Known(known_sets(self.datasets[0]) | sets, text, recipe.backtranslation)
         usable = (pair.target for pairs in screen(text, known, recipe.backtranslation, ledger) for pair in pairs)
-        drawn = heapq.nsmallest(most, usable, key=lambda sentence: xxhash.xxh3_64_intdigest(sentence.encode()))
-        self._drawn = drawn
+        self._drawn = heapq.nsmallest(most, usable, key=lambda sentence: xxhash.xxh3_64_intdigest(sentence.encode()))
         unfit = f", less {ledger.dropped.total():,} that are unfit ({ledger.reasons()})" if ledger.dropped else ""
         sentences = count_of(ledger.read, "sentence")
-        self.notes.append(f"{text.name} has {sentences}{unfit}; {len(drawn):,} are back-translated.")
-        return len(drawn)
+        self.notes.append(f"{text.name} has {sentences}{unfit}; {len(self._drawn):,} are back-translated.")
+        return len(self._drawn)
 
     def text_of(self, sentences: int) -> str:
         """The name of a file with the first ones drawn. It stays the same when a larger size draws more."""

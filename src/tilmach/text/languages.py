@@ -79,6 +79,10 @@ class Language:
         return self.given if _from_tag(self.given) else self.tag
 
 
+Languages = tuple[Language, Language]
+"""A source and a target."""
+
+
 def parse_language(text: str) -> Language:
     """Understand a code (`tr`, `tur`, `tr_TR`, `tur_Latn`, `sr@latin`) or an English name, in any case."""
     language = recognise_language(text)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import langcodes
 
 from tilmach.base.errors import LanguageError, ModelError
-from tilmach.text.languages import Language, find_tag, recognise_language
+from tilmach.text.languages import Language, Languages, find_tag, recognise_language
 from tilmach.tokenizer import language_codes
 from tilmach.tokenizer.alphabet import Alphabet, alphabet_of
 from tilmach.tokenizer.direction import Direction, Frame
@@ -81,14 +81,14 @@ class Tokenizer:
     """The one language that an OPUS-MT model reads, if its files name one; likewise `fixed_target`."""
     fixed_target: Language | None = None
     extension: Extension = field(default_factory=Extension)
-    tuned_for: tuple[tuple[Language, Language], ...] = ()
+    tuned_for: tuple[Languages, ...] = ()
     """The directions of the run that this model was exported from."""
     alphabets: tuple[Alphabet, ...] = ()
     by_character: bool = False
     """As in `Extension`."""
 
     @property
-    def default_languages(self) -> tuple[Language, Language] | None:
+    def default_languages(self) -> Languages | None:
         if self.tuned_for:
             return None if self.tuned_for[1:] else self.tuned_for[0]
         return (self.fixed_source, self.fixed_target) if self.fixed_source and self.fixed_target else None

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tilmach.checkpoints.run_folder import SCRATCH
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.text.orthography import prose_of, script_of, word_punctuation
 from tilmach.tokenizer.alphabet import Alphabet
 from tilmach.tokenizer.tokenizer import Tokenizer
@@ -48,7 +48,7 @@ def texts_by_language(samples: Samples) -> dict[str, AlphabetTexts]:
 def learn_alphabets(
     untuned: Tokenizer,
     tuned: Tokenizer,
-    directions: Sequence[tuple[Language, Language]],
+    directions: Sequence[Languages],
     texts: dict[str, AlphabetTexts],
     recipe: Recipe,
     earlier: Sequence[Alphabet] = (),

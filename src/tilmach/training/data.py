@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xxhash
 
@@ -15,12 +15,10 @@ from tilmach.base.wording import count_of, some_of
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.ledger import by_real_reason
 from tilmach.tokenizer.direction import Direction
+from tilmach.training.data_building import Cleaned, build_data
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.token_cache import TokenStore, cache_entry
 from tilmach.translation.alphabet import normalised_pairs
-
-if TYPE_CHECKING:
-    from tilmach.training.data_building import Cleaned
 
 _UNKNOWN_SHOWN = 20
 _LIBRARIES = ("py3langid", "regex", "sentencepiece", "tokenizers")
@@ -53,7 +51,7 @@ def prepare_data(
     backwards: bool = False,
     avoid: Sequence[Avoided] = (),
     synthetic: bool = False,
-    cleaned: "Cleaned | None" = None,
+    cleaned: Cleaned | None = None,
 ) -> PreparedData:
     """Clean and tokenise `train`, holding out whichever of `dev` and `test` is None.
 
@@ -64,9 +62,6 @@ def prepare_data(
     settings = settings.model_copy(update={"max_tokens": min(settings.max_tokens, direction.max_tokens)})
 
     def build(folder: Path) -> None:
-        # Imported here so that a start from the cache does not wait for the filters.
-        from tilmach.training.data_building import build_data
-
         given = {} if synthetic else {"dev": dev, "test": test}
         build_data(folder, train, given, direction, settings, backwards, avoid, cleaned)
 

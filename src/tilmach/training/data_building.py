@@ -25,12 +25,13 @@ from tilmach.corpus.cleaning import clean_chunks, read_held_out
 from tilmach.corpus.corpus import Corpus, Pair
 from tilmach.corpus.hashes import Hashes
 from tilmach.corpus.ledger import TOO_MANY_TOKENS, Ledger, Verdict
-from tilmach.corpus.overlap import Languages, Overlap, overlap_verdicts, text_signatures
+from tilmach.corpus.overlap import Overlap, overlap_verdicts, text_signatures
 from tilmach.corpus.recorded import RecordedVerdicts
 from tilmach.corpus.settings import REPAIRS
 from tilmach.corpus.splits import Splitter
 from tilmach.corpus.spool import Spool
 from tilmach.corpus.subsets import draw_subset
+from tilmach.text.languages import Languages
 from tilmach.tokenizer.direction import Direction
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.token_cache import TokenStore, TokenWriter

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tilmach.base.errors import InputError
 from tilmach.base.progress import log
@@ -14,18 +14,14 @@ from tilmach.corpus.origin import by_origin, marks_among
 from tilmach.corpus.overlap import OVERLAP
 from tilmach.corpus.reading import open_corpus
 from tilmach.formats.memory import Sources
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Languages, parse_language
 from tilmach.tokenizer.direction import Direction, Frame
 from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.training.data import PreparedData, log_account, prepare_data
+from tilmach.training.data_building import Cleaned
 from tilmach.training.data_settings import Avoided, DataSettings
 from tilmach.training.lineage import held_out_of, in_languages
 from tilmach.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from tilmach.training.data_building import Cleaned
-
-Corpora = Sources
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,14 @@ class DirectionData:
     avoid: Sequence[Avoided] = field(default=(), compare=False)
     is_taught: bool = False
     """The synthetic pairs are a teacher's and most of the data, so they shape the vocabulary too."""
-    cleaned: dict[tuple[object, ...], "Cleaned"] = field(default_factory=dict, compare=False, repr=False)
+    cleaned: dict[tuple[object, ...], Cleaned] = field(default_factory=dict, compare=False, repr=False)
     """What `sample_texts` leaves for `prepare_datasets`, under `cleaning_key`. The opposite direction shares it."""
 
     def cleaning_key(self, settings: DataSettings) -> tuple[object, ...]:
         return self.corpus, self.dev, self.test, settings.model_dump_json()
 
     @property
-    def languages(self) -> tuple[Language, Language]:
+    def languages(self) -> Languages:
         source, target = self.corpus.source, self.corpus.target
         return (target, source) if self.backwards else (source, target)
 
@@ -83,7 +79,7 @@ class Prepared(NamedTuple):
 
 
 def open_datasets(
-    corpus: Corpora, dev: Corpora | None, test: Corpora | None, recipe: Recipe, backwards: bool = False
+    corpus: Sources, dev: Sources | None, test: Sources | None, recipe: Recipe, backwards: bool = False
 ) -> list[DirectionData]:
     """With `backwards`, the main corpus runs from the target to the source, on the same split."""
     datasets: list[DirectionData] = []

@@ -9,7 +9,8 @@ import torch
 
 from tilmach.checkpoints.run_folder import RunFolder, read_tensors, write_tensors
 from tilmach.corpus.corpus import Pair
-from tilmach.corpus.overlap import Languages, text_signatures
+from tilmach.corpus.overlap import text_signatures
+from tilmach.text.languages import Languages
 
 _ADVICE = "restore it from a copy, or delete it"
 

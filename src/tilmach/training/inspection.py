@@ -13,11 +13,11 @@ from tilmach.base.settings import read_toml, stated, validate
 from tilmach.base.summary import Summary
 from tilmach.checkpoints.checkpoint import Checkpoint, open_checkpoint
 from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
-from tilmach.formats.memory import sources_of
+from tilmach.formats.memory import Sources, sources_of
 from tilmach.model.costs import count_costs
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.tokenizer.extension import Extension
-from tilmach.training.datasets import Corpora, open_datasets
+from tilmach.training.datasets import open_datasets
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import sample_texts
 from tilmach.training.starting_point import plan_for
@@ -51,7 +51,7 @@ def inspect(
     *,
     method: str | None = None,
     config: str | Path | None = None,
-    corpus: Corpora | None = None,
+    corpus: Sources | None = None,
     source: str | None = None,
     target: str | None = None,
 ) -> Inspection:
@@ -110,7 +110,7 @@ def inspect(
 
 
 def _for_corpus(
-    base: Checkpoint, corpus: Corpora, recipe: Recipe, extend: bool
+    base: Checkpoint, corpus: Sources, recipe: Recipe, extend: bool
 ) -> tuple[Checkpoint, tuple[int, int], list[str]]:
     samples, added = sample_texts(open_datasets(corpus, None, None, recipe), recipe.data), []
     if extend:

@@ -19,10 +19,11 @@ from tilmach.base.progress import log, warn_of
 from tilmach.base.wording import count_of
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
 from tilmach.corpus.corpus import Pair
+from tilmach.formats.memory import Sources
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.training.claim import claim, resumed
 from tilmach.training.data import PreparedData
-from tilmach.training.datasets import Corpora, DirectionData, open_datasets
+from tilmach.training.datasets import DirectionData, open_datasets
 from tilmach.training.defaults import Chosen
 from tilmach.training.evaluation import compare, dev_score, translate_and_fit, translate_tests
 from tilmach.training.events import event_log
@@ -43,9 +44,9 @@ _LIBRARIES = ("tilmach", "torch", "numba", "sentencepiece", "sacrebleu")
 
 def train_recipe(
     recipe: Recipe,
-    corpus: Corpora | DirectionData,
-    dev: Corpora | None,
-    test: Corpora | None,
+    corpus: Sources | DirectionData,
+    dev: Sources | None,
+    test: Sources | None,
     output: str | Path,
     general: GeneralText | None = None,
     *,

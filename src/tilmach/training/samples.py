@@ -9,6 +9,7 @@ from tilmach.corpus.corpus import Pair, Part, Skipped
 from tilmach.corpus.normalising import normalise
 from tilmach.corpus.overlap import Overlap, overlap_verdicts
 from tilmach.text.languages import Language
+from tilmach.training.data_building import Cleaned
 from tilmach.training.data_settings import DataSettings
 from tilmach.training.datasets import DirectionData, one_way
 
@@ -37,8 +38,6 @@ def synthetic_samples(datasets: Sequence[DirectionData], settings: DataSettings)
 
 
 def _sample(dataset: DirectionData, settings: DataSettings) -> list[Pair]:
-    from tilmach.training.data_building import Cleaned
-
     corpus = dataset.corpus
     start = replace(corpus, parts=(Part((), lambda: _start_and_rare(corpus.rows())),))
     # A subset is drawn from the whole corpus.

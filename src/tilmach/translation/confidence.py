@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import regex
 
 from tilmach.tokenizer.direction import Direction
@@ -42,8 +43,6 @@ def fit_weights(
     rows: Sequence[Mapping[str, float]], chrf: Sequence[float], prior: Weights = GENERAL
 ) -> dict[str, float]:
     """Ridge regression towards `prior`, which so decides what a small dev set cannot, such as a rare flag's cost."""
-    import numpy as np
-
     features, start = np.array([[row[name] for name in prior] for row in rows]), np.array(list(prior.values()))
     ridge = np.diag([1e-6 if name == "constant" else _PRIOR_STRENGTH for name in prior])
     change = np.linalg.solve(features.T @ features + ridge, features.T @ (np.array(chrf) - features @ start))

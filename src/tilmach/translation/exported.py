@@ -12,7 +12,7 @@ from tilmach.base.errors import LanguageError, ModelError
 from tilmach.base.extras import import_extra
 from tilmach.search.by_ctranslate2 import CTranslate2Searcher
 from tilmach.text.language_identifier import Identifier
-from tilmach.text.languages import Language
+from tilmach.text.languages import Language, Languages
 from tilmach.tokenizer.alphabet import Alphabet
 from tilmach.tokenizer.direction import Frame
 from tilmach.tokenizer.subwords import BytePairs, SentencePieces, Subwords
@@ -31,7 +31,7 @@ class StoredSide(BaseModel):
 
 
 class StoredDirection(BaseModel):
-    languages: tuple[Language, Language]
+    languages: Languages
     frames: tuple[Frame, Frame]
     target_prefix: tuple[int, ...]  # the part of the target frame's head that CTranslate2 does not add itself
     eos: int

@@ -26,7 +26,7 @@ from tilmach.formats.lines import Lines
 from tilmach.formats.pairs import PairRequest
 from tilmach.formats.xliff import Xliff
 from tilmach.search.settings import SearchSettings
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.translation.batching import FIRST_BATCH, LARGEST_BATCH, growing_batches, pipe_batches
 from tilmach.translation.destination import as_file, check_output, send_lines
 from tilmach.translation.documents import check_in_place, check_output_format, open_document
@@ -173,7 +173,7 @@ def translate(
     return ranks.gather(job.summary)[0]
 
 
-def _languages(model: Model, source: str | None, target: str | None) -> tuple[Language, Language]:
+def _languages(model: Model, source: str | None, target: str | None) -> Languages:
     if isinstance(model, Translator):
         return model_languages(model)
     if source and target and not Path(model).is_dir():  # A run may know them more exactly.

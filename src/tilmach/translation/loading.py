@@ -22,7 +22,7 @@ from tilmach.model.hardware import Hardware, choose_hardware
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.search.engine import Engine
 from tilmach.search.runtime import Runtime
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.tokenizer.extension import Extension
 from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.translation.confidence import GENERAL, Weights
@@ -30,8 +30,6 @@ from tilmach.translation.exported import ExportedModel, is_export, read_descript
 from tilmach.translation.glossary import Terms
 from tilmach.translation.respelling import RespellingDirection
 from tilmach.translation.translator import Translator
-
-_Pair = tuple[Language, Language]
 
 
 class SavedRun(RunFolder):
@@ -61,7 +59,7 @@ class SavedRun(RunFolder):
         return digest.hexdigest()
 
     @property
-    def directions(self) -> list[tuple[Language, Language]]:
+    def directions(self) -> list[Languages]:
         return self._manifest.languages
 
     @property
@@ -169,7 +167,7 @@ def _load(model: str | Path, source: str | None, target: str | None, hardware: d
     return Translators.of_base(base, choose_hardware(base.spec, **hardware)).between(start, end)
 
 
-def languages_of(model: str | Path, source: str | None, target: str | None) -> _Pair:
+def languages_of(model: str | Path, source: str | None, target: str | None) -> Languages:
     """The direction that `load_translator` would choose. No weights are read."""
     asked = [None if name is None else parse_language(name) for name in (source, target)]
     if is_export(model):
@@ -187,14 +185,14 @@ def open_translating(model: str | Path) -> Checkpoint:
     return base
 
 
-def _tuned_direction(model: str | Path, directions: list[_Pair], asked: list[Language | None]) -> _Pair:
+def _tuned_direction(model: str | Path, directions: list[Languages], asked: list[Language | None]) -> Languages:
     if len(found := _fitting(directions, asked)) != 1:
         advice = "choose one with" if len(directions) > 1 else "leave out"
         raise LanguageError(f"{model} was tuned for {_listed(directions)}; {advice} `source` and `target`.")
     return found[0]
 
 
-def _base_direction(base: Checkpoint, asked: list[Language | None]) -> _Pair:
+def _base_direction(base: Checkpoint, asked: list[Language | None]) -> Languages:
     """An export or a model of one pair supplies the languages that were left out."""
     tuned, usual = base.tokenizer().tuned_for, base.tokenizer().default_languages
     found = _fitting(tuned, asked)
@@ -209,13 +207,13 @@ def _base_direction(base: Checkpoint, asked: list[Language | None]) -> _Pair:
     return start, end
 
 
-def _fitting(pairs: Sequence[_Pair], asked: list[Language | None]) -> list[_Pair]:
-    def by(attribute: str) -> list[_Pair]:
+def _fitting(pairs: Sequence[Languages], asked: list[Language | None]) -> list[Languages]:
+    def by(attribute: str) -> list[Languages]:
         wanted = [(side, getattr(language, attribute)) for side, language in enumerate(asked) if language]
         return [pair for pair in pairs if all(getattr(pair[side], attribute) == value for side, value in wanted)]
 
     return by("tag") or by("code")
 
 
-def _listed(pairs: Sequence[_Pair]) -> str:
+def _listed(pairs: Sequence[Languages]) -> str:
     return ", ".join(f"{source.name} to {target.name}" for source, target in pairs)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tilmach.base.errors import LanguageError
 from tilmach.base.settings import HardwareSettings
-from tilmach.text.languages import Language, parse_language
+from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.translation.translator import Translator
 
 Model = str | Path | Translator
@@ -18,7 +18,7 @@ def translator_of(model: Model, source: str | None, target: str | None, on: Hard
     return load_translator(model, source, target, **on.hardware)
 
 
-def model_languages(model: Model, source: str | None = None, target: str | None = None) -> tuple[Language, Language]:
+def model_languages(model: Model, source: str | None = None, target: str | None = None) -> Languages:
     """Its direction, which must be the one asked for. No weights are read."""
     if not isinstance(model, Translator):
         from tilmach.translation.loading import languages_of

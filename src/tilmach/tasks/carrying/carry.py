@@ -9,15 +9,7 @@ from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
 from tilmach.tasks.carrying.placing import Carried, place, span_texts
 from tilmach.tasks.carrying.settings import CarrySettings
-from tilmach.tasks.examples import (
-    SPAN_KINDS,
-    WORD_KINDS,
-    Example,
-    Kind,
-    Span,
-    is_unspaced,
-    split_words,
-)
+from tilmach.tasks.examples import SPAN_KINDS, WORD_KINDS, Example, Kind, Span, is_unspaced, split_words
 from tilmach.tasks.projection.projector import Projector
 from tilmach.text.languages import Language
 from tilmach.translation.translator import Translation, Translator

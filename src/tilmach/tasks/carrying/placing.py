@@ -61,7 +61,7 @@ def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapp
     ]
     placed = {
         (job.source, job.target): dict(zip(job.spans, found, strict=True))
-        for job, found in zip(jobs, projector.spans(jobs) if jobs else [], strict=True)
+        for job, found in zip(jobs, projector.spans(jobs), strict=True)
     }
     carried = []
     for old, new in pairs:
@@ -73,17 +73,15 @@ def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapp
 
 
 def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
-    jobs = {}
-    for index, (old, new) in enumerate(pairs):
-        if spans := _spans_of("ner", old):
-            source_words, target_words = (word_offsets(side.texts[0], side.words) for side in (old, new))
-            own_hints = _hints_for(old.texts[0], spans, hints)
-            jobs[index] = SpanJob(old.texts[0], new.texts[0], spans, source_words, target_words, own_hints, True)
-    placed = dict(zip(jobs, projector.spans(list(jobs.values())) if jobs else [], strict=True))
-    carried = []
-    for index, (old, new) in enumerate(pairs):
-        found = _sure(placed.get(index, []), least)
-        covered = [span.run_in(jobs[index].target_words or ()) for span in found if span]
+    jobs, carried = [], []
+    for old, new in pairs:
+        spans, words = _spans_of("ner", old), [word_offsets(side.texts[0], side.words) for side in (old, new)]
+        jobs.append(
+            SpanJob(old.texts[0], new.texts[0], spans, words[0], words[1], _hints_for(old.texts[0], spans, hints))
+        )
+    for (old, new), job, placed in zip(pairs, jobs, projector.spans(jobs), strict=True):
+        found = _sure(placed, least)
+        covered = [span.run_in(job.target_words or ()) for span in found if span]
         tags = iob2(covered, len(new.words)) if old.tags else ()
         carried.append(Carried(replace(new, tags=tags), all(found), _unplaced("ner", old, found), _least_of(found)))
     return carried
@@ -92,7 +90,7 @@ def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Map
 def _place_tags(pairs: Pairs, projector: Projector, least: float) -> list[Carried]:
     jobs = {index: TagJob(old.words, old.tags, new.words) for index, (old, new) in enumerate(pairs) if old.tags}
     carried = [Carried(new) for _, new in pairs]
-    for index, found in zip(jobs, projector.tags(list(jobs.values())) if jobs else [], strict=True):
+    for index, found in zip(jobs, projector.tags(list(jobs.values())), strict=True):
         confidence = fmean([sureness for _, sureness in found] or [0.0])
         tagged = replace(pairs[index][1], tags=tuple(tag for tag, _ in found))
         reason = "the tags are less sure than `min_confidence`" if confidence < least else ""

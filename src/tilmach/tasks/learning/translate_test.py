@@ -95,13 +95,11 @@ class TaskTranslator:
         results, rows = list(predictions), list(zip(originals, translations, predictions, strict=True))
         if self.kind == "pos":
             tagged = {n: TagJob(new.words, p.tags, old.words) for n, (old, new, p) in enumerate(rows) if p.tags}
-            for n, found in zip(tagged, self._projector.tags(list(tagged.values())) if tagged else [], strict=True):
+            for n, found in zip(tagged, self._projector.tags(list(tagged.values())), strict=True):
                 results[n] = Prediction(tags=tuple(t for t, _ in found), confidences=tuple(c for _, c in found))
         elif self.kind in PROJECTED_KINDS:
             jobs = [self._job(*row) for row in rows]
-            wanted = [job for job in jobs if job.spans]
-            placed = iter(self._projector.spans(wanted) if wanted else [])
-            results = [self._on_original(job, next(placed) if job.spans else []) for job in jobs]
+            results = list(map(self._on_original, jobs, self._projector.spans(jobs)))
         return results
 
     def _job(self, original: Example, translation: Example, prediction: Prediction) -> SpanJob:
