@@ -292,7 +292,7 @@ def test_mistakes_get_a_sentence_and_leave_nothing(encoder, trained, standin, tm
         "tokenizer": {"model": bare},
         "has no model.safetensors": {"model": empty},
         "`source` and the model's `target`": {"translator": "some"},
-        "goes from German to English": {"source": "fr", "target": "en", "translator": mirror_translator()},
+        "is for German to English": {"source": "fr", "target": "en", "translator": mirror_translator()},
         "`epochs` cannot be 0": {"epochs": 0},
         "no setting 'epoch'": {"epoch": 1},
         "already holds other files": {"output": tmp_path},
