@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 log = logging.getLogger("tilmach")
@@ -26,6 +25,8 @@ def warn_of(notes: list[str]) -> list[str]:
 def progress_bar(title: str) -> Iterator[Callable[[float | None, str], None]]:
     """Yield `update(share_done, detail)`. Off a terminal, an occasional note stands in for the bar."""
     if console.is_terminal and log.isEnabledFor(logging.INFO) and threading.current_thread() is threading.main_thread():
+        from rich.progress import BarColumn, Progress, TextColumn
+
         columns = (TextColumn(title, markup=False), BarColumn(20), TextColumn("{task.description}", markup=False))
         with Progress(*columns, console=console, transient=True, refresh_per_second=2) as bar:
             task = bar.add_task("", total=None)

@@ -12,7 +12,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import polib
-from rapidfuzz import fuzz
 
 from tilmach.base.errors import CorpusError
 from tilmach.formats.document import check_document_size, is_gzipped, suffix_of, within_limit
@@ -57,6 +56,8 @@ def english_beside(path: Path, catalogue: Catalogue, encoding: str, *, only_keys
 
 def reworded(catalogue: Catalogue, english: Catalogue, *, only_keys: bool = False) -> _Texts:
     """The texts of `english`, if most differ from the catalogue's msgids by more than spelling."""
+    from rapidfuzz import fuzz
+
     texts = {(context, msgid): text for context, msgid, text, _, skip in messages_of(english) if text and not skip}
     keys = {(context, msgid) for context, msgid, *_ in messages_of(catalogue)}
     unlike = [key[1] for key in keys & texts.keys() if fuzz.ratio(key[1], texts[key]) < 80]

@@ -4,30 +4,27 @@ import re
 import tarfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 from tilmach.base.extras import import_extra
 from tilmach.formats.android import AndroidStrings
 from tilmach.formats.content import first_mark
 from tilmach.formats.delimited import Delimited, create_csv, create_tsv
 from tilmach.formats.document import Document, suffix_of
-from tilmach.formats.docx import Docx
 from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
-from tilmach.formats.html import Html
 from tilmach.formats.json_records import JsonFile, create_json
 from tilmach.formats.key_value import AppleStrings, Properties
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
-from tilmach.formats.markdown import Markdown
 from tilmach.formats.nested import JsonMessages, YamlMessages
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
 from tilmach.formats.qt import QtFile, read_qt, read_qt_pair
-from tilmach.formats.subtitles import Subtitles, read_subtitles
 from tilmach.formats.table import ColumnChoice, RecordTable
 from tilmach.formats.tbx import read_tbx
 from tilmach.formats.tmx import TmxFile, create_tmx, read_tmx
-from tilmach.formats.usfm import Usfm, read_verses
 from tilmach.formats.xliff import Xliff, read_xliff
 from tilmach.formats.xlsx import Workbook, create_xlsx
 from tilmach.text.languages import Language
@@ -64,6 +61,12 @@ class Format(NamedTuple):
             import_extra(*self.extra)
 
 
+@cache
+def _late(name: str) -> Callable[..., Any]:
+    """Call "module:name" without importing it now. The parsers of running text would slow every command's start."""
+    return lambda *arguments: resolve_name(f"tilmach.formats.{name}")(*arguments)
+
+
 LINES = Format("plain lines", "", Delimited, Lines, pair=read_aligned, create=create_aligned)
 """Any name that no other format has."""
 FORMATS = (
@@ -79,18 +82,18 @@ FORMATS = (
     Format("XLIFF", ".xlf .xliff .sdlxliff .mqxliff .mxliff", document=Xliff, read=read_xliff, mark="xliff"),
     Format("PO", ".po .pot", document=PoFile, read=read_catalogue, pair=read_catalogue_pair),
     Format("MO", ".mo", read=read_catalogue, pair=read_catalogue_pair),
-    Format("SRT", ".srt", document=Subtitles, pair=read_subtitles),
+    Format("SRT", ".srt", document=_late("subtitles:Subtitles"), pair=_late("subtitles:read_subtitles")),
     Format("Qt", ".ts", document=QtFile, read=read_qt, pair=read_qt_pair, mark="TS", keyed=True),
     Format("Android XML", ".xml", document=AndroidStrings, pair=AndroidStrings.pair, mark="resources", keyed=True),
     Format("ARB", ".arb", document=JsonMessages, pair=JsonMessages.pair, mark="{", keyed=True),
     Format("YAML", ".yaml .yml", document=YamlMessages, pair=YamlMessages.pair, keyed=True),
     Format("Java properties", ".properties", document=Properties, pair=Properties.pair, keyed=True),
     Format("Apple strings", ".strings", document=AppleStrings, pair=AppleStrings.pair, keyed=True),
-    Format("WebVTT", ".vtt", document=Subtitles, pair=read_subtitles),
-    Format("Markdown", ".md .markdown", document=Markdown, pair=Markdown.pair),
-    Format("HTML", ".html .htm .xhtml", document=Html, pair=Html.pair),
-    Format("DOCX", ".docx", document=Docx, pair=Docx.pair),
-    Format("USFM", ".usfm .sfm", document=Usfm, pair=read_verses),
+    Format("WebVTT", ".vtt", document=_late("subtitles:Subtitles"), pair=_late("subtitles:read_subtitles")),
+    Format("Markdown", ".md .markdown", document=_late("markdown:Markdown"), pair=_late("markdown:Markdown.pair")),
+    Format("HTML", ".html .htm .xhtml", document=_late("html:Html"), pair=_late("html:Html.pair")),
+    Format("DOCX", ".docx", document=_late("docx:Docx"), pair=_late("docx:Docx.pair")),
+    Format("USFM", ".usfm .sfm", document=_late("usfm:Usfm"), pair=_late("usfm:read_verses")),
     # Taken for plain lines, these would be misread and come back broken.
     Format("CoNLL", ".conll .conllu"),
     Format("an archive", ".zip .tar .tgz .xz .bz2"),
