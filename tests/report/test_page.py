@@ -17,7 +17,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 def marked(first, second, reference, language):
     texts = mark_differences(first, second, reference, parse_language(language))
-    return [[span for span in spans if span.mark] for spans in texts]
+    return [[span for span in cell.spans if span.mark] for cell in texts]
 
 
 def test_differences_are_whole_words_or_in_unspaced_scripts_whole_letters():
@@ -32,7 +32,7 @@ def test_differences_are_whole_words_or_in_unspaced_scripts_whole_letters():
 @given(st.text(), st.text())
 def test_marking_loses_nothing(first, second):
     texts = mark_differences(first, second, "", parse_language("en"))
-    assert ["".join(span.text for span in spans) for spans in texts] == [first, second]
+    assert ["".join(span.text for span in cell.spans) for cell in texts] == [first, second]
 
 
 @quick

@@ -13,7 +13,7 @@ from tilmach.base.progress import log
 from tilmach.checkpoints.export_notes import NOTES, read_notes
 from tilmach.checkpoints.families import Config, model_spec, with_defaults
 from tilmach.checkpoints.tokenizer_files import has_tokenizer, read_tokenizer
-from tilmach.hub.licences import NLLB_LICENCE, stated_licence
+from tilmach.hub.licences import NLLB_LICENCE, NLLB_WARNING, stated_licence
 from tilmach.hub.store import ADAPTER_CONFIG, CONFIG, WEIGHTS, Store, damaged, file_digest
 from tilmach.tokenizer.extension import Extension, Start
 from tilmach.tokenizer.tokenizer import Tokenizer
@@ -149,11 +149,7 @@ class Checkpoint:
         is_nllb = "nllb" in hints.lower() or config["vocab_size"] == _NLLB_ROWS
         if config["model_type"] != "m2m_100" or not is_nllb or SCRATCH_MARK in config:
             return None
-        return (
-            "NLLB's licence is CC-BY-NC-4.0, so it and models tuned from it are for non-commercial use only. "
-            "Permissive choices are facebook/m2m100_418M (MIT), facebook/mbart-large-50 (MIT), "
-            "google/madlad400-3b-mt (Apache-2.0) and Helsinki-NLP's OPUS-MT models (Apache-2.0 or CC-BY-4.0)."
-        )
+        return NLLB_WARNING
 
     @cached_property
     def _tokenizer_in_use(self) -> Tokenizer:

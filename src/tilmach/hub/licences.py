@@ -8,6 +8,11 @@ from tilmach.hub.store import Store
 
 CARD = "README.md"
 NLLB_LICENCE = "cc-by-nc-4.0"
+NLLB_WARNING = (
+    "NLLB's licence is CC-BY-NC-4.0, so it and models tuned from it are for non-commercial use only. "
+    "Permissive choices are facebook/m2m100_418M (MIT), facebook/mbart-large-50 (MIT), "
+    "google/madlad400-3b-mt (Apache-2.0) and Helsinki-NLP's OPUS-MT models (Apache-2.0 or CC-BY-4.0)."
+)
 # So that the usual models need no network. OPUS-MT's licences differ by pair.
 _KNOWN = {
     r"facebook/(m2m100_(418M|1\.2B)|mbart-large-50|bart-large-cnn)": "mit",

@@ -2,7 +2,7 @@
 
 from tilmach.report.page import Block
 from tilmach.report.sentences import mark_differences
-from tilmach.report.tables import Cell, Table, TextCell
+from tilmach.report.tables import Table, TextCell
 from tilmach.text.languages import Languages
 from tilmach.training.summary import TrainSummary
 
@@ -15,10 +15,8 @@ _ADVICE = (
 def forgetting(summary: TrainSummary, languages: Languages) -> list[Block]:
     if not (drift := summary.drift):
         return [f"The scores hold only for text like the test set, and tuning often harms other kinds. {_ADVICE}"]
-    (source, target), rows = languages, list[list[Cell]]()
-    for text, *outputs in drift.examples:
-        marked = zip(outputs, mark_differences(outputs[0], outputs[1], "", target), strict=True)
-        rows.append([TextCell(text, source.tag), *(TextCell(each, target.tag, spans) for each, spans in marked)])
+    source, target = languages
+    rows = [[TextCell(text, source.tag), *mark_differences(old, new, "", target)] for text, old, new in drift.examples]
     origin = "were held out of the text to keep" if drift.from_keep else "come with Tilmach, and are model-written"
     return [
         f"{drift.note(summary.start)} The 95% interval is {drift.interval[0]:.1f} to {drift.interval[1]:.1f}. "

@@ -15,6 +15,7 @@ from tilmach.base.wording import count_of
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.corpus.ledger import SKIPPED, by_real_reason, real_reason
+from tilmach.hub.licences import NLLB_WARNING
 from tilmach.metrics.names import TITLES
 from tilmach.report.page import Block, Notice
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell
@@ -136,11 +137,7 @@ def licence_notices(model: str, revision: str | None = None) -> list[str]:
             config = Path(str(try_to_load_from_cache(model, config.name, revision=revision)))
         if config.is_file():
             return [warning] if (warning := open_checkpoint(config.parent).licence_warning) else []
-    notice = (
-        "The base model is an NLLB, under CC-BY-NC-4.0: it and models tuned from it are for non-commercial use only. "
-        "M2M100, mBART-50, MADLAD and OPUS-MT have permissive licences."
-    )
-    return [notice] if "nllb" in Path(model).name.lower() else []
+    return [NLLB_WARNING] if "nllb" in Path(model).name.lower() else []
 
 
 def settings(

@@ -133,17 +133,12 @@ class Contrast:
 
     def _texts(self, line: int) -> list[Cell]:
         (source, target), reference = self.languages, self.references[line]
-        outputs = self.before.lines[line], self.after.lines[line]
-        marked = zip(outputs, mark_differences(*outputs, reference, target), strict=True)
-        return [
-            TextCell(self.sources[line], source.tag),
-            TextCell(reference, target.tag),
-            *(TextCell(text, target.tag, spans) for text, spans in marked),
-        ]
+        marked = mark_differences(self.before.lines[line], self.after.lines[line], reference, target)
+        return [TextCell(self.sources[line], source.tag), TextCell(reference, target.tag), *marked]
 
 
-def mark_differences(first: str, second: str, reference: str, language: Language) -> list[list[TextRun]]:
-    """Both texts in pieces. Words that only one has in that place are marked, as `good` if the reference has them."""
+def mark_differences(first: str, second: str, reference: str, language: Language) -> list[TextCell]:
+    """Both texts. Words that only one has in that place are marked, as `good` if the reference has them."""
     expected = set(_TOKEN.findall(fold_case(reference, language)))
     tokens = _TOKEN.findall(first), _TOKEN.findall(second)
     # Spaces would be the commonest match, and pull unrelated stretches together.
@@ -154,7 +149,8 @@ def mark_differences(first: str, second: str, reference: str, language: Language
     for side, (each, own) in enumerate(zip(tokens, places, strict=True)):
         changed = set(own) - {own[block[side] + n] for block in shared for n in range(block.size)}
         marks = {n: "good" if fold_case(each[n], language) in expected else "other" for n in changed}
-        texts.append([TextRun(token, marks.get(n, "")) for n, token in enumerate(each)])
+        runs = [TextRun(token, marks.get(n, "")) for n, token in enumerate(each)]
+        texts.append(TextCell((first, second)[side], language.tag, runs))
     return texts
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import combinations, product
 from math import ceil
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import InputError
 from tilmach.base.wording import all_of
 from tilmach.report.results import UNTUNED, Arm
@@ -77,9 +78,7 @@ def verdict(arms: Sequence[Arm], significance: SignificanceTests) -> str:
             curves.setdefault(arm.series, [named[arm.baseline]]).append(arm)
     alone = [(arm.name, arm.baseline) for arm in arms if not arm.pairs and arm.baseline and arm.baseline in named]
     # Curves on the same real pairs meet the first of them at their last points.
-    ends: dict[str, list[str]] = {}
-    for curve in curves.values():
-        ends.setdefault(curve[0].name, []).append(curve[-1].name)
+    ends = grouped((curve[0].name, curve[-1].name) for curve in curves.values())
     rivals = [(other, first) for first, *others in ends.values() for other in others]
     # Every point meets every earlier one, so whichever the verdict then cites, the correction has paid for it.
     steps = [(later.name, earlier.name) for curve in curves.values() for earlier, later in combinations(curve, 2)]

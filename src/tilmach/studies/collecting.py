@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Any
 
+from tilmach.base.batched import grouped
 from tilmach.metrics.names import METRICS
 from tilmach.metrics.scores import Score, score_texts
 from tilmach.metrics.statistics import interval
@@ -63,10 +64,7 @@ class Results:
     def _add_trained(self, planned: ArmPlan, trials: list[Trial]) -> None:
         recipe = self.setup.recipe_with(planned.changes)
         arm = Arm(name=planned.name, baseline=planned.baseline, series=planned.series, method=recipe.method)
-        by_rate: dict[float | None, list[Trial]] = {}
-        for trial in trials:
-            if not self._outcome(trial.tasks[0]).failure:
-                by_rate.setdefault(trial.rate, []).append(trial)
+        by_rate = grouped((trial.rate, trial) for trial in trials if not self._outcome(trial.tasks[0]).failure)
         dev = {rate: fmean(self._facts(each, "dev_chrf")) for rate, each in by_rate.items()}
         arm.dev_by_rate = [(rate, score) for rate, score in dev.items() if rate]
         if dev:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import log2
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import InputError
 from tilmach.base.wording import all_of
 from tilmach.checkpoints.run_folder import SCRATCH
@@ -41,9 +42,7 @@ def arms(setup: StudySetup) -> list[ArmPlan]:
 
 
 def verdict(arms: Sequence[Arm], significance: SignificanceTests) -> str:
-    curves: dict[str | None, list[Arm]] = {}
-    for arm in arms:
-        curves.setdefault(arm.series, []).append(arm)
+    curves = grouped((arm.series, arm) for arm in arms)
     # Across the last three sizes: two neighbours differ too little to measure, and the smallest say little of the next.
     spans = {name: (curve[-1], curve[-3:][0]) for name, curve in curves.items() if curve[1:]}
     scratch = [arm for arm in arms if arm.baseline != UNTUNED and arm.baseline in significance.scores]

@@ -11,6 +11,7 @@ from gettext import c2py
 from os.path import commonprefix
 from typing import Any, NamedTuple, cast
 
+from tilmach.base.batched import grouped
 from tilmach.text.languages import Language, cldr_locale
 from tilmach.text.placeholders import Kind, find_placeholders, find_spans, spliced
 
@@ -56,9 +57,7 @@ def _locale_of(language: Language) -> Any:
 
 
 def forms_of_rule(rule: Callable[..., object], numbers: Sequence[int | Decimal] = _WHOLE_SAMPLES) -> list[PluralForm]:
-    samples = defaultdict(list)
-    for number in numbers:
-        samples[str(rule(number))].append(str(number))
+    samples = grouped((str(rule(number)), str(number)) for number in numbers)
     return [PluralForm(name, tuple(found[:4])) for name, found in samples.items()]
 
 
@@ -153,11 +152,8 @@ def without_samples(translation: str, counts: Sequence[Count]) -> tuple[str, lis
     for found in _NUMBER.finditer(translation):
         if not any(start < found.end() and found.start() < end for start, end, _ in spans):
             places[_digits(found[0])].append(found.span())
-    wanted = defaultdict(list)
-    for count in counts:
-        wanted[count.sample].append(count)
     edits, lost = list[tuple[tuple[int, int], Count]](), list[Count]()
-    for sample, same in wanted.items():
+    for sample, same in grouped((count.sample, count) for count in counts).items():
         if len(places[sample]) == len(same):
             edits += zip(places[sample], same, strict=True)
         else:

@@ -1,10 +1,11 @@
 """A project's tree of gettext catalogues, in which only the target language's are read."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.progress import log
 from tilmach.base.wording import count_of
@@ -68,13 +69,10 @@ class PoFolder(Document):
     def _unused_templates(self, catalogues: list[PoFile]) -> list[PoFile]:
         """A template gives way to the catalogue that was made from it, whatever that is called."""
         unused, paths = [], {po.path for po in catalogues}
-        # For each folder and message, the catalogues under that folder that have the message.
-        holders: dict[tuple[Path, object], list[PoFile]] = defaultdict(list)
         templates = [file for file in self._files if is_template(file) and _as_catalogue(file) not in paths]
         folders = {file.parent for file in templates}
-        for po in catalogues:
-            for key in product(folders.intersection(po.path.parents), po.messages):
-                holders[key].append(po)
+        # For each folder and message, the catalogues under that folder that have the message.
+        holders = grouped((key, po) for po in catalogues for key in product(folders & {*po.path.parents}, po.messages))
         for file in templates:
             template = PoFile(file, self.encoding)
             shared = Counter(po for message in template.messages for po in holders.get((file.parent, message), ()))

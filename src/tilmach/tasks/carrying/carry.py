@@ -1,9 +1,9 @@
 """Labelled examples through a translator, in memory."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import LanguageError
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.carrying.paper import load_labeller, word_by_word
@@ -17,11 +17,8 @@ from tilmach.translation.translator import Translation, Translator
 
 def batches_of(kind: Kind, examples: Sequence[Example], size: int) -> list[list[int]]:
     """Indices, with all that share a context or premise in one batch, so that it is translated once."""
-    sharing: defaultdict[str, list[int]] = defaultdict(list)
-    for index, example in enumerate(examples):
-        sharing[example.texts[kind == "qa"]].append(index)
     batches: list[list[int]] = []
-    for indices in sharing.values():
+    for indices in grouped((example.texts[kind == "qa"], index) for index, example in enumerate(examples)).values():
         if not batches or len(batches[-1]) >= size:
             batches.append([])
         batches[-1] += indices

@@ -1,11 +1,11 @@
 """A translation that the user already has, matched to the examples that it translates."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import CorpusError
 from tilmach.base.wording import count_of
 from tilmach.corpus.in_memory import texts_of
@@ -93,12 +93,10 @@ def _from_data(kind: Kind, labelled: DataFile, given: DataFile) -> list[Example 
     if not by_id and given.size != labelled.size:
         raise _unequal(labelled, given.path, f"{given.size:,}")
     # Where an id repeats, its examples pair up in order.
-    waiting: defaultdict[object, list[Example]] = defaultdict(list)
-    for example in reversed(given.examples):
-        waiting[example.id if by_id else example.extra].append(example)
+    waiting = grouped((example.id if by_id else example.extra, example) for example in reversed(given.examples))
     found: list[Example | None] = []
     for example in labelled.examples:
-        others = waiting[example.id if by_id else example.extra]
+        others = waiting.get(example.id if by_id else example.extra)
         new = others.pop() if others else None
         found.append(new and replace(example, texts=new.texts, spans=(), words=new.words, tags=()))
     return found

@@ -1,13 +1,14 @@
 """Labels and tags as people type them, and the one spelling that each class gets."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
 
+from tilmach.base.batched import grouped
 from tilmach.base.wording import some_of
 from tilmach.formats.table import text_of
 from tilmach.tasks.examples import WORD_KINDS, Example, Kind, entities, iob2
@@ -71,10 +72,9 @@ def labels_of(kind: Kind, examples: Iterable[Example]) -> list[str]:
 def usual_spellings(kind: Kind, examples: Iterable[Example]) -> tuple[dict[str, str], list[str]]:
     """Map each class's rarer spellings to its commonest one, and say so in a note."""
     counts = Counter(name for example in examples for name in classes_of(kind, example))
-    classes: defaultdict[str, list[str]] = defaultdict(list)
     usual_case = str.isupper if kind in WORD_KINDS else str.islower
-    for name in sorted(counts, key=lambda name: (-counts[name], not usual_case(name), name)):
-        classes[_folded(kind, name)].append(name)
+    ranked = sorted(counts, key=lambda name: (-counts[name], not usual_case(name), name))
+    classes = grouped((_folded(kind, name), name) for name in ranked)
     usual = {name: names[0] for names in classes.values() for name in names[1:]}
     variants = some_of(f"{name!r} is {usual[name]!r}" for name in usual)
     return usual, (

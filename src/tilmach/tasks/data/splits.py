@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import CorpusError
 from tilmach.tasks.data.labels import classes_of
 from tilmach.tasks.examples import Example, Kind
@@ -18,9 +19,7 @@ def group_of(kind: Kind, example: Example) -> Hashable:
 
 def divide(kind: Kind, examples: Sequence[Example], held_out: Sequence[str], seed: int) -> dict[str, list[Example]]:
     """Give a tenth to each of `held_out` and the rest to train, class by class and in the examples' own order."""
-    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for index, example in enumerate(examples):
-        groups[group_of(kind, example)].append(index)
+    groups = grouped((group_of(kind, example), index) for index, example in enumerate(examples))
     if len(groups) <= len(held_out):
         raise CorpusError(
             f"There are only {len(groups)} different {'contexts' if kind == 'qa' else 'labelled examples'} to make "

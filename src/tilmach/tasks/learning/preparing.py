@@ -1,12 +1,12 @@
 """From what a user names to the settings and the three splits of a run."""
 
 import random
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.progress import warn_of
 from tilmach.base.settings import read
@@ -75,8 +75,6 @@ def check_learnable(kind: Kind, train: Sequence[Example]) -> None:
 
 def _sample(kind: Kind, examples: Sequence[Example], size: int, seed: int) -> list[Example]:
     """In the examples' own order. Questions come by whole contexts, which are the costly part to translate."""
-    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for index, example in enumerate(examples):
-        groups[group_of(kind, example) if kind == "qa" else index].append(index)
+    groups = grouped((group_of(kind, each) if kind == "qa" else index, index) for index, each in enumerate(examples))
     shuffled = random.Random(seed).sample(list(groups.values()), len(groups))
     return [examples[index] for index in sorted([index for group in shuffled for index in group][:size])]
