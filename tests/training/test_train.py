@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import time
-from functools import partial
+from functools import cache, partial
 from typing import get_args
 
 import pytest
@@ -74,6 +74,18 @@ def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, fa
     assert tilmach.inspect(run).trainable_parameters == summary.trainable_parameters
 
 
+@pytest.fixture(scope="module")
+def loss_curve(corpus, standin, tmp_path_factory):
+    @cache
+    def losses(**settings):
+        common = QUICK | {"model": standin("mbart-50"), "steps": 20, "dropout": 0, "learning_rate": 0.001}
+        return [
+            loss for _, loss in tilmach.train(corpus, output=tmp_path_factory.mktemp("run"), **common | settings).losses
+        ]
+
+    return losses
+
+
 @pytest.mark.parametrize("method", ["lora+bottleneck", "full"])
 @pytest.mark.parametrize(
     "fast",
@@ -87,12 +99,11 @@ def test_tuning_gains_and_the_moved_run_gives_the_same_score(train, tmp_path, fa
     ],
     ids=lambda settings: "-".join(map(str, settings.values())),
 )
-def test_each_fast_path_follows_the_plain_loss_curve(train, method, fast):
-    common = {"family": "mbart-50", "method": method, "steps": 20, "dropout": 0, "learning_rate": 0.001}
-    plain, found = train("plain", precision="float32", **common), train("fast", **common, **fast)
-    assert plain.losses[-1][1] < 0.9 * plain.losses[0][1]
+def test_each_fast_path_follows_the_plain_loss_curve(loss_curve, method, fast):
+    plain = loss_curve(method=method, precision="float32")
+    assert plain[-1] < 0.9 * plain[0]
     tolerance = 1e-3 if fast.get("precision") == "float32" else 0.03
-    assert [loss for _, loss in found.losses] == pytest.approx([loss for _, loss in plain.losses], rel=tolerance)
+    assert loss_curve(method=method, **fast) == pytest.approx(plain, rel=tolerance)
 
 
 @pytest.mark.usefixtures("untuned_never_wins")
