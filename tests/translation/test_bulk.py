@@ -122,5 +122,5 @@ def test_any_cut_shard_and_any_batches_resume_to_the_same_results(tmp_path_facto
     shard = out.with_name(".out.resume")
     shard.write_bytes(shard.read_bytes()[:cut])
     with job(after) as finished:
-        assert [tuple(result) for _, results in finished for result in results] == list(enumerate(items))
+        assert [tuple(result) for _, results in finished.batches for result in results] == list(enumerate(items))
     assert not list(out.parent.iterdir())

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -174,7 +174,7 @@ class Job:
             ):
                 if finished is not None:
                     with rare_garbage_collection(), writer as write:
-                        for pair in self._filtered(finished, PairFilter(known, settings), ledger):
+                        for pair in self._filtered(finished.batches, PairFilter(known, settings), ledger):
                             write(*(pair.turned() if self.text_is_source else pair)[:2])
                         report, dropped_file = ledger.report(), dropped_file_of(output)
                         if not (kept := ledger.read - ledger.dropped.total() - unused):
@@ -212,7 +212,7 @@ class Job:
         return [each._replace(round_trip=trip) for each, trip in zip(made, chrf.by_sentence, strict=True)]
 
     def _filtered(
-        self, finished: Iterable[tuple[list[Pair], list[Any]]], filters: PairFilter, ledger: Ledger
+        self, finished: Iterable[tuple[list[Pair], Sequence[Any]]], filters: PairFilter, ledger: Ledger
     ) -> Iterator[Pair]:
         for sentences, results in finished:
             made = list(map(Made._make, results))

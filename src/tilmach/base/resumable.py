@@ -17,7 +17,7 @@ import xxhash
 
 from tilmach import ranks
 from tilmach.base.errors import InputError, TilmachError
-from tilmach.base.files import only_writer, writing
+from tilmach.base.files import is_stream, only_writer, writing
 from tilmach.base.progress import log
 
 T = TypeVar("T")
@@ -34,26 +34,16 @@ class _Place(NamedTuple):
     end: int
 
 
-class Finished(Iterator[tuple[list[T], list[Any]]], Generic[T]):
-    """Each batch with its results, as JSON gives them back, in order."""
-
-    def __init__(self, batches: Iterable[list[T]], folder: Path, places: dict[_Span, _Place], resumed: int) -> None:
-        self.resumed = resumed
-        """Items that an earlier, interrupted run had finished."""
-        self._batches, self._folder, self._places = _spans(batches), folder, places
-
-    def __next__(self) -> tuple[list[T], list[Any]]:
-        span, batch = next(self._batches)
-        if (place := self._places.get(span)) is None:
-            raise TilmachError("The input changed while the job ran; repeat the command.")
-        with (self._folder / place.shard).open("rb") as file:
-            file.seek(place.start)
-            return batch, json.loads(file.readline())[1]
+class Finished(NamedTuple, Generic[T]):
+    batches: Iterator[tuple[list[T], Sequence[Any]]]
+    """Each with its results, as JSON gives them back, in order."""
+    resumed: int = 0
+    """Items that an earlier, interrupted run had finished."""
 
 
 @contextmanager
 def shared_work(
-    output: Path,
+    output: Path | None,
     job: str | None,
     batches: Callable[[], Iterable[list[T]]],
     work: Callable[[list[T], int], Sequence[Any]],
@@ -64,8 +54,11 @@ def shared_work(
     `batches()` must give the same batches in every call and process. `work` gets a batch and the index of its
     first item, and returns one JSON value for each item. `job` identifies all that the results depend on; a job
     of None never resumes. All processes leave the block together, and if it succeeds the shards are deleted.
-    `others` are the files that the block writes besides `output`.
+    `others` are the files that the block writes besides `output`. For a stream, nothing is kept or shared.
     """
+    if output is None or is_stream(output):
+        yield Finished((batch, work(batch, span.first)) for span, batch in _spans(batches()))
+        return
     output = output.resolve()
     title = f"{job}\n".encode()
     if len(set(ranks.gather(job))) > 1:
@@ -106,7 +99,7 @@ def shared_work(
             if ranks.rank():
                 yield None
                 return
-            yield Finished(batches(), output.parent, places, resumed)
+            yield Finished(_read_back(batches(), output.parent, places), resumed)
             for shard in _shards(output):
                 shard.unlink()
 
@@ -128,6 +121,16 @@ def _spans(batches: Iterable[list[T]]) -> Iterator[tuple[_Span, list[T]]]:
     for batch in batches:
         yield _Span(first, len(batch)), batch
         first += len(batch)
+
+
+def _read_back(batches: Iterable[list[T]], folder: Path, places: dict[_Span, _Place]) -> Iterator[tuple[list[T], Any]]:
+    for span, batch in _spans(batches):
+        if (place := places.get(span)) is None:
+            raise TilmachError("The input changed while the job ran; repeat the command.")
+        with (folder / place.shard).open("rb") as file:
+            file.seek(place.start)
+            results = json.loads(file.readline())[1]
+        yield batch, results
 
 
 def _shard(output: Path, rank: int) -> Path:

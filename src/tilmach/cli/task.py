@@ -10,6 +10,7 @@ from tilmach.base.wording import count_of
 from tilmach.cli.command import Call, command, group, print_table
 from tilmach.cli.options import ANY_MODEL, DEVICES, RUNS_SOURCE, RUNS_TARGET, SOURCE, TARGET, Argument, Option
 from tilmach.report import REPORT
+from tilmach.report.tables import Cell
 
 if TYPE_CHECKING:
     from tilmach.tasks.carrying.outcome import CarrySummary
@@ -84,10 +85,10 @@ def train(call: Call) -> None:
     summary = call.run(tilmach.train_task)
     if len(summary.trials) > 1:
         names = [name.replace("_", " ") for name in summary.trials[0].settings]
-        rows = []
+        rows: list[list[Cell]] = []
         for number, trial in enumerate(summary.trials):
             label = f"{number + 1}{' (kept)' if number == summary.best_trial else ''}"
-            rows.append((label, *(f"{value:.3g}" for value in trial.settings.values()), trial.dev_score))
+            rows.append([label, *(f"{value:.3g}" for value in trial.settings.values()), trial.dev_score])
         print_table(["Trial", *names, "dev score"], rows)
     _print_scores(summary.examples["test"], {"model": summary.scores, "trivial": summary.baseline.scores})
     print(f"The trivial baseline is {summary.baseline.name}. Saved in {call.given['output']}.")

@@ -152,7 +152,8 @@ class _Direction:
             name: {m: score_figure(m, self.values[name][m], own[m].interval) for m in METRICS}
             for name, _, own in systems
         }
-        rows = [*([name, *row.values()] for name, row in scores.items()), *score_rows(self.summary, self.arms[0])[2:]]
+        rows = score_rows(self.summary, self.arms[0])
+        rows[:2] = [[name, *row.values()] for name, row in scores.items()]  # The same, with intervals.
         if self.summary.test_pairs >= FEWEST_TO_JUDGE:
             floor = self.contrast.checks.unrelated_chrf
             note = f"For scale, correct sentences with unrelated meanings score chrF++ {floor:.1f}."

@@ -225,13 +225,10 @@ class _Job:
             pairs = zip(sources.units(), translations.units(), strict=True)
             return growing_batches(pairs, lambda pair: len(pair[0].text) + len(pair[1].text))
 
-        if output is None or is_stream(output):
-            send_lines((self._count(self._score(batch, self.summary.segments)) for batch in batches()), output)
-            return
         with shared_work(output, self._fingerprint(sources, translations), batches, self._score) as finished:
             if finished:
                 self.summary.resumed = finished.resumed
-                send_lines((self._count(scores) for _, scores in finished), output)
+                send_lines((self._count([*scores]) for _, scores in finished.batches), output)
 
     def write_document(self, document: Document, output: Path) -> None:
         # The batches are the same on every run, so a resumed or shared job even rounds as a whole one does.
@@ -240,7 +237,7 @@ class _Job:
         with shared_work(name, self._fingerprint(document), batches, self._translate) as finished:
             if finished:
                 self.summary.resumed = finished.resumed
-                document.write(chain.from_iterable(starmap(self._record, finished)), output)
+                document.write(chain.from_iterable(starmap(self._record, finished.batches)), output)
 
     def _fingerprint(self, *documents: Document) -> str | None:
         if not (self.translator and self.translator.identity):

@@ -40,7 +40,7 @@ def carried_in_batches(
             if finished is None:
                 yield None
                 return
-            results = {index: result for batch, done in finished for index, result in zip(batch, done, strict=True)}
+            results = dict(pair for batch, done in finished.batches for pair in zip(batch, done, strict=True))
             yield [_unpacked(example, results[index]) for index, example in enumerate(examples)], finished.resumed
 
 

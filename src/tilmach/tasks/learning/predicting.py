@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ def predict_task(
     and "-" is standard output. With `score`, the file's own labels are read, and the predictions scored.
     """
     options, chosen = take(DataOptions, settings, options), read(PredictSettings, settings)
-    score, precision = chosen.score, chosen.precision
+    score = chosen.score
     card, path = read_card(Path(model)), texts if isinstance(texts, Path) else None
     if isinstance(texts, str):
         raise InputError("Give a list of texts, such as [text], or a file as a Path.")
@@ -97,33 +98,24 @@ def predict_task(
     tuned, started = TaskModel(model, **chosen.hardware), time.monotonic()
     kept: list[tuple[Example, Prediction]] = []  # only those that are to be scored or named in a note
 
-    def work(batch: list[Example], first: int = 0) -> list[Prediction]:
+    def work(batch: list[Example], first: int) -> list[dict[str, Any]]:
         cleaned = [_cleaned(card.kind, example, language, *cleaning) for example in batch]
         found = iter(tuned.predict([example for example in cleaned if all(example.texts)], via))
         show((first + len(batch)) / len(examples), count_of(first + len(batch), "example"))
-        return [next(found) if all(example.texts) else Prediction() for example in cleaned]
+        return [asdict(next(found) if all(example.texts) else Prediction()) for example in cleaned]
 
-    def records(done: Iterable[tuple[list[Example], Iterable[Prediction]]]) -> Iterator[list[dict[str, Any]]]:
-        for batch, predictions in done:
-            pairs = list(zip(batch, predictions, strict=True))
-            kept.extend(pair for pair in pairs if score or pair[1].flags or pair[1].unplaced)
-            yield [record_of(card.kind, *pair) for pair in pairs]
+    def records(batch: list[Example], stored: Sequence[Any]) -> list[dict[str, Any]]:
+        pairs = list(zip(batch, map(read_prediction, stored), strict=True))
+        kept.extend(pair for pair in pairs if score or pair[1].flags or pair[1].unplaced)
+        return [record_of(card.kind, *pair) for pair in pairs]
 
-    batches = partial(batched, examples, EXAMPLES_AT_ONCE)
-    with progress_bar("Predicting") as show:
-        if target and not is_stream(target):
-            facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, cleaning, precision
-            job = job_name(facts, contents(examples))
-            with shared_work(target, job, batches, lambda *at: list(map(asdict, work(*at)))) as finished:
-                if finished:
-                    done = records((batch, map(read_prediction, stored)) for batch, stored in finished)
-                    send_lines(map(_lines, done), target)
-        else:
-            done = records((batch, work(batch, n * EXAMPLES_AT_ONCE)) for n, batch in enumerate(batches()))
-            if output is None:
-                result.records = [record for batch in done for record in batch]
-            else:
-                send_lines(map(_lines, done), target)
+    facts = file_digest(Path(model, CARD)), via and via.identity, language.tag, cleaning, chosen.precision
+    job, batches = job_name(facts, contents(examples)), partial(batched, examples, EXAMPLES_AT_ONCE)
+    with progress_bar("Predicting") as show, shared_work(target, job, batches, work) as finished:
+        if finished and output is None:
+            result.records = list(chain.from_iterable(starmap(records, finished.batches)))
+        elif finished:
+            send_lines(map(_lines, starmap(records, finished.batches)), target)
     result.examples, result.seconds = len(examples), time.monotonic() - started
     if score:
         pairs = [pair for pair in kept if is_labelled(card.kind, pair[0])]
