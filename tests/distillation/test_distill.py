@@ -122,7 +122,7 @@ def test_a_corpus_stands_in_for_the_teacher_and_supplies_what_is_held_out(tmp_pa
         (teacher(), {"text": TEXT, "mono": "a.txt"}, "no use for the setting 'mono'"),
         (teacher(), {"text": TEXT[:5]}, "too few to hold out"),
         (teacher(), {"text": "missing.txt"}, "no file or folder"),
-        (teacher(), {"text": TEXT, "target": "de"}, "A translator is for"),
+        (teacher(), {"text": TEXT, "target": "de"}, "The translator is for"),
     ],
 )
 def test_bad_input_leaves_no_folder(tmp_path, model, given, message):

@@ -152,8 +152,8 @@ def test_a_trained_run_gets_a_true_card_and_remembers_its_languages(standin, tmp
     assert metadata_load(stock / "README.md")["language"] == ["en", "tt"]
     page = MarkdownIt("commonmark").enable("table").render(card.split("\n---\n", 1)[1])
     assert "&lt;b&gt;my|base*[x](y)`" in page and "cc-by-nc-4.0 # &lt;img&gt;" in page and "non-commercial" in page
-    assert f"<td>{summary['scores']['tuned']['chrf']:.1f}</td>" in page
-    assert f"<td>{summary['directions'][0]['data']['kept']}</td>" in page
+    assert f">{summary['scores']['tuned']['chrf']:.1f}</td>" in page
+    assert f">{summary['directions'][0]['data']['kept']}</td>" in page
     assert "Sentence splitting" in card and "Placeholders" in card and "җ" in card
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in stock.iterdir())
 

@@ -1,4 +1,4 @@
-"""Sources fetched by name: `hf:NAME[:CONFIG[:SPLIT]]` and `opus:CORPUS[:RELEASE]`."""
+"""Corpora fetched by name: `hf:NAME[:CONFIG[:SPLIT]]` and `opus:CORPUS[:RELEASE]`."""
 
 import re
 import shutil

@@ -99,19 +99,12 @@ def _name(direction: Direction) -> str:
 
 def _origin(run: TunedRun, scratch: bool) -> str:
     base, tool = run.base, f"Tilmach {escape_markdown(run.manifest.versions.get('tilmach', ''))}"
+    if scratch and TEACHER in base.config:
+        return f"A translation model distilled from {escape_markdown(base.config[TEACHER])} with {tool}."
     if scratch:
-        how = (
-            f"distilled from {escape_markdown(base.config[TEACHER])}"
-            if TEACHER in base.config
-            else "trained from scratch"
-        )
-        return f"A translation model {how} with {tool}."
+        return f"A translation model trained from scratch with {tool}."
     # The rest of a folder's path is nobody else's business.
-    name = (
-        f"{escape_markdown(base.name)} at commit {base.revision}"
-        if base.revision
-        else escape_markdown(Path(base.name).name)
-    )
+    name = escape_markdown(f"{base.name} at commit {base.revision}" if base.revision else Path(base.name).name)
     if not run.folder.is_tuned:
         return f"This is {name}, untuned: no model that {tool} tuned from it did better on the dev set."
     added = "".join(f" {escape_markdown(note)}" for note in run.tokenizer.extension.notes())
@@ -127,9 +120,7 @@ def _results(run: TunedRun, summary: TrainSummary) -> list[str]:
         data.append((one.name, *counts, fingerprint))
         for arm, row in ((summary.start, one.scores.untuned), ("tuned", one.scores.tuned)):
             scores.append((one.name, arm, row.bleu, row.chrf, row.ter))
-        signatures |= {
-            f"- {escape_markdown(metric)}: {escape_markdown(signature)}" for metric, signature in one.signatures.items()
-        }
+        signatures |= {"- " + escape_markdown(f"{metric}: {text}") for metric, text in one.signatures.items()}
     header = ["Direction", "Pairs read", "Dropped", "Trained on", "Synthetic, besides", "Test pairs", "Fingerprint"]
     return [
         "## Data",

@@ -48,9 +48,8 @@ def _scores(summary: ScoreSummary) -> list[Block]:
         rows.append([system.name, *scores[system.name].values()])
         if system.p_values and summary.segments >= FEWEST_TO_JUDGE:
             rows.append(["p-value against the first", *map(figures.p_figure, system.p_values.values())])
-    table = Table(
-        count_of(summary.segments, "test sentence"), ["Model", *(TITLES[m] for m in summary.signatures)], rows
-    )
+    header = ["Model", *(TITLES[metric] for metric in summary.signatures)]
+    table = Table(count_of(summary.segments, "test sentence"), header, rows)
     return [table, *map(Notice, summary.notes), *figures.score_plots(summary.signatures, scores)]
 
 

@@ -68,9 +68,7 @@ def pairs_page(studies: Mapping[str, StudySummary]) -> Page:
 
     def table(metric: str) -> Table:
         by_arm = zip(*(study.arms for study in studies.values()), strict=True)
-        rows: list[list[Cell]] = [
-            [arms[0].name, *(_figures(arm).get(metric, "failed") for arm in arms)] for arms in by_arm
-        ]
+        rows: list[list[Cell]] = [[own[0].name, *(_figures(a).get(metric, "failed") for a in own)] for own in by_arm]
         rows.append(["test sentences", *(study.test.pairs for study in studies.values())])
         return Table(plot_title(metric), ["Arm", *studies], rows)
 

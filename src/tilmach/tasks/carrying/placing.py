@@ -75,10 +75,9 @@ def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapp
 def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
     jobs, carried = [], []
     for old, new in pairs:
-        spans, words = _spans_of("ner", old), [word_offsets(side.texts[0], side.words) for side in (old, new)]
-        jobs.append(
-            SpanJob(old.texts[0], new.texts[0], spans, words[0], words[1], _hints_for(old.texts[0], spans, hints))
-        )
+        spans, texts = _spans_of("ner", old), (old.texts[0], new.texts[0])
+        source_words, target_words = map(word_offsets, texts, (old.words, new.words))
+        jobs.append(SpanJob(*texts, spans, source_words, target_words, _hints_for(texts[0], spans, hints)))
     for (old, new), job, placed in zip(pairs, jobs, projector.spans(jobs), strict=True):
         found = _sure(placed, least)
         covered = [span.run_in(job.target_words or ()) for span in found if span]
