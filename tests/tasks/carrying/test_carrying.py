@@ -132,8 +132,11 @@ def test_a_stopped_job_resumes_to_the_same_file(write, tmp_path):
             raise KeyboardInterrupt
         return louder(text)
 
-    with pytest.raises(KeyboardInterrupt):
-        translated("nli", path, tmp_path / "de.tsv", fake_translator(failing))
+    for name in "de.tsv", "terms.tsv":
+        with pytest.raises(KeyboardInterrupt):
+            translated("nli", path, tmp_path / name, fake_translator(failing))
+    with_terms = fake_translator(louder).with_glossary({"dog": "Hund"})
+    assert translated("nli", path, tmp_path / "terms.tsv", with_terms).resumed == 0
     assert not (tmp_path / "de.tsv").exists()
     assert translated("nli", path, tmp_path / "de.tsv").resumed == 144
     assert translated("nli", path, tmp_path / "whole.tsv").resumed == 0
