@@ -121,6 +121,25 @@ def backtranslate(folder, size):
     return [T5_SMALL, write(folder / "in.txt", news(size))], options
 
 
+@command("align", 10, "sentences")
+def align(folder, size):
+    files = ("ntrex128/newstest2019-src.eng.txt.gz", "ntrex128/newstest2019-ref.deu.txt.gz")
+    documents = [write(folder / f"{n}.txt", spread(lines(name), size)) for n, name in enumerate(files)]
+    return documents, {"source": "en", "target": "de", "output": folder / "out.tsv"}
+
+
+@command("evaluate", 10, "pairs")
+def evaluate(folder, size):
+    return [[T5_SMALL]], EN_RO | {"test": wikipedia(folder, size, "test"), "output": folder / "out"}
+
+
+@command("distill", 10, "lines")
+def distill(folder, size):
+    options = {"text": write(folder / "in.txt", news(size)), "steps": size // 10, "output": folder / "out"}
+    options |= {split: wikipedia(folder, 2, split) for split in ("dev", "test")}
+    return [T5_SMALL, wikipedia(folder, size)], EN_RO | options
+
+
 @command("export", 1, "")
 def export(folder, _):
     return [made_by("train", folder)], {"output": folder / "out"}
