@@ -44,7 +44,7 @@ def test_a_killed_worker_costs_one_arm_and_a_killed_study_resumes(start, tmp_pat
     folder, first = tmp_path / "study", start("--steps", "60")
     os.kill(training(folder, "full", first), signal.SIGKILL)
     printed = first.communicate()[0]
-    assert first.returncode == 0 and "failed" in printed.splitlines()[2] and "leaves out full" in printed
+    assert first.returncode == 1 and "failed" in printed.splitlines()[2] and "leaves out full" in printed
     assert "died" in json.loads((folder / "summary.json").read_text())["arms"][1]["failure"]
     [lora] = folder.glob("arms/lora-*/weights.safetensors")
     written = lora.stat().st_mtime_ns

@@ -27,9 +27,9 @@ def size_of(weight: Tensor, every: int = 16) -> Tensor:
 
 
 def typical_size(model: Seq2Seq) -> float:
-    """The median over the base model's projections."""
+    """The median over the base model's projections. Some models start a matrix at zero, which tells nothing."""
     layers = [m for name, m in model.named_modules() if isinstance(m, Linear) and ".adapters." not in name]
-    return median(float(size_of(layer.weight)) for layer in layers)
+    return median([size for layer in layers if (size := float(size_of(layer.weight)))] or [1.0])
 
 
 def _extra_columns(model: Seq2Seq) -> Iterator[tuple[FeedForward, Bottleneck]]:
@@ -61,4 +61,4 @@ def relative_rates(model: Seq2Seq) -> dict[str, float]:
             changed = size_of(layer.get_parameter("weight")[update.columns])
             sizes[update.up] = _LORA_UP * changed / (update.scale * first_size * rank**0.5)
     typical = typical_size(model)
-    return {name: float(sizes[weight]) / typical for name, weight in model.named_parameters() if weight in sizes}
+    return {name: float(sizes[w]) / typical or 1.0 for name, w in model.named_parameters() if w in sizes}

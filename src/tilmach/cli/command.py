@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand
 from typer.main import get_command
 
+from tilmach import ranks
 from tilmach.base.errors import TilmachError, with_flags
 from tilmach.cli.options import Option, all_options, flag_of
 
@@ -27,13 +28,16 @@ class Call:
     """What the user gave, by Python keyword, and nothing else."""
     as_json: bool
     flags: dict[str, list[str]]
+    exit_code: int = 0
 
     def run(self, function: Callable[..., Result], **more: Any) -> Result:
         """Call the library. With `--json`, print the summary and end the command."""
         summary = function(**self.given | more)
+        # torchrun would stop the first process before it has printed, if another one failed.
+        self.exit_code = int(getattr(summary, "has_failures", False) and ranks.rank() == 0)
         if self.as_json:
             print_json(summary.to_json())  # type: ignore[attr-defined]
-            raise typer.Exit
+            raise typer.Exit(self.exit_code)
         return summary
 
     def note(self, message: str) -> None:
@@ -98,7 +102,8 @@ class Command(TyperCommand):
         try:
             if "devices" in flags:
                 spread(given.pop("devices", 1))
-            type(self).work(Call(given, given.pop("json", False), flags))
+            type(self).work(call := Call(given, given.pop("json", False), flags))
+            raise typer.Exit(call.exit_code)
         except TilmachError as error:
             error.args = (with_flags(str(error), flags),)
             raise

@@ -43,6 +43,7 @@ from tilmach.translation.translator import Translator
 _FILTERS = {"min_words": 0, "max_jaccard": 1, "drop_near_duplicates": False}
 _STUDENT = {"size": "student", "tag_synthetic": False, "real_weight": 2, "backtranslation": _FILTERS}
 _ONLY_FOR_TRAIN = "model", "mono", "synthetic", "both_ways", "corpora", "keep", "train_on_all", "beam"
+_SET_BY_THE_LESSON = {"sentences", "decoding", "beam", "temperature", "top_k", "top_p", "noise"}
 
 
 def distill(
@@ -75,6 +76,8 @@ def distill(
         given |= {"source": languages[0].given, "target": languages[1].given}
     elif unfit := ["text"] if text else sorted(given.keys() & {"teacher_beam", "translations"}):
         raise InputError(f"The teacher is a corpus, which translates nothing; leave out `{unfit[0]}`, or name a model.")
+    if unfit := sorted(_SET_BY_THE_LESSON & read_recipe(given | {"model": SCRATCH}).backtranslation.model_fields_set):
+        raise InputError(f"The teacher goes by `teacher_beam` and `minutes`; leave out 'backtranslation.{unfit[0]}'.")
 
     stored = read_record(DistillationRecord, owned.record) if owned.record.exists() else None
     before = stored.identity if stored else {}
@@ -82,6 +85,9 @@ def distill(
     usual = {name: before.get(name, value) for name, value in _STUDENT.items()}
     recipe = with_unstated(read_recipe(overlaid(usual, given | {"model": SCRATCH, "beam": 1})), before)
     opened = Teacher(teacher, recipe)
+    if opened.translator:
+        spelling = opened.translator.direction.alphabet().model_dump(include={"lowercase", "normalize_punctuation"})
+        recipe = with_unstated(recipe, {"cleaning": spelling}, opened.name)
     material = Material(opened, recipe, text, corpus, sources_of(dev), sources_of(test))
     terms = xxh64_hexdigest(ascii(opened.terms).encode())
     identity = {"teacher": opened.fingerprint, "terms": terms, **material.identity, **own.model_dump()}

@@ -48,7 +48,7 @@ class Material:
         self.avoided = [Avoided(each.name, list(each.pairs())) for each in (self.dev, *self.tests) if each]
         for name, pairs in self.teacher.held_out().items():
             self.avoided.append(Avoided(title := f"the teacher's {name} set", pairs))
-            if whole := [pair for pair in pairs if pair.source and pair.target]:
+            if name in given and (whole := [pair for pair in pairs if pair.source and pair.target]):
                 given[name] = given[name] or self._corpus(title, whole)
         if self.text:  # Bad text is refused before the teacher's time is spent.
             filters = self.recipe.backtranslation

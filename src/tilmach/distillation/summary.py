@@ -60,6 +60,8 @@ def write_report(folder: Path, summary: DistillationSummary, tests: Sequence[Eva
     ]
     if len(tests) == 1:
         blocks.append(Notice("A student knows only the kind of text that it was taught. Here no other was tested."))
+    if len({Path(test.name).name for test in tests}) == len(tests):  # A report is passed on to others.
+        tests = [test._replace(name=Path(test.name).name) for test in tests]
     own, compared = run_page(folder), evaluation_page(tests, languages)
     rest = [section for section in own.sections if not section.title.startswith(_REPLACED_SECTIONS)]
     replace(

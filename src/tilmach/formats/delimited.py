@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from tilmach.base.progress import log
@@ -188,20 +189,25 @@ def guard_formula(text: str) -> str:
 
 @contextmanager
 def create_tsv(path: Path, source: Language, target: Language) -> Iterator[WritePair]:
-    with_tabs = 0
-    with text_files(path) as (file,):
+    """Plain, unless a text has a tab or looks quoted by a program. That is known only at the end."""
+    is_plain = True
+    with text_files(path) as (file,), TemporaryFile("w+", encoding="utf-8", newline="\n") as rows:
 
         def write(source_text: str, target_text: str) -> None:
-            nonlocal with_tabs
-            if "\t" in source_text or "\t" in target_text:
-                with_tabs += 1
-                source_text, target_text = source_text.replace("\t", " "), target_text.replace("\t", " ")
-            file.write(f"{one_line(source_text)}\t{one_line(target_text)}\n")
+            nonlocal is_plain
+            row = f"{one_line(source_text)}\r{one_line(target_text)}\n"
+            is_plain = is_plain and "\t" not in row and not ('""' in row and (row[0] == '"' or '\r"' in row))
+            rows.write(row)
 
         write(source.label, target.label)
         yield write
-    if with_tabs:
-        log.warning("TSV cannot hold a tab inside a text, so it became a space in %s of the pairs.", with_tabs)
+        rows.seek(0)
+        if is_plain:
+            file.writelines(block.replace("\r", "\t") for block in iter(partial(rows.read, 1 << 20), ""))
+        else:
+            quoted = csv.writer(file, "excel-tab", lineterminator="\n", quoting=csv.QUOTE_ALL)
+            quoted.writerows(map(guard_formula, row[:-1].split("\r")) for row in rows)
+            log.warning("Plain TSV cannot hold some texts, such as those with a tab, so %s has quoted cells.", path)
 
 
 @contextmanager

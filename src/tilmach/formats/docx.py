@@ -88,7 +88,7 @@ class _Story:
             children = [child for child in paragraph.iterchildren("*") if local_name(child) != "pPr"]
             if children and (start := self._spans[children[0]][0]) >= done:  # A text box is inside its paragraph.
                 yield Piece(Role.WALL, self._text[done:start])
-                pieces = _styled(_with_fields(list(self._inline(children, start))))
+                pieces = with_styles(_with_fields(list(self._inline(children, start))))
                 place = [local_name(parent) for parent in paragraph.iterancestors() if local_name(parent) == "tc"]
                 place += [local_name(each) for each in paragraph.iterfind("{*}pPr/{*}numPr")]
                 yield from parts_of(pieces, escaping(self._escape), " ".join(place))
@@ -145,7 +145,7 @@ def _with_fields(pieces: list[Piece]) -> list[Piece]:
     return done
 
 
-def _styled(pieces: list[Piece]) -> list[Piece]:
+def with_styles(pieces: list[Piece]) -> list[Piece]:
     """Put the paragraph in a pair for its commonest formatting, and each stretch that differs in one of its own."""
     looks = [
         _UNSEEN.sub("", piece.around[0].partition(">")[2]) if piece.role is Role.TEXT else None for piece in pieces

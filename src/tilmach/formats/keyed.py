@@ -130,7 +130,7 @@ class KeyedFile(Document):
             # An item of a list is named by its index and the list's length.
             text, path = entry.text or "", ".".join(str(name[0] if isinstance(name, tuple) else name) for name in key)
             flags = self.message_flags(text)
-            yield Unit(text, self._line(entry), path, key=key, message_flags=flags, count=entry.count)
+            yield self.checked(Unit(text, self._line(entry), path, key=key, message_flags=flags, count=entry.count))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         self.check_unchanged()

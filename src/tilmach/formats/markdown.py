@@ -32,11 +32,13 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 # What sites add to CommonMark. First what holds its place in a line: the heads of footnotes, tasks and notices, and
 # attributes. Then what stands in a sentence: footnote marks, templates, formulas, wiki links and emoji.
 _EXTENSION = regex.compile(
-    r"(?m)(?P<wall>(?=[\[:!])(?<=^ *)(?:\[\^[^\s\[\]]++\]:|\[[ xX]\] |\[![\w-]++\]|\[TOC\]|(?::::|!!!)[^\n]*+|: )"
+    r"(?m)(?P<wall>(?=[\[:!?=])(?<=^ *)(?:\[\^[^\s\[\]]++\]:|\[[ xX]\] |\[![\w-]++\]|\[TOC\]|(?::::|!!!)[^\n]*+|: "
+    r"|(?:\?\?\?\+?|===) [^\n]*+)"
     r"|\{:? ?[#.:][^{}\n]*+\}|(?:\{%[^{}]{0,500}?%\}|\{\{[<%][^{}]{0,500}\}\})(?= *$)|\$\$[^$]++\$\$)"
     rf"|(?P<silent>\[\^[^\s\[\]]++\])|{TEMPLATE}|\$(?![\s\d])[^$\n`]++(?<!\s)\$(?!\w)|\[\[[^\[\]\n]++\]\](?![(\[])"
     r"|(?<!\w):[a-z][\w+-]*+:(?!\w)"
 )
+_HAS_BODY = re.compile(r"(?:!!!|\?\?\?\+?|===) |\[\^[^\s\[\]]++\]:")
 _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
 _SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|[#!]\Z")
@@ -186,7 +188,8 @@ _Rule = Callable[[StateInline, bool], bool]
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     parser.block.ruler.at("reference", _reference)
-    parser.inline.ruler.before("escape", "extension", _located(_extension))
+    parser.block.ruler.before("code", "body", _body)
+    parser.inline.ruler.before("text", "extension", _located(_extension))
     for name in "newline", "escape", "link", "image", "html_inline", "entity":
         parser.inline.ruler.at(name, _located(getattr(rules_inline, name)))
     parser.inline.ruler.at("backticks", _located(rules_inline.backtick))
@@ -230,6 +233,17 @@ def _autolink(state: StateInline, silent: bool) -> bool:
     if (found := rules_inline.autolink(state, True)) and not silent:
         state.push("value", "", 0).content = state.src[start + 1 : state.pos - 1]
     return found
+
+
+def _body(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    """What is indented under a footnote, or under a notice or tab of MkDocs, is no code."""
+    head = state.tokens[-2] if state.is_code_block(first) and len(state.tokens) > 1 else None
+    if not head or head.meta or not _HAS_BODY.match(head.content):
+        return False
+    head.meta, state.blkIndent = {"has body": True}, state.blkIndent + 4
+    state.md.block.tokenize(state, first, last)
+    state.blkIndent -= 4
+    return True
 
 
 def _reference(state: StateBlock, first: int, last: int, silent: bool) -> bool:

@@ -18,6 +18,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from string import digits
 from typing import Any
+from xml.sax.saxutils import escape
 
 from lxml import etree
 
@@ -25,10 +26,12 @@ from tilmach.base.errors import CorpusError
 from tilmach.base.extras import import_extra
 from tilmach.base.files import atomic_path
 from tilmach.formats.document import Unit
+from tilmach.formats.docx import with_styles
 from tilmach.formats.grid import SAMPLE_ROWS, CellChanges, Cells, Grid, GridFile
+from tilmach.formats.markup import Passage, Piece, Role, escaping, parts_of, passages_in
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml
-from tilmach.formats.table import ColumnChoice, Shown, listed, plain
+from tilmach.formats.table import ColumnChoice, Shown, listed, place_of, plain
 from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
@@ -76,20 +79,42 @@ class Workbook(GridFile):
     @cached_property
     def _units(self) -> list[Unit]:
         """A job goes through them several times, and the rows are held anyway."""
-        return list(super().units())
+        rich = self._rich_cells
+        return [u._replace(text=rich[u[1:3]].text) if u[1:3] in rich else u for u in super().units()]
+
+    @cached_property
+    def _rich_cells(self) -> dict[tuple[int, str], Passage]:
+        """By row and place, the cells to translate whose words differ in formatting."""
+        strings = [name for name in self._archive.namelist() if name.lower().endswith("/sharedstrings.xml")]
+        shared = [each for name in strings if self._has_runs(name) for each in self._tree(name).iterfind("{*}si")]
+        found = {}
+        for grid in self.grids if self.chosen else ():
+            name = self._workbook[grid.title]._worksheet_path
+            for number, row in _numbered(self._tree(name)) if shared or self._has_runs(name) else ():
+                cells = _cells_of(row)
+                for index in cells.keys() & self._indices(grid):
+                    at = cells[index].findtext("{*}v") if shared and cells[index].get("t") == "s" else None
+                    if passage := _passage(shared[int(at)] if at else cells[index].find("{*}is")):
+                        found[number, place_of(grid.title, grid.names[index])] = passage
+        return found
+
+    def _has_runs(self, name: str) -> bool:
+        return b"rPr" in self._archive.read(name)
+
+    def _tree(self, name: str) -> Any:
+        return parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
 
     def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         sheets, lost_formulas = {}, False
         for grid in self.grids:
             cleared = dict.fromkeys(range(len(grid.names)), "")
             texts = {row.line: cleared if new is None else new for row, new in changes(grid)}
-            name = self._workbook[grid.title]._worksheet_path
-            tree = parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
-            number = 0
-            for row in tree.iterfind("{*}sheetData/{*}row"):
-                # A row or cell that states no place follows the one before it.
-                if (number := int(row.get("r", number + 1))) in texts:
-                    lost_formulas |= _set_cells(row, number, texts[number], self.path)
+            tree = self._tree(name := self._workbook[grid.title]._worksheet_path)
+            places = {index: place_of(grid.title, column) for index, column in enumerate(grid.names)}
+            for number, row in _numbered(tree):
+                if number in texts:
+                    rich = {index: self._rich_cells.get((number, places.get(index, ""))) for index in texts[number]}
+                    lost_formulas |= _set_cells(row, number, texts[number], rich, self.path)
             if wider:  # The stated size is optional, and now too small.
                 etree.strip_elements(tree, "{*}dimension")
             if texts:
@@ -157,22 +182,47 @@ def new_sheet(path: Path, title: str, row_name: str) -> Iterator[Callable[..., N
             workbook.save(scratch)  # also on failure: nothing else closes and removes the sheet's spool file
 
 
-def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> bool:
-    """Return whether a formula was replaced."""
-    from openpyxl.utils import column_index_from_string, get_column_letter
+def _numbered(sheet: Any) -> Iterator[tuple[int, Element]]:
+    """A row or cell that states no place follows the one before it."""
+    number = 0
+    return (((number := int(row.get("r", number + 1))), row) for row in sheet.iterfind("{*}sheetData/{*}row"))
 
-    namespace, cells, column = row.tag.removesuffix("row"), {}, 0
+
+def _cells_of(row: Element) -> dict[int, Element]:
+    from openpyxl.utils import column_index_from_string
+
+    cells, column = {}, 0
     for cell in row.iterchildren("{*}c"):
         column = column_index_from_string(place.rstrip(digits)) if (place := cell.get("r")) else column + 1
         cells[column - 1] = cell
-    had_formula = False
+    return cells
+
+
+def _passage(text: Element | None) -> Passage | None:
+    """Runs of text are as in Word, and so are their marks."""
+    pieces = []
+    for run in () if text is None else text.iterfind("{*}r"):
+        look = "".join(etree.tostring(each, encoding=str, with_tail=False) for each in run.iterfind("{*}rPr"))
+        raw, around = etree.tostring(run, encoding=str), (f'<r>{look}<t xml:space="preserve">', "</t></r>")
+        pieces.append(Piece(Role.TEXT, raw, _unescaped(run.findtext("{*}t", "")), around=around))
+    write = escaping(lambda words: escape(_escaped(words, 0, "A cell")))
+    return next(iter(passages_in(parts_of(with_styles(pieces), write))), None) if pieces else None
+
+
+def _set_cells(row: Element, number: int, texts: dict[int, str], rich: dict[int, Passage | None], path: Path) -> bool:
+    """Return whether a formula was replaced."""
+    from openpyxl.utils import get_column_letter
+
+    namespace, cells, had_formula = row.tag.removesuffix("row"), _cells_of(row), False
     for index, text in texts.items():
         if (cell := cells.get(index)) is None:
             cell = cells[index] = row.makeelement(f"{namespace}c")
         had_formula |= len(cell) > 0 and cell[0].tag == f"{namespace}f"  # A formula comes first.
         cell[:] = []
         cell.set("t", "inlineStr" if text else "n")  # never a formula, whatever it starts with
-        if text:
+        if text and (passage := rich[index]):
+            cell.append(etree.fromstring(f'<is xmlns="{namespace[1:-1]}">{passage.written({passage: text})}</is>'))
+        elif text:
             holder = etree.SubElement(cell, f"{namespace}is")
             etree.SubElement(holder, f"{namespace}t", {_XML_SPACE: "preserve"}).text = _escaped(
                 text, number, f"Row {number:,} of {path}"
@@ -196,13 +246,17 @@ def _escaped(text: str, row: int, place: str) -> str:
     return text
 
 
+def _unescaped(text: str) -> str:
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
+
+
 def _cell_text(cell: Any) -> str:
     """A cell's value as text, close to what the spreadsheet shows. An error value counts as empty."""
     value = cell.value
     if value is None or cell.data_type == "e":
         return Shown()
     if cell.data_type == "s":
-        return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), value)
+        return _unescaped(value)
     if isinstance(value, bool):
         return Shown(str(value).upper())
     if isinstance(value, datetime) and value.time() == time():

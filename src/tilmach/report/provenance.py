@@ -84,7 +84,7 @@ def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, 
                 shown = (text[:_LONGEST_EXAMPLE] + "…" * (len(text) > _LONGEST_EXAMPLE) for text in texts)
                 yield [
                     ": ".join(filter(None, (row["reason"], row["detail"]))).removeprefix(f"{SKIPPED}: "),
-                    f"{row['file']}, line {row['line']:,}",
+                    f"{Path(row['file']).name}, line {row['line']:,}",
                     *map(TextCell, shown, (language.tag for language in languages)),
                 ]
 
@@ -117,7 +117,7 @@ def _letters(title: str, counts: Mapping[str, int], places: Mapping[str, str]) -
             " ".join(f"U+{ord(character):04X}" for character in text),
             ", ".join(unicodedata.name(character, "no name").capitalize() for character in text),
             count,
-            *([places.get(text)] if places else []),
+            *([Path(places.get(text, "")).name] if places else []),
         ]
         for text, count in Counter(counts).most_common(_MOST_LETTERS)
     ]

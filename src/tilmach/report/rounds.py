@@ -28,10 +28,7 @@ def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language
             each.synthetic_pairs,
             each.dev_chrf,
             *(getattr(each.scores, metric) for metric in METRICS),
-            *(
-                figures.p_figure(getattr(each.p_values, m)) if tested and each.p_values else None
-                for m in ("bleu", "chrf")
-            ),
+            *(figures.p_figure(getattr(each.p_values, m)) if tested and each.p_values else None for m in _TESTED),
         ]
         for each in outcome.rounds
     ]

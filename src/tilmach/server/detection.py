@@ -7,15 +7,18 @@ from dataclasses import replace
 import langcodes
 import numpy as np
 
+from tilmach.base.errors import LanguageError
 from tilmach.corpus.filters.identifier import load_identifier
 from tilmach.server.catalogue import client_codes
 from tilmach.server.messages import Detection
+from tilmach.text.language_identifier import Scores
 from tilmach.text.languages import find_tag, parse_language, recognise_language
-from tilmach.text.orthography import script_of
+from tilmach.text.orthography import prose_of, script_of
+from tilmach.text.sentences import has_letters
 
 _SHORTEST_JUDGED_ALONE = 40
 _LONGEST_READ = 2000
-_SURE, _LEAST_ODDS = 80.0, 20
+_SURE, _LEAST_ODDS, _LEAST_SHARE = 80.0, 20, 0.01
 # Chosen on GTK 2's catalogues in 43 languages, so that confidence is about the share of right answers.
 _SHARPNESS, _PRIOR_WEIGHT, _PRIOR_FADES_FROM = 2.0, 0.5, 20
 
@@ -30,11 +33,7 @@ class Detector:
 
     def rank(self, text: str, tags: Sequence[str]) -> list[Detection]:
         """Likeliest first. Confidence is a share among all that the identifier knows, so a stranger's is low."""
-        text = text[:_LONGEST_READ]
-        # A word or two say little, so there it counts how many people write a language.
-        weight = _PRIOR_WEIGHT * _PRIOR_FADES_FROM / max(len(text), _PRIOR_FADES_FROM)
-        scores = _SHARPNESS * self._identifier.scores([text])[0] + weight * self._prior
-        shares = 100 * np.exp(scores - np.logaddexp.reduce(scores))
+        shares = self._shares(text := text[:_LONGEST_READ])
         chances, characters = dict.fromkeys(tags, 0.0), Counter(text)
         for column in {column for tag in tags for column in self._families[tag]}:
             if language := self._languages[column]:
@@ -52,17 +51,31 @@ class Detector:
 
     def sources(self, texts: Sequence[str], sources: Sequence[str], target: str | None) -> list[Detection]:
         """Each text's language. A short text takes that of all the texts together, unless that is the target."""
-        code = target and client_codes(target)[0]
+        code, tags = target and client_codes(target)[0], list(dict.fromkeys([*sources, *filter(None, [target])]))
+        offered = [column for tag in tags for column in self._families[tag]]
+        can_tell = all(self._families[tag] for tag in sources)
 
         def judge(text: str) -> Detection:
-            best, *rest = self.rank(text, list(dict.fromkeys([*sources, *filter(None, [target])])))
+            best, *rest = self.rank(text, tags)
             # Text in the target language comes back as it is, which a mere guess must not bring about.
             doubted = rest and best.confidence < min(_SURE, _LEAST_ODDS * (1 + rest[0].confidence))
             return rest[0] if doubted and best.language == code else best
 
-        overall = judge(" ".join(texts))
+        overall = judge(whole := " ".join(texts))
         shortest = 0 if overall.language == code else _SHORTEST_JUDGED_ALONE
-        return [judge(text) if len(texts) > 1 and len(text) > shortest else overall for text in texts]
+        judged = [text if len(texts) > 1 and len(text) > shortest else whole for text in texts]
+        for text in filter(has_letters, (prose_of(each[:_LONGEST_READ]) for each in set(judged) if can_tell)):
+            if self._shares(text)[offered].sum() < _LEAST_SHARE:
+                raise LanguageError(
+                    "The text seems to be in a language that is not offered; if not, name `source`."
+                )
+        return [overall if text is whole else judge(text) for text in judged]
+
+    def _shares(self, text: str) -> Scores:
+        # A word or two say little, so there it counts how many people write a language.
+        weight = _PRIOR_WEIGHT * _PRIOR_FADES_FROM / max(len(text), _PRIOR_FADES_FROM)
+        scores = _SHARPNESS * self._identifier.scores([text])[0] + weight * self._prior
+        return np.asarray(100 * np.exp(scores - np.logaddexp.reduce(scores)))
 
 
 def _writable(text: str, encoding: str) -> int:

@@ -11,7 +11,7 @@ from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.gaps import with_gaps
 from tilmach.corpus.origin import by_origin, marks_among
-from tilmach.corpus.overlap import OVERLAP
+from tilmach.corpus.overlap import OVERLAP, Overlap
 from tilmach.corpus.reading import open_corpus
 from tilmach.formats.memory import Sources
 from tilmach.text.languages import Language, parse_language
@@ -160,9 +160,8 @@ def prepare_datasets(
     for dataset in datasets:
         languages = dataset.corpus.source, dataset.corpus.target
         others = (row for corpus, rows in held.items() if corpus is not dataset.corpus for row in rows)
-        sets = {"another corpus's dev or test": in_languages(others, *languages)}
-        if parent and not recipe.train_on_parents_sets:
-            sets["the parent's dev or test"] = held_out_of(parent, *languages)
+        parents = held_out_of(parent, *languages) if parent and not recipe.train_on_parents_sets else []
+        sets = {"another corpus's dev or test": in_languages(others, *languages), "the parent's dev or test": parents}
         elsewhere = [*(Avoided(name, pairs) for name, pairs in sets.items() if pairs), *dataset.avoid]
         each = prepare(dataset, elsewhere)
         if dataset is first[dataset.corpus]:
@@ -170,7 +169,7 @@ def prepare_datasets(
             _note_shortfall(each.data, recipe.pairs, "training")
         rows = with_gaps(each.data.test, dataset.test, dataset.backwards) if dataset.test else each.data.test
         synthetic = _prepare_synthetic(dataset, each, elsewhere, tokenizer, recipe)
-        rest = _prepare_rest(dataset, each, recipe) if recipe.train_on_all else None
+        rest = _prepare_rest(dataset, each, recipe, parents) if recipe.train_on_all else None
         prepared.append(each._replace(synthetic=synthetic, test_rows=rows, rest=rest))
     for dataset in datasets:
         dataset.cleaned.clear()
@@ -178,7 +177,8 @@ def prepare_datasets(
         raise InputError("`synthetic_only` leaves nothing to train on; give `synthetic`, and a ratio above 0.")
     if recipe.train_on_all and not any(each.rest for each in prepared):
         raise InputError(
-            "With `dev` and `test` given, the whole corpus is trained on anyway; leave out `train_on_all`."
+            "Every dev and test pair was given, or held out by the parent, so `train_on_all` has none to add; "
+            "leave it out, or allow the parent's with `train_on_parents_sets`."
         )
     return prepared
 
@@ -192,13 +192,15 @@ def prepare_pairs(
     return prepare_data(corpus, None, None, direction, settings, avoid=avoid, synthetic=True)
 
 
-def _prepare_rest(dataset: DirectionData, real: Prepared, recipe: Recipe) -> PreparedData | None:
-    """The pairs that were held out, and those that were dropped for being close to them."""
+def _prepare_rest(dataset: DirectionData, real: Prepared, recipe: Recipe, parents: list[Pair]) -> PreparedData | None:
+    """The pairs that were held out, and those that were dropped for being close to them, but none of `parents`."""
     names = real.data.report["held_out"]
     with real.data.dropped_file.open(encoding="utf-8") as lines:
         rows = [row for row in map(json.loads, lines) if row["reason"].removeprefix(f"{OVERLAP} ") in names]
     close = _as_read([Pair(*map(row.get, Pair._fields)) for row in rows], dataset)
     pairs = [pair for name in names for pair in getattr(real.data, name)] + close
+    barred = set(Overlap("parent", _as_read(parents, dataset), dataset.languages).matches(pairs))
+    pairs = [pair for index, pair in enumerate(pairs) if index not in barred]
     return prepare_pairs(pairs, "the held-out pairs", real.direction, recipe) if pairs else None
 
 
