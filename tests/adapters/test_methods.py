@@ -10,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import tilmach
 from tilmach.adapters.bottleneck import Bottleneck
 from tilmach.adapters.methods import adapt, fold_into_ffn
+from tilmach.adapters.relative import relative_rates, typical_size
 from tilmach.adapters.settings import Method
 from tilmach.base.errors import InputError
 from tilmach.model.ops import Ops
@@ -123,3 +124,11 @@ def test_a_design_must_fit_its_method():
     for method, changes in (("full", {"lora": {}}), ("lora", {"lora": False})):
         with pytest.raises(InputError, match="takes no adapters"):
             design(method, **changes)
+
+
+def test_matrices_of_zeros_do_not_stop_adapters_from_learning(standin):
+    model, _ = load(standin("marian-big"), "foldable")
+    for name, weight in model.named_parameters():
+        if not weight.requires_grad and not name.endswith("up.weight"):
+            weight.zero_()
+    assert typical_size(model) > 0 and min(relative_rates(model).values()) > 0

@@ -15,7 +15,8 @@ from tilmach.text.lines import tidy
 
 NAMES = ["a", "a.gz", "a.tsv", "a.TSV.gz", "a.csv", "a.xlsx", "a.jsonl", "a.json.gz", "a.parquet", "a.tmx"]
 PIECES = [
-    *"aş =+-@'\",;|\\<&\u200c🥲",
+    '""',
+    *"aş\t =+-@'\",;|\\<&\u200c🥲",
     "007",
     "null",
     "#N/A",
@@ -67,8 +68,9 @@ def test_jsonl_uses_the_codes_the_user_gave(tmp_path):
 
 
 def test_what_a_format_cannot_hold_is_never_lost_in_silence(tmp_path, caplog):
-    assert pairs(save(tmp_path / "a.tsv", [("a\tb", "c\nd")])) == [("a b", "c d")]
-    assert "in 1 of the pairs" in caplog.text
+    assert save(tmp_path / "a.tsv", [('"a"', '- b ""')]).read_text() == 'en\ttr\n"a"\t- b ""\n' and not caplog.text
+    for rows in [("=a", '"b'), ("c\td", "e")], [("a", '"b ""c"""')]:
+        assert pairs(save(tmp_path / "a.tsv.gz", rows)) == rows and "has quoted cells" in caplog.text
     assert pairs(save(tmp_path / "a.xlsx", [("a\x01\tb", "c")])) == [("a\x01\tb", "c")]
     for name, source in [("b.tmx", "a\x01"), ("b.xlsx", "a" * 40_000)]:
         with pytest.raises(CorpusError, match="Pair 1 "):

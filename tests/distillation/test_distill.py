@@ -5,7 +5,7 @@ import random
 import re
 
 import pytest
-from fake_translator import fake_translator
+from fake_translator import Letters, fake_translator
 from training_tools import before_update, made_up
 
 import tilmach
@@ -20,6 +20,7 @@ from tilmach.distillation.settings import DistillSettings
 from tilmach.distillation.teacher import is_corpus
 from tilmach.search.engine import Engine
 from tilmach.text.languages import parse_language
+from tilmach.tokenizer.alphabet import Alphabet
 
 QUICK = {"source": "qaa", "target": "qab", "steps": 2, "filters": False, "precision": "float32"}
 PAIRS = [(source[:14], source[:14][::-1]) for source, _ in made_up(80)]
@@ -84,7 +85,8 @@ def test_a_student_is_an_ordinary_greedy_run_that_resumes_and_never_sees_held_ou
     assert printed["scores"]["teacher"]["chrf"] == 100 > printed["scores"]["student"]["chrf"]
     assert printed["parameters"] == json.loads((run / "summary.json").read_bytes())["parameters"]
     titles = [table["section"] for table in json.loads((run / "report.json").read_bytes())["tables"]]
-    assert {"Teacher and student", f"Scores: {files['test']}", f"Scores: {files['other']}"} <= set(titles)
+    assert {"Teacher and student", "Scores: test.tsv", "Scores: other.tsv"} <= set(titles)
+    assert str(tmp_path) not in (run / "report.html").read_text()
 
     student = tilmach.load_translator(run, precision="float32")
     assert [student.search_settings(None, how).beam for how in ({}, {"beam": 3}, {"n_best": 2})] == [1, 3, 4]
@@ -98,7 +100,10 @@ def test_a_student_is_an_ordinary_greedy_run_that_resumes_and_never_sees_held_ou
     config = json.loads((run / "base/config.json").read_bytes()) | {"teacher_licence": "cc-by-nc-4.0"}
     (run / "base/config.json").write_text(json.dumps(config))
     monkeypatch.setattr("tilmach.distillation.teacher.load_translator", lambda *_, **__: teacher())
+    monkeypatch.setattr(Letters, "alphabet", lambda *_, **__: Alphabet(lowercase=True))
     second = tilmach.distill(run, text=text, output=tmp_path / "second", **QUICK)
+    assert json.loads((tmp_path / "second/run.json").read_bytes())["recipe"]["cleaning"]["lowercase"]
+    assert str(tmp_path) not in (tmp_path / "second/report.html").read_text()
     assert second.licence == open_checkpoint(tmp_path / "second/base").licence == "cc-by-nc-4.0"
     assert (tmp_path / "second/test.qaa-qab.source.txt").read_text().splitlines() == [source for source, _ in TEST]
     assert not {source for source, _ in DEV + TEST} & {source for source, _ in taught}
@@ -120,6 +125,7 @@ def test_a_corpus_stands_in_for_the_teacher_and_supplies_what_is_held_out(tmp_pa
         (REAL, {"text": TEXT}, "is a corpus"),
         (REAL, {"translations": 2}, "leave out `translations`"),
         (teacher(), {"text": TEXT, "mono": "a.txt"}, "no use for the setting 'mono'"),
+        (teacher(), {"text": TEXT, "backtranslation": {"beam": 2}}, "leave out 'backtranslation.beam'"),
         (teacher(), {"text": TEXT[:5]}, "too few to hold out"),
         (teacher(), {"text": "missing.txt"}, "no file or folder"),
         (teacher(), {"text": TEXT, "target": "de"}, "A translator is for"),

@@ -19,7 +19,6 @@ from tilmach import InputError, clean, score, translate
 from tilmach.base.files import atomic_path
 from tilmach.corpus.reading import open_corpus
 from tilmach.formats.pairs import make_row
-from tilmach.formats.table import RecordTable
 from tilmach.tasks.data.reading import DataOptions, open_file
 from tilmach.text.languages import parse_language
 from tilmach.translation.documents import open_document
@@ -189,12 +188,11 @@ def test_a_stray_quotation_mark_costs_one_row(tmp_path):
     assert translated(file, tmp_path) == "\n".join([*lines[:4], '"A","b"', '"TWO\nLINES","z"', "LAST,w", ""])
 
 
-def test_a_grids_fast_writing_agrees_with_any_tables(tmp_path):
-    file = saved(tmp_path / "a.csv", 'Title\nid,text,note\n1,a,b\n\n2,c\n3,"d" e,f\nid,text,note\n4,"g\nh",\n5,,i\n')
-    table = open_document(file, columns=["text", "note"])
-    for write, name in (table.write, "fast"), (lambda *given: RecordTable.write(table, *given), "plain"):
-        write((unit.text.upper() for unit in table.units()), tmp_path / name)
-    assert (tmp_path / "fast").read_text() == (tmp_path / "plain").read_text() != file.read_text()
+def test_a_grid_is_rewritten_around_its_faulty_rows(tmp_path):
+    text = 'Title\nid,text,note\n1,{},{}\n\n2,c\n3,"d" e,f\nid,text,note\n4,"{}\n{}",\n5,,{}\n'
+    table = open_document(saved(tmp_path / "a.csv", text.format(*"abghi")), columns=["text", "note"])
+    table.write((unit.text.upper() for unit in table.units()), tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text() == text.format(*"ABGHI")
 
 
 def test_a_column_of_labels_is_not_taken_for_a_side(tmp_path):

@@ -377,3 +377,22 @@ def test_the_same_texts_give_the_same_bytes_and_others_lose_no_letter(suffix, tm
         assert rewritten(path, str).read_bytes() == path.read_bytes(), text
         out = rewritten(path, lambda text: text.replace("word", "wOrd"))
         assert seen_by_a_reader(out) == seen_by_a_reader(path), text
+
+
+@pytest.mark.parametrize("head", ["!!! note", '???+ tip "Title"', '=== "Tab"', "[^1]: 1."])
+def test_what_is_indented_under_a_notice_or_footnote_is_text(tmp_path, head):
+    text = head + "\n\n    {}\n\n        code\n\n    - {}\n\n{}\n\n    code\n\n" + head + "\n\n        code\n"
+    assert through(tmp_path / "a.md", text.format(*"abc")) == text.format(*"ABC")
+
+
+def test_a_link_to_a_heading_still_finds_it(tmp_path):
+    text = "[1](#whats-new) [2](#caf%C3%A9)\n\n# What's *new*?\n\nCafé\n---\n\n## Other\n"
+    page = html.fromstring(MARKDOWN.render(through(tmp_path / "a.md", text)))
+    anchors = {each.get("id"): each.getparent().text_content() for each in page.iterfind(".//a[@id]")}
+    assert anchors == {"whats-new": "WHAT'S NEW?", "caf%C3%A9": "CAFÉ"}
+
+
+@pytest.mark.parametrize(("depth", "title"), [(50, "HI"), (60, "hi")])
+def test_front_matter_that_is_nested_too_deeply_stays_as_it_is(tmp_path, depth, title):
+    text = "---\ntitle: {}\nlist: " + "[" * depth + "]" * depth + "\n---\n{}\n"
+    assert through(tmp_path / "a.md", text.format("hi", "bye")).replace('"', "") == text.format(title, "BYE")

@@ -100,6 +100,10 @@ def test_back_translation_is_shown(run, edit):
     assert html.parse(page).find(".//p[@id='verdict']").text.endswith("Synthetic pairs won.")
     assert "Of 1,000 rows read, 100 were removed and 900" in words(page)
     assert tables(run)["Rounds"][1] == ["1 (kept)", 900, 31.0, 1.5, 2.5, 3.5, 1.5, 2.5]
+    for pairs, p_values in (30, [1.5, 2.5]), (29, [None, None]):
+        edit(run / "summary.json", directions=[direction | {"test_pairs": pairs}])
+        write_run_report(run)
+        assert [row[-2:] for row in tables(run)["Rounds"]] == [[None, None], p_values]
 
 
 def test_each_fingerprint_stands_under_the_name_of_its_data(run, edit):

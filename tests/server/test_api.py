@@ -71,6 +71,13 @@ def test_auto_detects_each_long_text_and_leaves_the_target_language_alone(two):
     assert two.ask([GERMAN, "Hello"], source="auto").json()["translatedText"][1] != "Hello"
 
 
+def test_auto_refuses_a_language_that_is_not_offered(start):
+    client = start()
+    for reply in client.ask(FRENCH, source="auto"), client.ask([ENGLISH, FRENCH], source="auto"):
+        assert reply.status_code == 400 and "not offered" in reply.text
+    assert all(client.ask(text, source="auto").is_success for text in ("", "42", "OK", "https://exemple.fr/le/chemin"))
+
+
 def test_a_language_that_the_identifier_lacks_can_still_be_the_source(start, fake_model):
     client = start(fake_model(directions={"en": ["de"], "qaa": ["de"]}))
     found = client.ask([ENGLISH, "Nakwa tuhiri pelenga ombo sukwari tanehe wulu"], source="auto").json()

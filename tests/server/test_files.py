@@ -202,3 +202,11 @@ def test_the_memory_that_clients_share_is_read_on_one_thread(client, monkeypatch
     monkeypatch.setattr(Memory, "recall", lambda *_: readers.add(threading.current_thread()))
     translated(client, "a.po", PO.format(""))
     assert readers == {client.thread}
+
+
+@pytest.mark.parametrize(
+    "content", [r'{"a": "Hi \ud83d"}', r'{"\ud83d": "Hi"}', r'[{"text": "\ud83d"}, {"text": "a"}]']
+)
+def test_half_of_a_character_is_refused(client, content):
+    reply = client.send_file("a.json", content, review=True, source="auto")
+    assert reply.status_code == 400 and "line 1, has half of an escaped character" in reply.text

@@ -1,5 +1,6 @@
 """A run is evaluated on other test sets, and trained further."""
 
+import json
 import os
 import shutil
 import signal
@@ -13,13 +14,17 @@ from training_tools import assert_same_weights, before_update, made_up
 import tilmach
 from tilmach.base.errors import InputError
 from tilmach.checkpoints.run_folder import RunFolder
+from tilmach.corpus.corpus import Pair
+from tilmach.distillation.teacher import Teacher
 from tilmach.model.hardware import choose_hardware
 from tilmach.report.run import write_run_report
 from tilmach.search.settings import Hypothesis
 from tilmach.text.languages import parse_language
 from tilmach.training import job, trimming
+from tilmach.training.exposure import exposure_note
 from tilmach.training.learner import Learner
 from tilmach.training.lineage import held_out_of
+from tilmach.training.recipe import read_recipe
 from tilmach.translation.loading import Translators
 
 PAIRS = [(source[:14], target[:14]) for source, target in made_up(80)]
@@ -139,6 +144,18 @@ def test_no_ancestors_dev_or_test_pair_is_trained_on_unless_asked(train, standin
     avoided = train("third", **given).directions[0].data["dropped"]["overlap with the parent's dev or test"]
     assert avoided == len(ancestors & set(PAIRS)) > max(held, 20)
     assert train("asked", train_on_parents_sets=True, **given).directions[0].data["kept"] == len(PAIRS)
+
+
+def test_an_ancestors_pairs_stay_out_of_the_closing_stage_and_of_a_students_dev_set(train, standin, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    train("first", PAIRS[:20], model=standin("marian-big"), dev=PAIRS[20:21], test=PAIRS[21:50])
+    with pytest.raises(InputError, match="allow the parent's"):
+        train("same", PAIRS[:50], model=first, dev=PAIRS[:1], test=PAIRS[1:2], train_on_all=True)
+    train("second", PAIRS[21:], model=first, train_on_all=True)
+    teacher = Teacher(second, read_recipe({"source": "en", "target": "de"}))
+    assert not exposure_note(teacher.run, "it", [Pair(*pair, "", 0) for pair in PAIRS[20:50]], teacher.languages)
+    sizes = {name: len(pairs) for name, pairs in teacher.held_out().items() if name != "held-out"}
+    assert sizes == json.loads((second / "summary.json").read_bytes())["directions"][0]["data"]["held_out"]
 
 
 def test_a_run_of_format_1_goes_on(train, tmp_path, monkeypatch, caplog):

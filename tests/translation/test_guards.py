@@ -245,3 +245,29 @@ def test_a_sign_at_an_edge_gets_a_second_try():
 
 def test_a_placeholder_may_move_to_an_edge():
     assert one("Open {name} now", says("Öffne jetzt X1")) == ("Öffne jetzt {name}", set())
+
+
+@pytest.mark.parametrize(
+    ("source", "output", "expected"),
+    [
+        ("Henry Ⅳ took Ca²⁺ in ℝ.", "Heinrich IV nahm X1+ in R.", "Heinrich Ⅳ nahm Ca²⁺ in ℝ."),
+        ("Kʷa has the 1ª and 2.º", "Kwa hat die 1a und 2.o", "Kʷa hat die 1ª und 2.º"),
+        ("Es la 1ª, nº 5", "It is the 1st, no 5", "It is the 1st, no 5"),
+        ("Leí el tomo Ⅰ", "I read volume I", "I read volume I"),
+        ("read error", "-Fehler beim Lesen", "Fehler beim Lesen"),
+        ("when it rains", ", wenn es regnet", "wenn es regnet"),
+        ("plural", "-lar", "-lar"),
+    ],
+)
+def test_copied_signs_come_back_and_stray_ones_go(source, output, expected):
+    assert one(source, says(output))[0] == expected
+
+
+def test_the_rows_and_columns_of_a_programs_help_stay():
+    text = "  ln     left justified, no leading zeros\n  rn     right justified, with no zeros that\n         lead it\n"
+    translator = fake_translator()
+    assert translator.translate([text + "  -a  all of it"])[0].split("\n")[::3] == [
+        text.upper()[:41],
+        "  -a  ALL OF IT",
+    ]
+    assert "right justified, with no zeros that lead it" in translator.searcher.seen

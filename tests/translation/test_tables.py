@@ -1,6 +1,8 @@
 import csv
 import io
+import re
 import zipfile
+from itertools import count
 from pathlib import Path
 
 import openpyxl
@@ -10,6 +12,8 @@ import pytest
 from fake_translator import fake_translator
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.cell.rich_text import CellRichText, InlineFont, TextBlock
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from tilmach import translate
 
@@ -107,3 +111,31 @@ def test_parquet_keeps_its_schema_and_other_columns(tmp_path):
     result = pyarrow.parquet.read_table(out)
     assert result.to_pylist() == table("WORD").to_pylist()
     assert result.schema.equals(pyarrow.parquet.read_schema(file), check_metadata=True)
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_formatting_within_a_cell_goes_with_its_words(tmp_path, shared):
+    workbook, bold = openpyxl.Workbook(), InlineFont(b=True, color="FF0000")
+    cell = CellRichText("Press ", TextBlock(bold, "R&D"), " now")
+    for row in [CellRichText("te", TextBlock(bold, "xt")), "note"], [cell, cell], ["Press R&D now"]:
+        workbook.active.append(row)
+    workbook.save(file := tmp_path / "a.xlsx")
+    if shared:  # as Excel saves it
+        with zipfile.ZipFile(file) as archive:
+            parts = {name: archive.read(name).decode() for name in archive.namelist()}
+        sheet, numbers = parts["xl/worksheets/sheet1.xml"], count()
+        strings = "".join(f"<si>{each}</si>" for each in re.findall("<is>(.*?)</is>", sheet))
+        parts["xl/sharedStrings.xml"] = f'<sst xmlns="{SHEET_MAIN_NS}">{strings}</sst>'
+        parts["xl/worksheets/sheet1.xml"] = re.sub(
+            '"inlineStr"><is>.*?</is>', lambda _: f'"s"><v>{next(numbers)}</v>', sheet
+        )
+        listed = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
+        parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", listed)
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, part in parts.items():
+                archive.writestr(name, part)
+    model = fake_translator(lambda text, *_: text.replace("Press", "Jetzt").replace("now", "drücken"))
+    translate(model, file, output=(out := tmp_path / "b.xlsx"))
+    _, (new, kept), (plain, _) = openpyxl.load_workbook(out, rich_text=True).active.values
+    assert (str(new), plain, kept) == ("Jetzt R&D drücken", "Jetzt R&D drücken", cell)
+    assert [(run.text.strip(), run.font) for run in new if isinstance(run, TextBlock)] == [("R&D", bold)]

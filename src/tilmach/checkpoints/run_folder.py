@@ -110,7 +110,6 @@ class RunFolder:
         self.on_all_checkpoint_file = self.path / "checkpoint.on-all.safetensors"
         self.trained_file = self.path / "trained.safetensors"
         self.held_out_file = self.path / "held-out.json"
-        self.dev_file = self.path / "dev.json"
         self.parent_copy = self.path / "parent"
         self.owned = OwnedFolder(self.manifest_file)
 

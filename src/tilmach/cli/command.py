@@ -13,7 +13,6 @@ import typer
 from typer.core import TyperCommand
 from typer.main import get_command
 
-from tilmach import ranks
 from tilmach.base.errors import TilmachError, with_flags
 from tilmach.cli.options import Option, all_options, flag_of
 
@@ -30,11 +29,9 @@ class Call:
     flags: dict[str, list[str]]
     exit_code: int = 0
 
-    def run(self, function: Callable[..., Result], **more: Any) -> Result:
+    def run(self, function: Callable[..., Result], code: Callable[[Result], int] = lambda _: 0, **more: Any) -> Result:
         """Call the library. With `--json`, print the summary and end the command."""
-        summary = function(**self.given | more)
-        # torchrun would stop the first process before it has printed, if another one failed.
-        self.exit_code = int(getattr(summary, "has_failures", False) and ranks.rank() == 0)
+        self.exit_code = code(summary := function(**self.given | more))
         if self.as_json:
             print_json(summary.to_json())  # type: ignore[attr-defined]
             raise typer.Exit(self.exit_code)

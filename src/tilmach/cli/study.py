@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import tilmach
+from tilmach import ranks
 from tilmach.base.errors import with_flags
 from tilmach.base.wording import count_of, p_text
 from tilmach.cli.command import Call, command, group, print_table
@@ -56,7 +57,7 @@ def backtranslation(call: Call) -> None:
 )
 def pairs(call: Call) -> None:
     """Compare tuning methods on each of several language pairs, in one table."""
-    studies = call.run(tilmach.study_pairs).studies
+    studies = call.run(tilmach.study_pairs, lambda summary: _exit_code(*summary.studies.values())).studies
     metric, columns = next(iter(studies.values())).metric, (study.arms for study in studies.values())
     rows = [[arms[0].name, *(_score(metric, arm) for arm in arms)] for arms in zip(*columns, strict=True)]
     print_table([TITLES[metric], *studies], rows)
@@ -68,10 +69,15 @@ app = group("Train many models alike, and test which differences are real.", met
 
 
 def _run(call: Call, kind: str) -> None:
-    summary = call.run(tilmach.study, kind=kind)
+    summary = call.run(tilmach.study, _exit_code, kind=kind)
     _print_arms(summary)
     print(with_flags("\n".join(["", *summary.notes, "", summary.verdict]), call.flags))
     print(f"The report is {call.given['output'] / REPORT}.")
+
+
+def _exit_code(*studies: "StudySummary") -> int:
+    """If another process failed, torchrun would stop the first before it has printed."""
+    return int(ranks.rank() == 0 and any(arm.failure for study in studies for arm in study.arms))
 
 
 def _score(metric: str, arm: "Arm") -> str:

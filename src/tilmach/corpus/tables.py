@@ -11,7 +11,7 @@ from tilmach.base.progress import log
 from tilmach.base.wording import count_of
 from tilmach.corpus.columns import SideColumns, columns_of, find_columns, languages_named
 from tilmach.formats.delimited import TSV, Delimited
-from tilmach.formats.document import SURROGATE, suffix_of
+from tilmach.formats.document import suffix_of
 from tilmach.formats.grid import BLANK, HEADER, SAMPLE_ROWS, TITLE, Cells, Grid, GridFile
 from tilmach.formats.pairs import (
     EMPTY_SIDE,
@@ -25,7 +25,7 @@ from tilmach.formats.pairs import (
     make_rows,
 )
 from tilmach.formats.registry import open_table
-from tilmach.formats.table import ColumnChoice, Record, columns_called, is_code, listed, text_of
+from tilmach.formats.table import SURROGATE, ColumnChoice, Record, columns_called, is_code, listed, text_of
 from tilmach.text.lines import line_batches
 
 _MAX_NESTING = 8

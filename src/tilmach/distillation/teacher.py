@@ -14,7 +14,7 @@ from tilmach.hub.store import Store
 from tilmach.model.seq2seq import Seq2Seq
 from tilmach.text.languages import parse_language
 from tilmach.text.lines import read_lines, tidy
-from tilmach.training.lineage import dev_of, held_out_of
+from tilmach.training.lineage import held_out_of
 from tilmach.training.recipe import Recipe
 from tilmach.translation.exported import CTranslate2Translator
 from tilmach.translation.loading import load_translator
@@ -55,17 +55,14 @@ class Teacher:
         self.fingerprint = self.corpus.fingerprint if self.corpus else weights
 
     def held_out(self) -> dict[str, list[Pair]]:
-        """A run's own `test` and `dev` sets, and the rest of what its ancestors `held-out`. A side may be blank."""
+        """A run's own `dev` and `test` sets, and what else it or an ancestor `held-out`. A side may be blank."""
         if not self.run:
             return {}
         file = self.run.path / f"test.{self.languages[0].tag}-{self.languages[1].tag}.source.txt"
         tested, sets = set(read_lines(file) if file.exists() else ()), dict[str, list[Pair]]()
-        dev = set(dev_of(self.run, *self.languages))
         for line, pair in enumerate(held_out_of(self.run, *self.languages), 1):
-            name = "test" if tidy(pair.source) in tested else "dev" if pair in dev else "held-out"
-            sets.setdefault(name, []).append(
-                pair._replace(file=str(self.run.held_out_file), line=line)
-            )
+            name = "test" if tidy(pair.source) in tested else "held-out" if "test" in sets else "dev"
+            sets.setdefault(name, []).append(pair._replace(file=str(self.run.held_out_file), line=line))
         return sets
 
     @property

@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import io
-import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -24,8 +23,6 @@ from tilmach.text.plurals import Count
 
 # For what cannot be streamed: a catalogue, a subtitle file, one JSON value, an XML tree.
 MAX_DOCUMENT_SIZE = 256_000_000
-
-SURROGATE = re.compile("[\ud800-\udfff]")
 
 Span = tuple[int, int]
 _T = TypeVar("_T")
@@ -69,12 +66,6 @@ class Document(ABC):
     @abstractmethod
     def units(self) -> Iterator[Unit]:
         """Yield the texts to translate, the same ones each time."""
-
-    def checked(self, unit: Unit) -> Unit:
-        """For a format whose escapes can spell what is no text."""
-        if SURROGATE.search(unit.text + unit.part):
-            raise CorpusError(f"{self.path}, line {unit.line}, has half of an escaped character; mend it.")
-        return unit
 
     def plain_units(self) -> Iterator[Unit]:
         """Yield the texts as a corpus holds them, without marks for the format's own markup."""

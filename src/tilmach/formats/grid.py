@@ -127,23 +127,6 @@ class GridFile(RecordTable):
                     if index < len(cells) and type(cells[index]) is str:
                         yield Unit(cells[index], line, place)
 
-    def write(self, translations: Iterator[str], output: Path) -> None:
-        """The same as for any table, with no record made for each row."""
-
-        def changes(grid: Grid) -> CellChanges:
-            chosen = self._indices(grid)
-            for row, fault in grid.judged(grid.read()):
-                if fault in _DAMAGED:
-                    next(translations)
-                cells, new = row.cells, {}
-                for index in () if fault else chosen:
-                    if index < len(cells) and type(old := cells[index]) is str and (text := next(translations)) != old:
-                        new[index] = text
-                if new:
-                    yield row, new
-
-        self.write_cells(changes, output)
-
     def _indices(self, grid: Grid) -> list[int]:
         return [index for index, name in enumerate(grid.names) if name in self.chosen[grid.title]]
 

@@ -15,6 +15,7 @@ from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
 from tilmach.formats.document import Document, Span, Unit, is_other_language, spliced_parts, whole_text
 from tilmach.formats.pairs import PairRequest, Row, pair_by_key
+from tilmach.formats.table import SURROGATE
 from tilmach.text.languages import Language, recognise_language
 from tilmach.text.plurals import CATEGORIES, Count, category_rule, plural_forms, source_of_form, with_samples
 
@@ -129,8 +130,9 @@ class KeyedFile(Document):
         for entry, key in _slots(self._plan()):
             # An item of a list is named by its index and the list's length.
             text, path = entry.text or "", ".".join(str(name[0] if isinstance(name, tuple) else name) for name in key)
-            flags = self.message_flags(text)
-            yield self.checked(Unit(text, self._line(entry), path, key=key, message_flags=flags, count=entry.count))
+            if SURROGATE.search(text + path):
+                raise CorpusError(f"{self.path}, line {self._line(entry)}, has half of an escaped character; mend it.")
+            yield Unit(text, self._line(entry), path, "", key, self.message_flags(text), entry.count)
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         self.check_unchanged()

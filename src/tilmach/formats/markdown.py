@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any
+from urllib.parse import unquote
 
 import regex
 import yaml
@@ -21,6 +22,7 @@ from tilmach.formats.html import MARKUP, TEMPLATE, html_pieces, tag_piece, write
 from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_of, shown_text, text_pieces, walk, wall
 from tilmach.formats.nested import YamlLoader
 from tilmach.formats.prose import Prose
+from tilmach.formats.table import plain
 from tilmach.text.sentences import has_letters
 
 _FRONT_MATTER = re.compile(
@@ -39,6 +41,7 @@ _EXTENSION = regex.compile(
     r"|(?<!\w):[a-z][\w+-]*+:(?!\w)"
 )
 _HAS_BODY = re.compile(r"(?:!!!|\?\?\?\+?|===) |\[\^[^\s\[\]]++\]:")
+_LINK_TO_ANCHOR = re.compile(r'(?:\]\(|\]: |href=")#([\w%-]++)')
 _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
 _SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|[#!]\Z")
@@ -49,9 +52,10 @@ _write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 class Markdown(Prose):
     def parse(self) -> list[Part]:
         source = self.source()
+        env = {"anchors": {plain(unquote(name)): name for name in _LINK_TO_ANCHOR.findall(source)}}
         if not (front := _FRONT_MATTER.match(source)):
-            return list(_blocks(source, {}))
-        return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], {})]
+            return list(_blocks(source, env))
+        return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], env)]
 
 
 def _front_matter(front: re.Match[str]) -> Iterator[tuple[Span, list[Part]]]:
@@ -96,6 +100,8 @@ def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:
         yield Piece(Role.WALL, source[done:start])
         if token.type == "inline":
             pieces = list(_inline(source[start:end], "".join(seen), env))
+            if kind.startswith("h") and (anchor := env.get("anchors", {}).pop(plain(shown_text(pieces)), None)):
+                pieces.insert(0, Piece(Role.WHOLE, "", around=(f'<a id="{anchor}"></a>', "")))  # Sites make a new one.
             yield from parts_of(pieces, partial(_write, env, kind), " ".join(places))
         elif source[start:end].split() == token.content.split():
             parts = parts_of(html_pieces(source, start, end), write_html, " ".join(places))
@@ -238,7 +244,7 @@ def _autolink(state: StateInline, silent: bool) -> bool:
 def _body(state: StateBlock, first: int, last: int, silent: bool) -> bool:
     """What is indented under a footnote, or under a notice or tab of MkDocs, is no code."""
     head = state.tokens[-2] if state.is_code_block(first) and len(state.tokens) > 1 else None
-    if not head or head.meta or not _HAS_BODY.match(head.content):
+    if not head or head.meta or not _HAS_BODY.match(head.content) or state.blkIndent > 100:
         return False
     head.meta, state.blkIndent = {"has body": True}, state.blkIndent + 4
     state.md.block.tokenize(state, first, last)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilmach.base.errors import CorpusError
 from tilmach.formats.document import Document, Unit
 
 RAGGED = "wrong number of cells"
+SURROGATE = re.compile("[\ud800-\udfff]")
 _MOST_FIELD_NAMES = 10_000
 
 
@@ -81,7 +83,9 @@ class RecordTable(Document):
                 yield Unit("", line, part, fault)
             for name, text in () if fault else texts_in(values):
                 if name in self.chosen[part]:
-                    yield self.checked(Unit(text, line, place_of(part, name)))
+                    if SURROGATE.search(text + name + part):
+                        raise CorpusError(f"{self.path}, line {line}, has half of an escaped character; mend it.")
+                    yield Unit(text, line, place_of(part, name))
 
     def write(self, translations: Iterator[str], output: Path) -> None:
         def translated(value: Any, name: str, chosen: set[str]) -> Any:

@@ -39,6 +39,8 @@ _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_unescaped = partial(_ESCAPED.sub, lambda found: chr(int(found[1], 16)))
+_write_runs = escaping(lambda text: escape(_escaped(text, 0, "A cell")))
 
 
 class Workbook(GridFile):
@@ -53,7 +55,8 @@ class Workbook(GridFile):
             content = io.BytesIO(path.read_bytes())
             self._archive = zipfile.ZipFile(content)
             check_unpacked_size(path, sum(member.file_size for member in self._archive.infolist()), path.stat().st_size)
-            self._workbook = openpyxl.load_workbook(content, read_only=True, data_only=not choice.formulas)
+            self._workbook = openpyxl.load_workbook(content, True, data_only=not choice.formulas, rich_text=True)
+        self._rich: dict[tuple[int, str], Passage] = {}  # by row and place, the units that have runs of formatting
         held = SAMPLE_ROWS if choice.reads_once else None
         starts = {
             sheet.title: rows for sheet in self._workbook.worksheets if (rows := list(islice(self._rows(sheet), held)))
@@ -79,41 +82,28 @@ class Workbook(GridFile):
     @cached_property
     def _units(self) -> list[Unit]:
         """A job goes through them several times, and the rows are held anyway."""
-        rich = self._rich_cells
-        return [u._replace(text=rich[u[1:3]].text) if u[1:3] in rich else u for u in super().units()]
+        from openpyxl.worksheet._reader import WorkSheetParser  # A read-only sheet drops the runs of inline strings.
 
-    @cached_property
-    def _rich_cells(self) -> dict[tuple[int, str], Passage]:
-        """By row and place, the cells to translate whose words differ in formatting."""
-        strings = [name for name in self._archive.namelist() if name.lower().endswith("/sharedstrings.xml")]
-        shared = [each for name in strings if self._has_runs(name) for each in self._tree(name).iterfind("{*}si")]
-        found = {}
-        for grid in self.grids if self.chosen else ():
-            name = self._workbook[grid.title]._worksheet_path
-            for number, row in _numbered(self._tree(name)) if shared or self._has_runs(name) else ():
-                cells = _cells_of(row)
-                for index in cells.keys() & self._indices(grid):
-                    at = cells[index].findtext("{*}v") if shared and cells[index].get("t") == "s" else None
-                    if passage := _passage(shared[int(at)] if at else cells[index].find("{*}is")):
-                        found[number, place_of(grid.title, grid.names[index])] = passage
-        return found
-
-    def _has_runs(self, name: str) -> bool:
-        return b"rPr" in self._archive.read(name)
-
-    def _tree(self, name: str) -> Any:
-        return parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
+        for grid in self.grids:
+            sheet, places = self._workbook[grid.title], {index + 1 for index in self._indices(grid)}
+            for line, cells in WorkSheetParser(sheet._get_source(), sheet._shared_strings, rich_text=True).parse():
+                for cell in (each for each in cells if each["column"] in places and isinstance(each["value"], list)):
+                    for passage in _passages(cell["value"]):
+                        self._rich[line, place_of(grid.title, grid.names[cell["column"] - 1])] = passage
+        return [u._replace(text=self._rich[u[1:3]].text) if u[1:3] in self._rich else u for u in super().units()]
 
     def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         sheets, lost_formulas = {}, False
         for grid in self.grids:
             cleared = dict.fromkeys(range(len(grid.names)), "")
             texts = {row.line: cleared if new is None else new for row, new in changes(grid)}
-            tree = self._tree(name := self._workbook[grid.title]._worksheet_path)
-            places = {index: place_of(grid.title, column) for index, column in enumerate(grid.names)}
-            for number, row in _numbered(tree):
-                if number in texts:
-                    rich = {index: self._rich_cells.get((number, places.get(index, ""))) for index in texts[number]}
+            name = self._workbook[grid.title]._worksheet_path
+            tree = parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
+            number = 0
+            for row in tree.iterfind("{*}sheetData/{*}row"):
+                # A row or cell that states no place follows the one before it.
+                if (number := int(row.get("r", number + 1))) in texts:
+                    rich = {n: self._rich.get((number, place_of(grid.title, at))) for n, at in enumerate(grid.names)}
                     lost_formulas |= _set_cells(row, number, texts[number], rich, self.path)
             if wider:  # The stated size is optional, and now too small.
                 etree.strip_elements(tree, "{*}dimension")
@@ -182,45 +172,32 @@ def new_sheet(path: Path, title: str, row_name: str) -> Iterator[Callable[..., N
             workbook.save(scratch)  # also on failure: nothing else closes and removes the sheet's spool file
 
 
-def _numbered(sheet: Any) -> Iterator[tuple[int, Element]]:
-    """A row or cell that states no place follows the one before it."""
-    number = 0
-    return (((number := int(row.get("r", number + 1))), row) for row in sheet.iterfind("{*}sheetData/{*}row"))
-
-
-def _cells_of(row: Element) -> dict[int, Element]:
-    from openpyxl.utils import column_index_from_string
-
-    cells, column = {}, 0
-    for cell in row.iterchildren("{*}c"):
-        column = column_index_from_string(place.rstrip(digits)) if (place := cell.get("r")) else column + 1
-        cells[column - 1] = cell
-    return cells
-
-
-def _passage(text: Element | None) -> Passage | None:
-    """Runs of text are as in Word, and so are their marks."""
+def _passages(runs: list[Any]) -> list[Passage]:
+    """A cell's runs are like Word's, and get the same marks. There is one passage, unless it has no words."""
     pieces = []
-    for run in () if text is None else text.iterfind("{*}r"):
-        look = "".join(etree.tostring(each, encoding=str, with_tail=False) for each in run.iterfind("{*}rPr"))
-        raw, around = etree.tostring(run, encoding=str), (f'<r>{look}<t xml:space="preserve">', "</t></r>")
-        pieces.append(Piece(Role.TEXT, raw, _unescaped(run.findtext("{*}t", "")), around=around))
-    write = escaping(lambda words: escape(_escaped(words, 0, "A cell")))
-    return next(iter(passages_in(parts_of(with_styles(pieces), write))), None) if pieces else None
+    for run in runs:
+        look = "" if isinstance(run, str) else etree.tostring(run.font.to_tree("rPr"), encoding=str)
+        piece = Piece(Role.TEXT, "", _unescaped(str(run)), around=(f'<r>{look}<t xml:space="preserve">', "</t></r>"))
+        pieces.append(piece._replace(raw=_write_runs([piece])))
+    return passages_in(parts_of(with_styles(pieces), _write_runs)) if pieces else []
 
 
 def _set_cells(row: Element, number: int, texts: dict[int, str], rich: dict[int, Passage | None], path: Path) -> bool:
     """Return whether a formula was replaced."""
-    from openpyxl.utils import get_column_letter
+    from openpyxl.utils import column_index_from_string, get_column_letter
 
-    namespace, cells, had_formula = row.tag.removesuffix("row"), _cells_of(row), False
+    namespace, cells, column = row.tag.removesuffix("row"), {}, 0
+    for cell in row.iterchildren("{*}c"):
+        column = column_index_from_string(place.rstrip(digits)) if (place := cell.get("r")) else column + 1
+        cells[column - 1] = cell
+    had_formula = False
     for index, text in texts.items():
         if (cell := cells.get(index)) is None:
             cell = cells[index] = row.makeelement(f"{namespace}c")
         had_formula |= len(cell) > 0 and cell[0].tag == f"{namespace}f"  # A formula comes first.
         cell[:] = []
         cell.set("t", "inlineStr" if text else "n")  # never a formula, whatever it starts with
-        if text and (passage := rich[index]):
+        if text and (passage := rich.get(index)):
             cell.append(etree.fromstring(f'<is xmlns="{namespace[1:-1]}">{passage.written({passage: text})}</is>'))
         elif text:
             holder = etree.SubElement(cell, f"{namespace}is")
@@ -246,17 +223,13 @@ def _escaped(text: str, row: int, place: str) -> str:
     return text
 
 
-def _unescaped(text: str) -> str:
-    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
-
-
 def _cell_text(cell: Any) -> str:
     """A cell's value as text, close to what the spreadsheet shows. An error value counts as empty."""
     value = cell.value
     if value is None or cell.data_type == "e":
         return Shown()
     if cell.data_type == "s":
-        return _unescaped(value)
+        return _unescaped(str(value))
     if isinstance(value, bool):
         return Shown(str(value).upper())
     if isinstance(value, datetime) and value.time() == time():

@@ -133,10 +133,6 @@ class StudySummary(BaseModel, Summary):
     jobs: int = 1
     """How many arms trained at once on each device."""
 
-    @property
-    def has_failures(self) -> bool:
-        return any(arm.failure for arm in self.arms)
-
     @classmethod
     def read(cls, folder: Path | str) -> Self:
         return read_record(cls, Path(folder, SUMMARY_FILE))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import langcodes
 import numpy as np
@@ -11,10 +12,8 @@ from tilmach.base.errors import LanguageError
 from tilmach.corpus.filters.identifier import load_identifier
 from tilmach.server.catalogue import client_codes
 from tilmach.server.messages import Detection
-from tilmach.text.language_identifier import Scores
 from tilmach.text.languages import find_tag, parse_language, recognise_language
 from tilmach.text.orthography import prose_of, script_of
-from tilmach.text.sentences import has_letters
 
 _SHORTEST_JUDGED_ALONE = 40
 _LONGEST_READ = 2000
@@ -31,11 +30,18 @@ class Detector:
         writers = [langcodes.Language.get(label).writing_population() for label in self._identifier.labels]
         self._prior = np.log(np.array(writers) + 1e6)
 
-    def rank(self, text: str, tags: Sequence[str]) -> list[Detection]:
+    def rank(self, text: str, tags: Sequence[str], refuse_others: bool = False) -> list[Detection]:
         """Likeliest first. Confidence is a share among all that the identifier knows, so a stranger's is low."""
-        shares = self._shares(text := text[:_LONGEST_READ])
+        text = prose_of(text[:_LONGEST_READ])
+        # A word or two say little, so there it counts how many people write a language.
+        weight = _PRIOR_WEIGHT * _PRIOR_FADES_FROM / max(len(text), _PRIOR_FADES_FROM)
+        scores = _SHARPNESS * self._identifier.scores([text])[0] + weight * self._prior
+        shares = 100 * np.exp(scores - np.logaddexp.reduce(scores))
         chances, characters = dict.fromkeys(tags, 0.0), Counter(text)
-        for column in {column for tag in tags for column in self._families[tag]}:
+        columns = list({column for tag in tags for column in self._families[tag]})
+        if refuse_others and any(map(str.isalpha, text)) and shares[columns].sum() < _LEAST_SHARE:
+            raise LanguageError("The text seems to be in a language that is not offered; if not, name `source`.")
+        for column in columns:
             if language := self._languages[column]:
                 script = script_of(language, characters) if shares[column] > 1 else language.script
                 is_traditional = script == "Hans" and _writable(text, "big5") > _writable(text, "gb2312")
@@ -51,31 +57,17 @@ class Detector:
 
     def sources(self, texts: Sequence[str], sources: Sequence[str], target: str | None) -> list[Detection]:
         """Each text's language. A short text takes that of all the texts together, unless that is the target."""
-        code, tags = target and client_codes(target)[0], list(dict.fromkeys([*sources, *filter(None, [target])]))
-        offered = [column for tag in tags for column in self._families[tag]]
-        can_tell = all(self._families[tag] for tag in sources)
+        code = target and client_codes(target)[0]
 
-        def judge(text: str) -> Detection:
-            best, *rest = self.rank(text, tags)
+        @cache
+        def judge(text: str, refuse_others: bool = all(self._families[tag] for tag in sources)) -> Detection:
+            best, *rest = self.rank(text, list(dict.fromkeys([*sources, *filter(None, [target])])), refuse_others)
             # Text in the target language comes back as it is, which a mere guess must not bring about.
             doubted = rest and best.confidence < min(_SURE, _LEAST_ODDS * (1 + rest[0].confidence))
             return rest[0] if doubted and best.language == code else best
 
-        overall = judge(whole := " ".join(texts))
-        shortest = 0 if overall.language == code else _SHORTEST_JUDGED_ALONE
-        judged = [text if len(texts) > 1 and len(text) > shortest else whole for text in texts]
-        for text in filter(has_letters, (prose_of(each[:_LONGEST_READ]) for each in set(judged) if can_tell)):
-            if self._shares(text)[offered].sum() < _LEAST_SHARE:
-                raise LanguageError(
-                    "The text seems to be in a language that is not offered; if not, name `source`."
-                )
-        return [overall if text is whole else judge(text) for text in judged]
-
-    def _shares(self, text: str) -> Scores:
-        # A word or two say little, so there it counts how many people write a language.
-        weight = _PRIOR_WEIGHT * _PRIOR_FADES_FROM / max(len(text), _PRIOR_FADES_FROM)
-        scores = _SHARPNESS * self._identifier.scores([text])[0] + weight * self._prior
-        return np.asarray(100 * np.exp(scores - np.logaddexp.reduce(scores)))
+        shortest = 0 if judge(whole := " ".join(texts), False).language == code else _SHORTEST_JUDGED_ALONE
+        return [judge(text if len(texts) > 1 and len(text) > shortest else whole) for text in texts]
 
 
 def _writable(text: str, encoding: str) -> int:

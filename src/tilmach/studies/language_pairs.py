@@ -28,10 +28,6 @@ class PairsSummary(BaseModel, Summary):
     studies: dict[str, StudySummary]
     """By direction, such as `tr-en`, which is also the name of the study's folder."""
 
-    @property
-    def has_failures(self) -> bool:
-        return any(study.has_failures for study in self.studies.values())
-
 
 def study_pairs(*, config: str | Path, output: str | Path, **settings: Any) -> PairsSummary:
     """Run a methods study on each `[[corpora]]` table of the TOML file `config` alone, or resume or extend them.

@@ -149,7 +149,6 @@ class _Job(StartingModel):
         parent = self.parent.folder if self.parent else None
         keep_trained(self.run, (each for d in self.datasets for data in d.parts for each in data.hash_files), parent)
         keep_held_out(self.run, (row for dataset in self.datasets for row in dataset.held_out_rows), parent)
-        write_json(self.run.dev_file, [row for d in self.datasets for row in d.held_out_rows[: len(d.data.dev)]])
         if not parent:
             return
         for dataset in self.datasets:

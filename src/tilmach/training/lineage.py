@@ -94,10 +94,6 @@ def held_out_of(run: RunFolder, source: Language, target: Language) -> list[Pair
     return in_languages(_held_out_rows(run), source, target)
 
 
-def dev_of(run: RunFolder, source: Language, target: Language) -> list[Pair]:
-    return in_languages(_rows_in(run.dev_file), source, target) if run.dev_file.exists() else []
-
-
 def in_languages(rows: Iterable[_Row], source: Language, target: Language) -> list[Pair]:
     """Each pair once, though rows may have it both ways. A side that they have in no such language is blank."""
     pairs = []
@@ -109,19 +105,16 @@ def in_languages(rows: Iterable[_Row], source: Language, target: Language) -> li
 
 
 def keep_held_out(run: RunFolder, rows: Iterable[_Row], parent: RunFolder | None) -> None:
-    write_json(run.held_out_file, list(dict.fromkeys([*(_held_out_rows(parent) if parent else ()), *rows])))
-
-
-def _rows_in(file: Path) -> list[_Row]:
-    try:
-        return [(a, b, source, target) for a, b, source, target in json.loads(file.read_bytes())]
-    except (ValueError, TypeError):
-        raise ModelError(f"{file} is damaged; restore it from a copy.") from None
+    """The run's own come first, dev before test, which is how `distill` tells them from its ancestors'."""
+    write_json(run.held_out_file, list(dict.fromkeys([*rows, *(_held_out_rows(parent) if parent else ())])))
 
 
 def _held_out_rows(run: RunFolder) -> list[_Row]:
     if run.held_out_file.exists():
-        return _rows_in(run.held_out_file)
+        try:
+            return [(a, b, source, target) for a, b, source, target in json.loads(run.held_out_file.read_bytes())]
+        except (ValueError, TypeError):
+            raise ModelError(f"{run.held_out_file} is damaged; restore it from a copy.") from None
     rows: list[_Row] = []
     for source, target in run.read_manifest().languages:  # An older run has its test sets only.
         files = [run.path / f"test.{source.tag}-{target.tag}.{side}.txt" for side in ("source", "reference")]

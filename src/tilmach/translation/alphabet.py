@@ -1,7 +1,6 @@
 """Which characters a model cannot be trusted with, and what it is shown in their place."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 
@@ -15,9 +14,9 @@ _BREAK_HINTS = "\u00ad\u200b\u2060\ufeff"  # hints for line breaking
 EQUIVALENTS = PLAIN_MARKS | {"″": '"', "′": "'", "ʼ": "'"} | dict.fromkeys(_BREAK_HINTS, "")
 # A vocabulary may hold these and still lose them: models skip emoji, and tokenizers turn 10² into 102.
 _FRAGILE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{No}\u20e3℠]")
-# Tokenizers give these a plain form: Ⅳ, ʷ, ⁻, ℝ, ㎡. Only after a number are ª and º safe to tell from a and o.
+# Tokenizers give these a plain form: Ⅳ, ʷ, ⁺, ℝ, ㎡. Without a number before it, ª or º may stand for a real word.
 _STYLED = r"[\p{Nl}\p{dt=super}\p{dt=sub}\p{dt=font}\p{dt=circle}\p{dt=square}]"
-_IS_STYLED, _WORD = regex.compile(rf"(?![ªº]){_STYLED}|\d\.?[ªº]"), regex.compile(rf"(?:\d\.(?=[ªºao])|\w|{_STYLED})+")
+_STYLED_WORD = regex.compile(rf"(?<!\w)(?:\d++\.?[ªº]|(?=\w*?(?![ªº]){_STYLED}))(?:\w|{_STYLED})*+")
 _as_set = cache(frozenset[str])
 
 
@@ -59,9 +58,8 @@ def plain_punctuation(text: str, unsafe: set[str]) -> str:
 
 def with_own_signs(output: str, source: str) -> str:
     """Give a word that the model copied the signs that it has in `source`. A translated `1ª` stays `1st`."""
-    if source.isascii() or not _IS_STYLED.search(source):
-        return output
-    words, written = Counter(_WORD.findall(source)), Counter(_WORD.findall(output))
-    plain = {unicodedata.normalize("NFKC", word): word for word in words if _IS_STYLED.search(word)}
-    copied = {form: word for form, word in plain.items() if form not in words and written[form] == words[word]}
-    return str(_WORD.sub(lambda word: copied.get(word[0], word[0]), output))
+    for word in dict.fromkeys(words := [] if source.isascii() else _STYLED_WORD.findall(source)):
+        plain = regex.compile(rf"(?<!\w){regex.escape(unicodedata.normalize('NFKC', word))}(?!\w)")
+        if not plain.search(source) and len(plain.findall(output)) == words.count(word):
+            output = plain.sub(word, output)
+    return output

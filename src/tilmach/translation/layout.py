@@ -23,6 +23,9 @@ _WRAP = re.compile(r"(?<! ) *[\n\r]\s*")
 # A line that is short, though no stop ends it and more words follow, is a list's item.
 _ITEM = r"[^\n]{0,24}[\p{L}\p{M}\p{N})][,;]?[ \t]*+\r?\n[ \t]*+[\p{L}\p{N}]"
 _WRAPPED_LINE = regex.compile(rf"(?<=[^\n]{{30}}[\p{{L}}\p{{N}},] ?)\r?\n[ \t]*+(?=\p{{Ll}})(?!{_ITEM})")
+# A row of a program's help: an indented option or keyword, a gap, and what it means.
+_HELP_ROW = regex.compile(r"(?m)^ ++(?:-[^\n]{1,40}?|\S[^\n]{0,30}? )\K {2,}+(?=\S)")
+_STRAY_START = regex.compile(r"^(?:, |-(?=\p{Lu}))")  # Models take a fragment for the end of a sentence.
 _UNSPACED = regex.compile(f"[{UNSPACED_LETTERS}。，！？：；、]")
 _SCRIPTS_WITHOUT_SENTENCE_GAPS = {"Hans", "Hant", "Hani", "Jpan"}
 _LEADING_PUNCTUATION = re.compile(r"[\s,.;:!?)\]]*")
@@ -65,6 +68,7 @@ class Sentence:
     def restored(self, output: str, language: str) -> str | None:
         """Turn the model's output into a translation. None if its stand-ins are not the source's."""
         output = with_own_signs(" ".join(output.split()), with_stand_ins(self.source, self.held))
+        output = _STRAY_START.sub("", output) if self.source[:1].isalpha() and not self.is_clause else output
         if "\n" in self.source:
             output = rewrap(output, _WRAP.findall(masked(self.source, self.spans, "X")))
         if self.held:
@@ -96,9 +100,11 @@ def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
     silent = [span for span in spans if not _reads_as_word(text, span)]
     outline = masked(masked(text, spans, "X"), silent, " ")
+    walls = [gap.span() for gap in _HELP_ROW.finditer(masked(text, spans, "X"))]
     if "\n" in text:
-        outline = _WRAPPED_LINE.sub(lambda wrap: " " * len(wrap[0]), outline)
-    walls = [span[:2] for span in spans if span.kind in (Kind.BLOCK, Kind.BRANCH)]
+        rows = {text.rfind("\n", 0, start) for start, _ in walls}
+        outline = _WRAPPED_LINE.sub(lambda wrap: wrap[0] if wrap.start() in rows else " " * len(wrap[0]), outline)
+    walls += [span[:2] for span in spans if span.kind in (Kind.BLOCK, Kind.BRANCH)]
     walls += [found.span() for found in _BREAK.finditer(outline)]
     edges = sorted({0, len(text), *(edge for wall in walls for edge in wall)})
     cuts = edges[1:-1]

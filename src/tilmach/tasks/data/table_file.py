@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tilmach.base.errors import CorpusError
-from tilmach.formats.document import SURROGATE
 from tilmach.formats.grid import GridFile
 from tilmach.formats.memory import MemoryTable
-from tilmach.formats.table import Record
+from tilmach.formats.table import SURROGATE, Record
 from tilmach.tasks.data.answers import locate, read_answers, shaped_like, unpacked
 from tilmach.tasks.data.columns import by_name, choose_columns
 from tilmach.tasks.data.data_file import LABELLED_BY, DataFile
