@@ -68,7 +68,7 @@ def test_jsonl_uses_the_codes_the_user_gave(tmp_path):
 
 
 def test_what_a_format_cannot_hold_is_never_lost_in_silence(tmp_path, caplog):
-    assert save(tmp_path / "a.tsv", [('"a"', '- b ""')]).read_text() == 'en\ttr\n"a"\t- b ""\n' and not caplog.text
+    assert save(tmp_path / "a.tsv", [('"a" b', '- c ""')]).read_text() == 'en\ttr\n"a" b\t- c ""\n' and not caplog.text
     for rows in [("=a", '"b'), ("c\td", "e")], [("a", '"b ""c"""')]:
         assert pairs(save(tmp_path / "a.tsv.gz", rows)) == rows and "has quoted cells" in caplog.text
     assert pairs(save(tmp_path / "a.xlsx", [("a\x01\tb", "c")])) == [("a\x01\tb", "c")]

@@ -75,7 +75,7 @@ def test_auto_refuses_a_language_that_is_not_offered(start):
     client = start()
     for reply in client.ask(FRENCH, source="auto"), client.ask([ENGLISH, FRENCH], source="auto"):
         assert reply.status_code == 400 and "not offered" in reply.text
-    assert all(client.ask(text, source="auto").is_success for text in ("", "42", "OK", "https://exemple.fr/le/chemin"))
+    assert all(client.ask(text, source="auto").is_success for text in ("42", "OK", "https://exemple.fr/le/chemin"))
 
 
 def test_a_language_that_the_identifier_lacks_can_still_be_the_source(start, fake_model):

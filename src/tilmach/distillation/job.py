@@ -76,12 +76,12 @@ def distill(
         given |= {"source": languages[0].given, "target": languages[1].given}
     elif unfit := ["text"] if text else sorted(given.keys() & {"teacher_beam", "translations"}):
         raise InputError(f"The teacher is a corpus, which translates nothing; leave out `{unfit[0]}`, or name a model.")
-    if unfit := sorted(_SET_BY_THE_LESSON & read_recipe(given | {"model": SCRATCH}).backtranslation.model_fields_set):
-        raise InputError(f"The teacher goes by `teacher_beam` and `minutes`; leave out 'backtranslation.{unfit[0]}'.")
 
     stored = read_record(DistillationRecord, owned.record) if owned.record.exists() else None
     before = stored.identity if stored else {}
     own = with_unstated(take(DistillSettings, given), before)
+    if unfit := sorted(_SET_BY_THE_LESSON & read_recipe(given | {"model": SCRATCH}).backtranslation.model_fields_set):
+        raise InputError(f"The teacher goes by `teacher_beam` and `minutes`; leave out 'backtranslation.{unfit[0]}'.")
     usual = {name: before.get(name, value) for name, value in _STUDENT.items()}
     recipe = with_unstated(read_recipe(overlaid(usual, given | {"model": SCRATCH, "beam": 1})), before)
     opened = Teacher(teacher, recipe)

@@ -36,6 +36,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 # The csv module ends a row at a lone CR. Decoded text never holds a surrogate, so one can stand in.
 _LONE_CR = "\udc0d"
 _TSV_CELL = re.compile(r'(?:^|(?<=\t))(?:"((?:[^"]|"")*+)"|[^"\t\n]*+)(?:\t|\Z)')
+_LOOKS_QUOTED = re.compile(r'(?:^|\r)"(?:[^"\r]|"")*+"[\r\n]')
 # Excel may split at semicolons, and reading trims the spaces before an unquoted cell.
 _NEEDS_QUOTES = re.compile(r'^ |[;\t"\r\n]')
 
@@ -196,7 +197,7 @@ def create_tsv(path: Path, source: Language, target: Language) -> Iterator[Write
         def write(source_text: str, target_text: str) -> None:
             nonlocal is_plain
             row = f"{one_line(source_text)}\r{one_line(target_text)}\n"
-            is_plain = is_plain and "\t" not in row and not ('""' in row and (row[0] == '"' or '\r"' in row))
+            is_plain = is_plain and "\t" not in row and not ('""' in row and _LOOKS_QUOTED.search(row))
             rows.write(row)
 
         write(source.label, target.label)

@@ -84,7 +84,7 @@ def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, 
                 shown = (text[:_LONGEST_EXAMPLE] + "…" * (len(text) > _LONGEST_EXAMPLE) for text in texts)
                 yield [
                     ": ".join(filter(None, (row["reason"], row["detail"]))).removeprefix(f"{SKIPPED}: "),
-                    f"{Path(row['file']).name}, line {row['line']:,}",
+                    f"{Path(name).name if Path(name := row['file']).is_absolute() else name}, line {row['line']:,}",
                     *map(TextCell, shown, (language.tag for language in languages)),
                 ]
 

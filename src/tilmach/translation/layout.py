@@ -100,7 +100,7 @@ def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
     silent = [span for span in spans if not _reads_as_word(text, span)]
     outline = masked(masked(text, spans, "X"), silent, " ")
-    walls = [gap.span() for gap in _HELP_ROW.finditer(masked(text, spans, "X"))]
+    walls = [g.span() for g in _HELP_ROW.finditer(masked(text, [s for s in spans if text[s.start] != "-"], "X"))]
     if "\n" in text:
         rows = {text.rfind("\n", 0, start) for start, _ in walls}
         outline = _WRAPPED_LINE.sub(lambda wrap: wrap[0] if wrap.start() in rows else " " * len(wrap[0]), outline)
