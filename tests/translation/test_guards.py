@@ -263,11 +263,9 @@ def test_copied_signs_come_back_and_stray_ones_go(source, output, expected):
     assert one(source, says(output))[0] == expected
 
 
-def test_the_rows_and_columns_of_a_programs_help_stay():
-    text = "  ln     left justified, no leading zeros\n  rn     right justified, with no zeros that\n         lead it\n"
-    translator = fake_translator()
-    assert translator.translate([text + "  -a  all of it"])[0].split("\n")[::3] == [
-        text.upper()[:41],
-        "  -a  ALL OF IT",
-    ]
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_the_rows_and_columns_of_a_programs_help_stay(end):
+    rows = ["  -a  all", "  ln     left justified, no leading zeros", "  rn     right justified, with no zeros that"]
+    text, translator = end.join([*rows, "         lead it"]), fake_translator()
+    assert translator.translate([text])[0].splitlines()[:2] == ["  -a  ALL", rows[1].upper()]
     assert "right justified, with no zeros that lead it" in translator.searcher.seen

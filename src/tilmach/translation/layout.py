@@ -102,8 +102,8 @@ def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns
     outline = masked(masked(text, spans, "X"), silent, " ")
     walls = [g.span() for g in _HELP_ROW.finditer(masked(text, [s for s in spans if text[s.start] != "-"], "X"))]
     if "\n" in text:
-        rows = {text.rfind("\n", 0, start) for start, _ in walls}
-        outline = _WRAPPED_LINE.sub(lambda wrap: wrap[0] if wrap.start() in rows else " " * len(wrap[0]), outline)
+        rows = {text.rfind("\n", 0, start) for start, _ in walls}  # A row never goes on from the line above.
+        outline = _WRAPPED_LINE.sub(lambda w: w[0] if text.find("\n", w.start()) in rows else " " * len(w[0]), outline)
     walls += [span[:2] for span in spans if span.kind in (Kind.BLOCK, Kind.BRANCH)]
     walls += [found.span() for found in _BREAK.finditer(outline)]
     edges = sorted({0, len(text), *(edge for wall in walls for edge in wall)})
