@@ -55,7 +55,7 @@ class Workbook(GridFile):
             content = io.BytesIO(path.read_bytes())
             self._archive = zipfile.ZipFile(content)
             check_unpacked_size(path, sum(member.file_size for member in self._archive.infolist()), path.stat().st_size)
-            self._workbook = openpyxl.load_workbook(content, True, data_only=not choice.formulas, rich_text=True)
+            self._workbook = openpyxl.load_workbook(content, read_only=True, data_only=not choice.formulas)
         self._rich: dict[tuple[int, str], Passage] = {}  # by row and place, the units that have runs of formatting
         held = SAMPLE_ROWS if choice.reads_once else None
         starts = {
@@ -84,8 +84,9 @@ class Workbook(GridFile):
         """A job goes through them several times, and the rows are held anyway."""
         from openpyxl.worksheet._reader import WorkSheetParser  # A read-only sheet drops the runs of inline strings.
 
+        workbook = import_extra("openpyxl", "xlsx").load_workbook(self._archive.fp, read_only=True, rich_text=True)
         for grid in self.grids:
-            sheet, places = self._workbook[grid.title], {index + 1 for index in self._indices(grid)}
+            sheet, places = workbook[grid.title], {index + 1 for index in self._indices(grid)}
             for line, cells in WorkSheetParser(sheet._get_source(), sheet._shared_strings, rich_text=True).parse():
                 for cell in (each for each in cells if each["column"] in places and isinstance(each["value"], list)):
                     for passage in _passages(cell["value"]):
@@ -135,7 +136,7 @@ class Workbook(GridFile):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, ValueError, OSError):
+        except (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, ValueError, TypeError, OSError):
             raise CorpusError(
                 f"{self.path} is not a readable workbook; save it again as XLSX, with no password."
             ) from None
@@ -229,7 +230,7 @@ def _cell_text(cell: Any) -> str:
     if value is None or cell.data_type == "e":
         return Shown()
     if cell.data_type == "s":
-        return _unescaped(str(value))
+        return _unescaped(value)
     if isinstance(value, bool):
         return Shown(str(value).upper())
     if isinstance(value, datetime) and value.time() == time():
