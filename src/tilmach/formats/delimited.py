@@ -196,9 +196,8 @@ def create_tsv(path: Path, source: Language, target: Language) -> Iterator[Write
 
         def write(source_text: str, target_text: str) -> None:
             nonlocal is_plain
-            row = f"{one_line(source_text)}\r{one_line(target_text)}\n"
+            rows.write(row := f"{one_line(source_text)}\r{one_line(target_text)}\n")
             is_plain = is_plain and "\t" not in row and not ('""' in row and _LOOKS_QUOTED.search(row))
-            rows.write(row)
 
         write(source.label, target.label)
         yield write

@@ -41,7 +41,6 @@ _EXTENSION = regex.compile(
     r"|(?<!\w):[a-z][\w+-]*+:(?!\w)"
 )
 _HAS_BODY = re.compile(r"(?:!!!|\?\?\?\+?|===) |\[\^[^\s\[\]]++\]:")
-_LINK_TO_ANCHOR = re.compile(r'(?:\]\(|\]: |href=")#([\w%-]++)')
 _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
 _SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|[#!]\Z")
@@ -52,7 +51,7 @@ _write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 class Markdown(Prose):
     def parse(self) -> list[Part]:
         source = self.source()
-        env = {"anchors": {plain(unquote(name)): name for name in _LINK_TO_ANCHOR.findall(source)}}
+        env = {"anchors": {plain(unquote(n)): n for n in re.findall(r'(?:\]\(|\]: |href=")#([\w%-]++)', source)}}
         if not (front := _FRONT_MATTER.match(source)):
             return list(_blocks(source, env))
         return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], env)]

@@ -1,14 +1,14 @@
 """A process that takes tasks from a study's queue: `python -m tilmach.studies.worker STUDY`."""
 
-import _thread
 import gc
 import logging
 import os
 import signal
 import sys
-import threading
+from _thread import interrupt_main
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread, Timer
 
 
 def main(study: Path) -> None:
@@ -26,7 +26,9 @@ def main(study: Path) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if not (process := os.read(pipe, 32)):
         return
-    threading.Thread(target=_stop_with_parent, args=[pipe], daemon=True).start()
+    # Python drops an interrupt that lands in a `__del__`, so it is sent again.
+    sys.unraisablehook = lambda e: Timer(0.1, interrupt_main).start() if e.exc_type is KeyboardInterrupt else None
+    Thread(target=_stop_with_parent, args=[pipe], daemon=True).start()
     log.setLevel(logging.INFO)
     log.addHandler(logging.NullHandler())  # Each task has a log of its own.
     queue = Queue(study, int(process))
@@ -39,7 +41,7 @@ def main(study: Path) -> None:
 
 def _stop_with_parent(pipe: int) -> None:
     os.read(pipe, 1)
-    _thread.interrupt_main()
+    interrupt_main()
 
 
 if __name__ == "__main__":
