@@ -18,6 +18,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from string import digits
 from typing import Any
+from xml.sax.saxutils import escape
 
 from lxml import etree
 
@@ -25,10 +26,12 @@ from tilmach.base.errors import CorpusError
 from tilmach.base.extras import import_extra
 from tilmach.base.files import atomic_path
 from tilmach.formats.document import Unit
+from tilmach.formats.docx import with_styles
 from tilmach.formats.grid import SAMPLE_ROWS, CellChanges, Cells, Grid, GridFile
+from tilmach.formats.markup import Passage, Piece, Role, escaping, parts_of, passages_in
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml
-from tilmach.formats.table import ColumnChoice, Shown, listed, plain
+from tilmach.formats.table import ColumnChoice, Shown, listed, place_of, plain
 from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
@@ -36,6 +39,8 @@ _SHEET_ROWS, _CELL_CHARACTERS = 1_048_576, 32_767  # Excel's limits
 _ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
+_unescaped = partial(_ESCAPED.sub, lambda found: chr(int(found[1], 16)))
+_write_runs = escaping(lambda text: escape(_escaped(text, 0, "A cell")))
 
 
 class Workbook(GridFile):
@@ -51,6 +56,7 @@ class Workbook(GridFile):
             self._archive = zipfile.ZipFile(content)
             check_unpacked_size(path, sum(member.file_size for member in self._archive.infolist()), path.stat().st_size)
             self._workbook = openpyxl.load_workbook(content, read_only=True, data_only=not choice.formulas)
+        self._rich: dict[tuple[int, str], Passage] = {}  # by row and place, the units that have runs of formatting
         held = SAMPLE_ROWS if choice.reads_once else None
         starts = {
             sheet.title: rows for sheet in self._workbook.worksheets if (rows := list(islice(self._rows(sheet), held)))
@@ -76,7 +82,16 @@ class Workbook(GridFile):
     @cached_property
     def _units(self) -> list[Unit]:
         """A job goes through them several times, and the rows are held anyway."""
-        return list(super().units())
+        from openpyxl.worksheet._reader import WorkSheetParser  # A read-only sheet drops the runs of inline strings.
+
+        workbook = import_extra("openpyxl", "xlsx").load_workbook(self._archive.fp, read_only=True, rich_text=True)
+        for grid in self.grids:
+            sheet, places = workbook[grid.title], {index + 1 for index in self._indices(grid)}
+            for line, cells in WorkSheetParser(sheet._get_source(), sheet._shared_strings, rich_text=True).parse():
+                for cell in (each for each in cells if each["column"] in places and isinstance(each["value"], list)):
+                    for passage in _passages(cell["value"]):
+                        self._rich[line, place_of(grid.title, grid.names[cell["column"] - 1])] = passage
+        return [u._replace(text=self._rich[u[1:3]].text) if u[1:3] in self._rich else u for u in super().units()]
 
     def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
         sheets, lost_formulas = {}, False
@@ -89,7 +104,8 @@ class Workbook(GridFile):
             for row in tree.iterfind("{*}sheetData/{*}row"):
                 # A row or cell that states no place follows the one before it.
                 if (number := int(row.get("r", number + 1))) in texts:
-                    lost_formulas |= _set_cells(row, number, texts[number], self.path)
+                    rich = {n: self._rich.get((number, place_of(grid.title, at))) for n, at in enumerate(grid.names)}
+                    lost_formulas |= _set_cells(row, number, texts[number], rich, self.path)
             if wider:  # The stated size is optional, and now too small.
                 etree.strip_elements(tree, "{*}dimension")
             if texts:
@@ -120,7 +136,7 @@ class Workbook(GridFile):
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, ValueError, OSError):
+        except (zipfile.BadZipFile, zlib.error, SyntaxError, LookupError, ValueError, TypeError, OSError):
             raise CorpusError(
                 f"{self.path} is not a readable workbook; save it again as XLSX, with no password."
             ) from None
@@ -157,7 +173,17 @@ def new_sheet(path: Path, title: str, row_name: str) -> Iterator[Callable[..., N
             workbook.save(scratch)  # also on failure: nothing else closes and removes the sheet's spool file
 
 
-def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> bool:
+def _passages(runs: list[Any]) -> list[Passage]:
+    """A cell's runs are like Word's, and get the same marks. There is one passage, unless it has no words."""
+    pieces = []
+    for run in runs:
+        look = "" if isinstance(run, str) else etree.tostring(run.font.to_tree("rPr"), encoding=str)
+        piece = Piece(Role.TEXT, "", _unescaped(str(run)), around=(f'<r>{look}<t xml:space="preserve">', "</t></r>"))
+        pieces.append(piece._replace(raw=_write_runs([piece])))
+    return passages_in(parts_of(with_styles(pieces), _write_runs)) if pieces else []
+
+
+def _set_cells(row: Element, number: int, texts: dict[int, str], rich: dict[int, Passage | None], path: Path) -> bool:
     """Return whether a formula was replaced."""
     from openpyxl.utils import column_index_from_string, get_column_letter
 
@@ -172,7 +198,9 @@ def _set_cells(row: Element, number: int, texts: dict[int, str], path: Path) -> 
         had_formula |= len(cell) > 0 and cell[0].tag == f"{namespace}f"  # A formula comes first.
         cell[:] = []
         cell.set("t", "inlineStr" if text else "n")  # never a formula, whatever it starts with
-        if text:
+        if text and (passage := rich.get(index)):
+            cell.append(etree.fromstring(f'<is xmlns="{namespace[1:-1]}">{passage.written({passage: text})}</is>'))
+        elif text:
             holder = etree.SubElement(cell, f"{namespace}is")
             etree.SubElement(holder, f"{namespace}t", {_XML_SPACE: "preserve"}).text = _escaped(
                 text, number, f"Row {number:,} of {path}"
@@ -202,7 +230,7 @@ def _cell_text(cell: Any) -> str:
     if value is None or cell.data_type == "e":
         return Shown()
     if cell.data_type == "s":
-        return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), value)
+        return _unescaped(value)
     if isinstance(value, bool):
         return Shown(str(value).upper())
     if isinstance(value, datetime) and value.time() == time():

@@ -1,5 +1,6 @@
 """Which characters a model cannot be trusted with, and what it is shown in their place."""
 
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
 
@@ -13,6 +14,9 @@ _BREAK_HINTS = "\u00ad\u200b\u2060\ufeff"  # hints for line breaking
 EQUIVALENTS = PLAIN_MARKS | {"″": '"', "′": "'", "ʼ": "'"} | dict.fromkeys(_BREAK_HINTS, "")
 # A vocabulary may hold these and still lose them: models skip emoji, and tokenizers turn 10² into 102.
 _FRAGILE = regex.compile(r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{No}\u20e3℠]")
+# Tokenizers give these a plain form: Ⅳ, ʷ, ⁺, ℝ, ㎡. Without a number before it, ª or º may stand for a real word.
+_STYLED = r"[\p{Nl}\p{dt=super}\p{dt=sub}\p{dt=font}\p{dt=circle}\p{dt=square}]"
+_STYLED_WORD = regex.compile(rf"(?<!\w)(?:\d++\.?[ªº]|(?=\w*?(?![ªº]){_STYLED}))(?:\w|{_STYLED})*+")
 _as_set = cache(frozenset[str])
 
 
@@ -50,3 +54,12 @@ def normalised_pairs(direction: Direction, pairs: Iterable[Pair]) -> list[Pair]:
 def plain_punctuation(text: str, unsafe: set[str]) -> str:
     """Replace typographic punctuation that the vocabulary lacks with what a typewriter would give."""
     return text.translate({ord(c): EQUIVALENTS[c] for c in unsafe if c in EQUIVALENTS}) if unsafe else text
+
+
+def with_own_signs(output: str, source: str) -> str:
+    """Give a word that the model copied the signs that it has in `source`. A translated `1ª` stays `1st`."""
+    for word in dict.fromkeys(words := [] if source.isascii() else _STYLED_WORD.findall(source)):
+        plain = regex.compile(rf"(?<!\w){regex.escape(unicodedata.normalize('NFKC', word))}(?!\w)")
+        if not plain.search(source) and len(plain.findall(output)) == words.count(word):
+            output = plain.sub(word, output)
+    return output
