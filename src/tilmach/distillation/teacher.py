@@ -55,13 +55,13 @@ class Teacher:
         self.fingerprint = self.corpus.fingerprint if self.corpus else weights
 
     def held_out(self) -> dict[str, list[Pair]]:
-        """A run's test set and, as `dev`, all else that it or an ancestor never trained on. A side may be blank."""
+        """A run's own `dev` and `test` sets, and what else it or an ancestor `held-out`. A side may be blank."""
         if not self.run:
             return {}
         file = self.run.path / f"test.{self.languages[0].tag}-{self.languages[1].tag}.source.txt"
         tested, sets = set(read_lines(file) if file.exists() else ()), dict[str, list[Pair]]()
         for line, pair in enumerate(held_out_of(self.run, *self.languages), 1):
-            name = "test" if tidy(pair.source) in tested else "dev"
+            name = "test" if tidy(pair.source) in tested else "held-out" if "test" in sets else "dev"
             sets.setdefault(name, []).append(pair._replace(file=str(self.run.held_out_file), line=line))
         return sets
 
