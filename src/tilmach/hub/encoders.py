@@ -10,7 +10,7 @@ import transformers
 import xxhash
 from safetensors import SafetensorError
 
-from tilmach.base.batched import batched, grouped
+from tilmach.base.batched import batched
 from tilmach.base.errors import ModelError
 from tilmach.hub.quiet import quiet
 from tilmach.hub.store import CONFIG, WEIGHTS, Store, file_digest
@@ -103,8 +103,11 @@ class Encoder:
 
 def unpadded_batches(rows: Sequence[list[int]], model: torch.nn.Module) -> Iterator[tuple[list[int], torch.Tensor]]:
     """Row numbers with their (rows, length) ids, on the model's device. A batch has one length, so needs no mask."""
+    by_length: dict[int, list[int]] = {}
+    for number, row in enumerate(rows):
+        by_length.setdefault(len(row), []).append(number)
     device = next(model.parameters()).device
-    for length, numbers in grouped((len(row), number) for number, row in enumerate(rows)).items():
+    for length, numbers in by_length.items():
         for batch in batched(numbers, max(1, _BATCH_TOKENS // length)):
             fit_threads()
             yield batch, torch.tensor([rows[number] for number in batch], device=device)
