@@ -396,3 +396,29 @@ def test_a_link_to_a_heading_still_finds_it(tmp_path):
 def test_front_matter_that_is_nested_too_deeply_stays_as_it_is(tmp_path, depth, title):
     text = "---\ntitle: {}\nlist: " + "[" * depth + "]" * depth + "\n---\n{}\n"
     assert through(tmp_path / "a.md", text.format("hi", "bye")).replace('"', "") == text.format(title, "BYE")
+
+
+def test_a_word_document_takes_the_targets_direction_of_writing(tmp_path):
+    def switches(path):
+        body = docx.Document(path).element.body
+        runs = {run.text: bool(run.xpath("w:rPr/w:rtl")) for run in body.xpath("//w:r") if run.text.strip()}
+        return len(body.xpath("//w:pPr/w:bidi")), len(body.xpath("//w:bidiVisual")), runs
+
+    document = docx.Document()
+    document.add_paragraph(style="List Bullet").add_run("Peace").bold = True
+    document.add_table(1, 1).cell(0, 0).text = "Linux"
+    document.paragraphs[0].alignment = 1
+    document.save(english := tmp_path / "a.docx")
+    hebrew = translated(english, lambda text, *_: text.replace("Peace", "שלום"), target="he").rename(
+        tmp_path / "b.docx"
+    )
+    assert switches(hebrew) == (2, 1, {"שלום": True, "Linux": False})
+    first = docx.Document(hebrew).paragraphs[0]
+    assert first.runs[0].font.cs_bold and [each.tag.split("}")[1] for each in first._p.pPr] == ["pStyle", "bidi", "jc"]
+    back = translated(hebrew, lambda text, *_: text.replace("שלום", "Peace"), source="he", target="en")
+    assert switches(back) == (0, 0, {"Peace": False, "Linux": False})
+
+
+def test_webvtt_states_its_new_language(tmp_path):
+    text = "WEBVTT\nKind: captions\nLanguage: en-GB\n\n" + cues("Language: none.")
+    assert through(tmp_path / "a.vtt", text, lambda text, *_: text) == text.replace("en-GB", "de")

@@ -14,9 +14,11 @@ from xml.sax.saxutils import escape
 from tilmach.base.errors import CorpusError
 from tilmach.base.files import atomic_path
 from tilmach.formats.document import Unit, check_document_size
+from tilmach.formats.docx_direction import directed
 from tilmach.formats.markup import Part, Passage, Piece, Role, Translations, escaping, parts_of, passages_in, written
 from tilmach.formats.prose import Prose
 from tilmach.formats.safe_xml import Element, element_spans, local_name, parse_xml
+from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
 _STORY = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
@@ -25,7 +27,8 @@ _CHARACTERS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "softH
 _SPARE = {"proofErr", "lastRenderedPageBreak"}
 # Word starts a new run wherever one of these changes, though a reader sees no difference.
 _UNSEEN = re.compile(r'<\w+:(?:lang|noProof)\b[^<>]*/>|<\w+:rFonts \w+:hint="\w+"/>|</?\w+:rPr ?/?>|\s(?=\s|<)')
-_LANGUAGE = re.compile(rb'(<w:lang\b[^<>]*? w:val=")[^"]*')
+_LANGUAGE = rb'(<w:lang\b[^<>]*? w:%b=")[^"]*'
+_TURNED = re.compile(rb'<w:(?:bidi|rtl|bidiVisual)(?: w:val="(?:1|true|on)")? ?/>')
 _NOT_IN_XML = re.compile("[\0-\x08\v\f\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -68,9 +71,19 @@ class Docx(Prose):
             with zipfile.ZipFile(scratch, "w") as new:
                 for member, data in self._members:
                     data = stories.get(member.filename, data)
-                    if self.target and member.filename in (*stories, "word/styles.xml"):  # for the spelling checker
-                        data = _LANGUAGE.sub(rb"\g<1>" + self.target.tag.encode(), data)
+                    if self.target and member.filename in (*stories, "word/styles.xml"):
+                        data = _in_language(self.path / member.filename, data, self.target)
                     new.writestr(copy(member), data)
+
+
+def _in_language(path: Path, data: bytes, language: Language) -> bytes:
+    """Set the spelling checker's language, which has a place of its own for right-to-left text, and the direction."""
+    data = re.sub(
+        _LANGUAGE % (b"bidi" if language.is_right_to_left else b"val"), rb"\g<1>" + language.tag.encode(), data
+    )
+    if language.is_right_to_left or _TURNED.search(data):
+        return directed(parse_xml(path, blocks=[data]).getroot(), language.is_right_to_left)
+    return data
 
 
 class _Story:

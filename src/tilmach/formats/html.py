@@ -33,7 +33,6 @@ _ATTRIBUTE = re.compile(r"""([^\s=/]++)(?:\s*+=\s*+("[^"]*+"|'[^']*+'|\S++))?"""
 _CHARSET = re.compile(r"""(?i)((?:charset|encoding)\s*=\s*["']?)(?!utf-8)[\w-]+""")
 _SHOWN_ATTRIBUTES = {"alt", "title", "placeholder", "aria-label"}
 _SHOWN_METADATA = {"description", "og:title", "og:description"}
-_RIGHT_TO_LEFT = {"Adlm", "Arab", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa"}
 _END_IS_OPTIONAL = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
 _RAW = {"script", "style", "textarea"}
 _KEPT = {*_RAW, "code", "kbd", "math", "pre", "samp", "svg", "var"}
@@ -62,7 +61,7 @@ class Html(Prose):
             return _CHARSET.sub(r"\1utf-8", text)
         if part.name != "html":
             return text
-        own, direction = _attributes(tag), "rtl" if self.target.script in _RIGHT_TO_LEFT else "ltr"
+        own, direction = _attributes(tag), "rtl" if self.target.is_right_to_left else "ltr"
         wanted = dict.fromkeys(["lang", *own.keys() & {"xml:lang"}], self.target.tag)
         wanted |= {"dir": direction} if "dir" in own or direction == "rtl" else {}
 

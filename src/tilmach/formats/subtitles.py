@@ -13,7 +13,7 @@ import srt
 from tilmach.base.errors import CorpusError
 from tilmach.base.progress import log
 from tilmach.formats.document import suffix_of, within_limit
-from tilmach.formats.markup import Part, decode_entities
+from tilmach.formats.markup import Part, Translations, decode_entities, written
 from tilmach.formats.pairs import PairRequest, Row, make_row
 from tilmach.formats.prose import Prose
 from tilmach.formats.speeches import TAG, Cue, speech_parts
@@ -25,6 +25,7 @@ _MEANT_AS_TIMING = re.compile(r"\s*\d+:\S+\s*-+>|.*-->\s*\d+:\d|\s*\d\d:\d\d:\d\
 _MOST_CUES_IN_A_PAIR = 4
 _LEAST_SHARED_TIME = 0.6
 _SLACK_SECONDS = 0.5  # how far two subtitlers differ about one moment
+_LANGUAGE_HEADER = re.compile(r"\A(\W*+WEBVTT(?:[^\r\n]*+\r?\n(?=\S)){1,9}?Language: *)[\w-]+")
 
 Group = tuple[list[Cue], list[Cue]]
 _start = attrgetter("start")
@@ -34,6 +35,10 @@ class Subtitles(Prose):
     def parse(self) -> list[Part]:
         self.check_size(sum(map(len, lines := list(self.raw_lines()))))
         return speech_parts(lines, load_cues(self.path, self.encoding), _is_webvtt(self.path))
+
+    def save(self, translations: Translations, output: Path) -> None:
+        text = written(self.parts, translations)
+        self.write_text([_LANGUAGE_HEADER.sub(rf"\g<1>{self.target.tag}", text) if self.target else text], output)
 
 
 def load_cues(path: Path, encoding: str = "utf-8") -> list[Cue]:

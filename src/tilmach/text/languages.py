@@ -30,6 +30,7 @@ _MACROLANGUAGE = cldr.NORMALIZED_MACROLANGUAGES | {
 }  # fmt: skip
 _VARIETY_BY_SCRIPT = {("az", "Arab"): "azb", ("ku", "Arab"): "ckb"}
 _SCRIPT_PARTS = {"Hans": "Hani", "Hant": "Hani", "Jpan": "Hani Hira Kana", "Kore": "Hang Hani", "Aran": "Arab"}
+_RIGHT_TO_LEFT = {"Adlm", "Arab", "Aran", "Hebr", "Mand", "Nkoo", "Rohg", "Samr", "Syrc", "Thaa"}
 _SAME_SCRIPT = ({"Kore", "Hang"}, {"Hani", "Hans"}, {"Hani", "Hant"})
 
 
@@ -52,6 +53,10 @@ class Language:
     @property
     def unicode_scripts(self) -> list[str]:
         return _SCRIPT_PARTS.get(self.script, self.script).split()
+
+    @property
+    def is_right_to_left(self) -> bool:
+        return self.script in _RIGHT_TO_LEFT
 
     @property
     def tag(self) -> str:
