@@ -34,7 +34,7 @@ def directed(root: Element, right_to_left: bool) -> bytes:
     for usual in root.iter(f"{w}b", f"{w}i", f"{w}sz") if right_to_left else ():
         if next(usual.itersiblings(f"{usual.tag}Cs"), None) is None:
             usual.addnext(etree.Element(f"{usual.tag}Cs", dict(usual.items())))
-    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True)
+    return bytes(etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True))
 
 
 def _insert(properties: Element, new: Element, later: Container[str]) -> None:
