@@ -153,11 +153,11 @@ def test_every_line_keeps_its_place(trained, kind, tmp_path):
 def test_an_interrupted_prediction_resumes(trained, tmp_path, monkeypatch):
     folder, texts, real, seen = trained("sentiment"), ["good day", "bad day", "fine", "awful"], TaskModel.predict, []
 
-    def fragile(self, examples, via):
+    def fragile(self, examples):
         seen.append(len(examples))
         if len(seen) == 2:
             raise KeyboardInterrupt
-        return real(self, examples, via)
+        return real(self, examples)
 
     expected = predict_task(folder, texts, source="en", **EXACT).records
     monkeypatch.setattr(predicting, "EXAMPLES_AT_ONCE", 2)

@@ -1,7 +1,6 @@
 """Gold labels onto translations that have none, by way of the projector."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -37,80 +36,56 @@ def span_texts(kind: Kind, example: Example) -> list[str]:
 def place(kind: Kind, pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
     """`least` is the confidence that a label needs. `hints` may give the translation of each span's text."""
     if kind in SPAN_KINDS:
-        return (_place_answers if kind == "qa" else _place_entities)(pairs, projector, least, hints)
+        return _place_spans(kind, pairs, projector, least, hints)
     return _place_tags(pairs, projector, least) if kind == "pos" else [Carried(new) for _, new in pairs]
 
 
-def _spans_of(kind: Kind, example: Example) -> list[Span]:
+def span_job(kind: Kind, old: Example, new: Example, hints: Mapping[str, str], sure: Sequence[float] = ()) -> SpanJob:
+    """For the answers or entities of `old`. `sure` is the confidence of each word's tag, if a model gave them."""
+    text, spans = old.texts[-1], _spans_of(kind, old, sure)
+    words, targets = (word_offsets(side.texts[0], side.words) if kind == "ner" else None for side in (old, new))
+    alone = [hints.get(text[span.start : span.end]) for span in spans]
+    return SpanJob(text, new.texts[-1], spans, words, targets, alone, exclusive=kind == "ner")
+
+
+def projected_tags(pairs: Pairs, projector: Projector) -> Iterator[tuple[tuple[str, ...], tuple[float, ...]]]:
+    """Each translation's tags and their confidences. There are none where the example has none."""
+    tagged = iter(projector.tags([TagJob(old.words, old.tags, new.words) for old, new in pairs if old.tags]))
+    for old, _ in pairs:
+        found = next(tagged) if old.tags else []
+        yield tuple(tag for tag, _ in found), tuple(confidence for _, confidence in found)
+
+
+def _spans_of(kind: Kind, example: Example, sure: Sequence[float] = ()) -> list[Span]:
     if kind != "ner":
         return list(example.spans)
     found = entities(example.tags)
     words = word_offsets(example.texts[0], example.words) if found else []
-    return [Span.of_run(run, words) for run in found]
+    return [Span.of_run(run, words, sure) for run in found]
 
 
-def _place_answers(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
-    # A context is aligned once, for all of its questions.
-    wanted: defaultdict[tuple[str, str], dict[Span, None]] = defaultdict(dict)
-    for old, new in pairs:
-        for span in old.spans:
-            wanted[old.texts[1], new.texts[1]][span] = None
-    jobs = [
-        SpanJob(source, target, [*spans], hints=_hints_for(source, spans, hints), exclusive=False)
-        for (source, target), spans in wanted.items()
-    ]
-    placed = {
-        (job.source, job.target): dict(zip(job.spans, found, strict=True))
-        for job, found in zip(jobs, projector.spans(jobs), strict=True)
-    }
-    carried = []
-    for old, new in pairs:
-        found = _sure([placed[old.texts[1], new.texts[1]][span] for span in old.spans], least)
-        spans = tuple(filter(None, found))
-        usable = bool(spans) or not found
-        carried.append(Carried(replace(new, spans=spans), usable, _unplaced("qa", old, found), _least_of(found)))
-    return carried
-
-
-def _place_entities(pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]) -> list[Carried]:
-    jobs, carried = [], []
-    for old, new in pairs:
-        spans, texts = _spans_of("ner", old), (old.texts[0], new.texts[0])
-        source_words, target_words = map(word_offsets, texts, (old.words, new.words))
-        jobs.append(SpanJob(*texts, spans, source_words, target_words, _hints_for(texts[0], spans, hints)))
+def _place_spans(
+    kind: Kind, pairs: Pairs, projector: Projector, least: float, hints: Mapping[str, str]
+) -> list[Carried]:
+    jobs, carried = [span_job(kind, old, new, hints) for old, new in pairs], []
     for (old, new), job, placed in zip(pairs, jobs, projector.spans(jobs), strict=True):
-        found = _sure(placed, least)
-        covered = [span.run_in(job.target_words or ()) for span in found if span]
-        tags = iob2(covered, len(new.words)) if old.tags else ()
-        carried.append(Carried(replace(new, tags=tags), all(found), _unplaced("ner", old, found), _least_of(found)))
+        found = [span if span and span.confidence >= least else None for span in placed]
+        spans = tuple(filter(None, found))
+        if kind == "qa":
+            new, usable = replace(new, spans=spans), bool(spans) or not found
+        else:
+            tags = iob2((span.run_in(job.target_words or ()) for span in spans), len(new.words)) if old.tags else ()
+            new, usable = replace(new, tags=tags), all(found)
+        lost = dict.fromkeys(repr(text) for text, span in zip(span_texts(kind, old), found, strict=True) if not span)
+        confidence = min((span.confidence for span in spans), default=0.0 if found else 1.0)
+        carried.append(Carried(new, usable, f"no place was found for {some_of(lost)}" if lost else "", confidence))
     return carried
 
 
 def _place_tags(pairs: Pairs, projector: Projector, least: float) -> list[Carried]:
-    jobs = {index: TagJob(old.words, old.tags, new.words) for index, (old, new) in enumerate(pairs) if old.tags}
-    carried = [Carried(new) for _, new in pairs]
-    for index, found in zip(jobs, projector.tags(list(jobs.values())), strict=True):
-        confidence = fmean([sureness for _, sureness in found] or [0.0])
-        tagged = replace(pairs[index][1], tags=tuple(tag for tag, _ in found))
+    carried = []
+    for (old, new), (tags, sure) in zip(pairs, projected_tags(pairs, projector), strict=True):
+        confidence = fmean(sure or [0.0]) if old.tags else 1.0
         reason = "the tags are less sure than `min_confidence`" if confidence < least else ""
-        carried[index] = Carried(tagged, not reason, reason, confidence)
+        carried.append(Carried(replace(new, tags=tags), not reason, reason, confidence))
     return carried
-
-
-def _hints_for(text: str, spans: Iterable[Span], hints: Mapping[str, str]) -> list[str | None]:
-    return [hints.get(text[span.start : span.end]) for span in spans]
-
-
-def _sure(found: Sequence[Span | None], least: float) -> list[Span | None]:
-    return [span if span and span.confidence >= least else None for span in found]
-
-
-def _least_of(found: Sequence[Span | None]) -> float:
-    return min((span.confidence for span in found if span), default=0.0 if found else 1.0)
-
-
-def _unplaced(kind: Kind, example: Example, found: Sequence[Span | None]) -> str:
-    if all(found):
-        return ""
-    lost = dict.fromkeys(repr(text) for text, span in zip(span_texts(kind, example), found, strict=True) if not span)
-    return f"no place was found for {some_of(lost)}"

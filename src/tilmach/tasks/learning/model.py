@@ -1,14 +1,12 @@
 """A trained task model, ready to predict."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from tilmach.base.errors import ModelError
 from tilmach.hub.encoders import Encoder
 from tilmach.tasks.examples import Example
 from tilmach.tasks.learning.card import read_card
-from tilmach.tasks.learning.translate_test import TaskTranslator
 from tilmach.tasks.networks.heads import Answers, head_for
 from tilmach.tasks.networks.inference import predict
 from tilmach.tasks.networks.packed_network import hardware_for, network_for
@@ -32,14 +30,5 @@ class TaskModel:
         self._network = network_for(model, hardware_for(encoder.config, device, precision))
         self._cutter = Cutter(encoder.tokenizer, card.max_tokens, card.language or NO_LANGUAGE)
 
-    def predict(self, examples: Sequence[Example], via: TaskTranslator | None = None) -> list[Prediction]:
-        """With `via`, the model reads translations, and its spans and tags are put back on the examples."""
-        if via is None:
-            return predict(self._network, self._head, self._cutter, examples)
-        carried = via.unlabelled(examples)
-        translations = [one.translated for one in carried]
-        predictions = via.back(examples, translations, self.predict(translations))
-        return [
-            replace(prediction, translation=one.translated.texts, flags=one.flags)
-            for prediction, one in zip(predictions, carried, strict=True)
-        ]
+    def predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        return predict(self._network, self._head, self._cutter, examples)

@@ -100,7 +100,8 @@ def predict_task(
 
     def work(batch: list[Example], first: int) -> list[dict[str, Any]]:
         cleaned = [_cleaned(card.kind, example, language, *cleaning) for example in batch]
-        found = iter(tuned.predict([example for example in cleaned if all(example.texts)], via))
+        asked = [example for example in cleaned if all(example.texts)]
+        found = iter(via.predict(asked, tuned.predict) if via else tuned.predict(asked))
         show((first + len(batch)) / len(examples), count_of(first + len(batch), "example"))
         return [asdict(next(found) if all(example.texts) else Prediction()) for example in cleaned]
 

@@ -164,13 +164,11 @@ class TaskJob:
             card.translation_seconds = card.translation_seconds or seconds
             card.write(self.folder)
             lost = [one.translated.id for one in carried if not one.usable]
-            self._note(
-                *note_about("Left out of train and dev, as their labels found no place in the translation", lost)
-            )
+            notes = note_about("Left out of train and dev, as their labels found no place in the translation", lost)
             doubted = [one.translated.id for one in carried if one.usable and one.flags]
             keep = self.settings.keep_flagged
             fate = "Learned from" if keep else "Left out, without `keep_flagged`, for"
-            self._note(*note_about(f"{fate} a translation that failed one of the translator's guards", doubted))
+            self._note(*notes, *note_about(f"{fate} a translation that failed one of the translator's guards", doubted))
             parts = carried[: len(train)], carried[len(train) :]
             train, dev = ([one.translated for one in part if one.teaches(keep)] for part in parts)
             if not train or not dev:
@@ -262,7 +260,7 @@ class TaskJob:
         """Score the model as it was saved, on the original test examples."""
         test, language = self.task.splits["test"], _code(self.source)
         model, started = TaskModel(self.folder, self.settings.device, self.settings.precision), time.monotonic()
-        predictions = model.predict(test, self.via)
+        predictions = self.via.predict(test, model.predict) if self.via else model.predict(test)
         seconds = time.monotonic() - started
         self._note(*trouble_notes(list(zip(test, predictions, strict=True))))
         if self.predictions_file:

@@ -1,7 +1,7 @@
 """Examples into the language that a model reads, and its predictions back onto the original text."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
@@ -11,14 +11,14 @@ from typing import Any, Self
 from tilmach.base.resumable import job_name
 from tilmach.base.settings import HardwareSettings
 from tilmach.tasks.carrying.carry import Carrier, batches_of, check_target
-from tilmach.tasks.carrying.placing import Carried
+from tilmach.tasks.carrying.placing import Carried, Pairs, projected_tags, span_job
 from tilmach.tasks.carrying.projecting import projector_for
 from tilmach.tasks.carrying.resuming import carried_in_batches, contents
 from tilmach.tasks.carrying.settings import CarrySettings
-from tilmach.tasks.examples import PROJECTED_KINDS, Example, Kind, Span, entities, iob2, word_offsets
+from tilmach.tasks.examples import SPAN_KINDS, Example, Kind, Span, iob2
 from tilmach.tasks.learning.card import TranslationRoute
 from tilmach.tasks.networks.prediction import Prediction
-from tilmach.tasks.projection.projector import Projector, SpanJob, TagJob
+from tilmach.tasks.projection.projector import Projector, SpanJob
 from tilmach.text.languages import parse_language
 from tilmach.translation.models import model_languages, translator_of
 from tilmach.translation.translator import Translator
@@ -86,29 +86,24 @@ class TaskTranslator:
             self._finished[name] = carried, fresh and (time.monotonic() - started) * len(examples) / fresh
             yield self._finished[name]
 
-    def unlabelled(self, examples: Sequence[Example]) -> list[Carried]:
-        return self._carrier.carry([replace(example, label=None, spans=(), tags=()) for example in examples])
+    def predict(self, examples: Sequence[Example], by: Callable[[list[Example]], list[Prediction]]) -> list[Prediction]:
+        """Let a model read the translations, and put its spans and tags back on the examples."""
+        carried = self._carrier.carry([replace(example, label=None, spans=(), tags=()) for example in examples])
+        predictions = by([one.translated for one in carried])
+        labelled = (
+            replace(c.translated, spans=p.spans, tags=p.tags) for c, p in zip(carried, predictions, strict=True)
+        )
+        placed = self._back(list(zip(labelled, examples, strict=True)), predictions)
+        return [replace(p, translation=c.translated.texts, flags=c.flags) for p, c in zip(placed, carried, strict=True)]
 
-    def back(
-        self, originals: Sequence[Example], translations: Sequence[Example], predictions: Sequence[Prediction]
-    ) -> list[Prediction]:
-        results, rows = list(predictions), list(zip(originals, translations, predictions, strict=True))
+    def _back(self, pairs: Pairs, predictions: list[Prediction]) -> list[Prediction]:
+        if self.kind in SPAN_KINDS:
+            jobs = [span_job(self.kind, *pair, {}, p.confidences) for pair, p in zip(pairs, predictions, strict=True)]
+            return list(map(self._on_original, jobs, self._projector.spans(jobs)))
         if self.kind == "pos":
-            tagged = {n: TagJob(new.words, p.tags, old.words) for n, (old, new, p) in enumerate(rows) if p.tags}
-            for n, found in zip(tagged, self._projector.tags(list(tagged.values())), strict=True):
-                results[n] = Prediction(tags=tuple(t for t, _ in found), confidences=tuple(c for _, c in found))
-        elif self.kind in PROJECTED_KINDS:
-            jobs = [self._job(*row) for row in rows]
-            results = list(map(self._on_original, jobs, self._projector.spans(jobs)))
-        return results
-
-    def _job(self, original: Example, translation: Example, prediction: Prediction) -> SpanJob:
-        texts = translation.texts[-1], original.texts[-1]
-        if self.kind == "qa":
-            return SpanJob(*texts, prediction.spans, exclusive=False)
-        words, targets = (word_offsets(side.texts[0], side.words) for side in (translation, original))
-        spans = [Span.of_run(run, words, prediction.confidences) for run in entities(prediction.tags)]
-        return SpanJob(*texts, spans, words, targets)
+            found = projected_tags(pairs, self._projector)
+            return [Prediction(tags=tags, confidences=confidences) for tags, confidences in found]
+        return predictions
 
     def _on_original(self, job: SpanJob, placed: Sequence[Span | None]) -> Prediction:
         pairs = list(zip(job.spans, placed, strict=True))

@@ -1,6 +1,5 @@
 """Carries spans and tags from texts onto their translations."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import InputError
 from tilmach.base.wording import count_of
 from tilmach.tasks.examples import Span, running_text, word_offsets
@@ -96,15 +96,7 @@ class Projector:
     def candidates(self, jobs: Sequence[SpanJob]) -> Iterator[tuple[int, list[SpanCandidates | None]]]:
         """For each job that has spans, its index and the candidates that `spans` scores."""
         # Jobs with the same texts are encoded and aligned once, wherever they stand.
-        sharing: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
-        for index, job in enumerate(jobs):
-            if job.spans:
-                cuts = (
-                    words if words is None else tuple(map(tuple, words))
-                    for words in (job.source_words, job.target_words)
-                )
-                sharing[job.source, job.target, *cuts].append(index)
-        groups = list(sharing.values())
+        groups = list(grouped((_texts_and_words(job), index) for index, job in enumerate(jobs) if job.spans).values())
         firsts = [jobs[group[0]] for group in groups]
         for chunk in _chunks([len(job.source) + len(job.target) for job in firsts], _SPAN_CHUNK):
             tokens = self._encode([text for at in chunk for text in (firsts[at].source, firsts[at].target)])
@@ -131,6 +123,11 @@ class Projector:
     def _encode(self, texts: Sequence[str]) -> dict[str, Tokens]:
         distinct = list(dict.fromkeys(texts))
         return dict(zip(distinct, self._encoder.encode(distinct), strict=True))
+
+
+def _texts_and_words(job: SpanJob) -> tuple[object, ...]:
+    cuts = (words if words is None else tuple(map(tuple, words)) for words in (job.source_words, job.target_words))
+    return job.source, job.target, *cuts
 
 
 def _candidates_for(jobs: Sequence[SpanJob], tokens: dict[str, Tokens]) -> list[SpanCandidates | None]:

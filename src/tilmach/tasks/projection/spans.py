@@ -4,6 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -53,10 +54,11 @@ def find_candidates(
         closes = ends[ends.searchsorted(there.start, "right") : ends.searchsorted(there.stop, "right")] - there.start
         fits = max(here.stop - here.start, there.stop - there.start) <= LONGEST_PASSAGE
         if fits and len(opens) and len(closes) and opens[0] < closes[-1]:
-            finder = CandidateFinder(align(source[here], target[there]), opens, closes)
+            # Questions often have the same answer several times over.
+            gather = cache(CandidateFinder(align(source[here], target[there]), opens, closes).gather)
             for index in indices:
                 first, last = ranges[index]
-                candidates[index] = finder.gather(first - here.start, last - here.start, hints[index])
+                candidates[index] = gather(first - here.start, last - here.start, hints[index])
     return candidates
 
 
