@@ -12,6 +12,8 @@ from typer.testing import CliRunner
 from tilmach.base.errors import InputError
 from tilmach.cli import task
 from tilmach.tasks.carrying.carry import Carrier
+from tilmach.tasks.carrying.outcome import CarrySummary, write_report
+from tilmach.tasks.carrying.placing import Carried
 from tilmach.tasks.carrying.projecting import project_task
 from tilmach.tasks.carrying.settings import CarrySettings
 from tilmach.tasks.carrying.translating import translate_task
@@ -321,3 +323,10 @@ def test_a_flagged_translation_is_marked_and_left_out_of_training(write, tmp_pat
     assert (last["flags"], last["written"]) == (["numbers"], written == 3)
     assert len((tmp_path / "de.csv").read_text().splitlines()) == 1 + written
     assert summary.labels["neg"] == (2, written - 1)
+
+
+def test_a_question_that_is_left_out_for_a_flag_is_not_also_blamed_on_its_second_answer(tmp_path):
+    carried = Carried(Example("q1", ("Wer?", "Ali singt.")), True, "no place was found for 'he'", flags=("numbers",))
+    write_report(summary := CarrySummary(), [], [carried], [False], tmp_path / "report.json")
+    left_out = [note for note in summary.notes if note.startswith("Left out")]
+    assert left_out == ["Left out, without `keep_flagged`, as the translation failed a guard (1): q1."]

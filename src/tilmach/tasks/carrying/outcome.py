@@ -104,14 +104,11 @@ def write_report(
         trouble = {"reason": one.reason, "translation": example.texts} if one.reason else {}
         entries.append(entry | {"confidence": round(one.confidence, 3)} | trouble | {"flags": one.flags})
         doubted += [Problem(example.file, example.line, example.id, Flag(flag).meaning) for flag in one.flags]
-    notes = summarise(doubted)
-    for is_written, fate in (
-        (False, "Left out, as a label found no place"),
-        (True, "Written without a label that found no place"),
-    ):
-        names = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own == is_written]
-        notes += note_about(fate, names)
+    lost = [c.translated.id for c, own in zip(carried, written, strict=True) if not c.usable and not own]
+    partial = [c.translated.id for c, own in zip(carried, written, strict=True) if c.reason and own]
     unsound = [c.translated.id for c, own in zip(carried, written, strict=True) if c.usable and not own]
+    notes = summarise(doubted) + note_about("Left out, as a label found no place", lost)
+    notes += note_about("Written without a label that found no place", partial)
     notes += note_about("Left out, without `keep_flagged`, as the translation failed a guard", unsound)
     summary.notes += warn_of(notes)
     reading = [problem._asdict() for file in files for problem in file.problems]
