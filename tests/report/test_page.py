@@ -87,3 +87,10 @@ def test_in_a_browser_text_stays_text_reads_the_right_way_and_fits_a_phone(run, 
                 sentence = page.locator(".sentence:has(mark)", has_text="iPhone هو").first
                 edges = [mark.bounding_box()["x"] for mark in sentence.locator("mark").all()[:2]]
                 assert sentence.get_attribute("dir") == "rtl" and edges[0] > edges[1]
+
+
+def test_a_table_with_no_rows_is_left_out_and_so_is_a_section_of_nothing_else():
+    empty, filled = Table("Vacant", ["A"], []), Table("Filled", ["A"], [[1]])
+    page = Page("Title", "Verdict.", [Section("Hollow", [empty]), Section("Mixed", [empty, filled])])
+    for text in page.to_html(), page.to_markdown():
+        assert "Filled" in text and "Vacant" not in text and "Hollow" not in text

@@ -22,5 +22,5 @@ def forgetting(summary: TrainSummary, languages: Languages) -> list[Block]:
         f"{drift.note(summary.start)} The 95% interval is {drift.interval[0]:.1f} to {drift.interval[1]:.1f}. "
         f"The sentences {origin}. They have no references, so this measures change, which is not all harm; but "
         f"tuning on one kind of text usually costs quality on others. {_ADVICE}",
-        *([Table("Most changed", ["Source", summary.start, "tuned"], rows)] if rows else []),
+        Table("Most changed", ["Source", summary.start, "tuned"], rows),
     ]

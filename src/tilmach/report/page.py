@@ -38,10 +38,10 @@ Block = str | Notice | Table | Plot | IntervalPlot
 """A string is a paragraph. Plots that follow one another stand side by side."""
 
 
-class Section(NamedTuple):
-    title: str
-    blocks: Sequence[Block]
-    """A section with none is left out."""
+class Section:
+    def __init__(self, title: str, blocks: Sequence[Block]) -> None:
+        """A table with no rows is left out, and so is a section with no blocks."""
+        self.title, self.blocks = title, [block for block in blocks if not isinstance(block, Table) or block.rows]
 
 
 @dataclass(frozen=True)

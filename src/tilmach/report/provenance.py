@@ -56,18 +56,16 @@ def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: Lang
     kept = f"{data['kept']:,} were kept for training" if "kept" in data else "the others were kept"
     blocks: list[Block] = [f"Of {read:,} rows read, {sum(dropped.values()):,} were removed{held} and {kept}."]
     blocks += map(Notice, data.get("warnings", ()))
-    if dropped:
-        rows: list[list[Cell]] = [
-            [reason, count, NumberCell(count / read, "{:.2%}"), _REASONS.get(reason, "")]
-            for reason, count in dropped.items()
-        ]
-        blocks.append(Table("Removed rows", ["Reason", "Rows", "Share", "Meaning"], rows))
+    rows: list[list[Cell]] = [
+        [reason, count, NumberCell(count / read, "{:.2%}"), _REASONS.get(reason, "")]
+        for reason, count in dropped.items()
+    ]
+    blocks.append(Table("Removed rows", ["Reason", "Rows", "Share", "Meaning"], rows))
     if dropped_file and dropped_file.is_file() and (examples := list(_examples(dropped_file, dropped, languages))):
         header, note = ["Reason", "Place", "Source", "Target"], f"{dropped_file.name} lists every removed row in full."
         blocks.append(Table("Examples of removed rows", header, examples, note, folded=True))
     for side, counts in data.get("unknown_characters", {}).items():
-        if counts:
-            blocks.append(_letters(f"Characters of the {side} that the model has no token for", counts, {}))
+        blocks.append(_letters(f"Characters of the {side} that the model has no token for", counts, {}))
     return blocks
 
 
@@ -105,9 +103,8 @@ def additions(extension: Extension, accounts: Sequence[Mapping[str, Any]]) -> li
             + (f", with {count_of(len(subwords), 'word piece')}." if subwords else ".")
             + " A count of 0 marks the other case of a letter, or a character that only placeholders have."
         )
-        blocks.append(_letters("Added characters", letters, places))
-    if protected:
-        blocks.append(_letters("Characters that stay protected, as they are rare or can be copied", protected, places))
+    blocks.append(_letters("Added characters", letters, places))
+    blocks.append(_letters("Characters that stay protected, as they are rare or can be copied", protected, places))
     return blocks
 
 
@@ -166,7 +163,7 @@ def settings(
     licence = (
         f"The licence of {model} may also bind models tuned from it, so read the model's page before you share one."
     )
-    return [*([licence] if model != SCRATCH else []), *(table for table in tables if table.rows)]
+    return [*([licence] if model != SCRATCH else []), *tables]
 
 
 def _flattened(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -39,7 +39,7 @@ def rounds(outcome: BacktranslationOutcome, run: Path, languages: Languages, pai
         "keep, which the rest of this page describes.",
         rounds_table(outcome, pairs),
         *_reverse_model(stage),
-        *_synthetic_pairs(stage, languages),
+        _synthetic_pairs(stage, languages),
     ]
 
 
@@ -54,7 +54,7 @@ def _reverse_model(stage: Path) -> list[Block]:
     ]
 
 
-def _synthetic_pairs(stage: Path, languages: Languages) -> list[Block]:
+def _synthetic_pairs(stage: Path, languages: Languages) -> Table:
     source, target = languages
     files = stage.glob(f"synthetic.{source.tag}-{target.tag}.*.jsonl")
     rows: list[list[Cell]] = []
@@ -63,4 +63,4 @@ def _synthetic_pairs(stage: Path, languages: Languages) -> list[Block]:
             for line in islice(lines, _EXAMPLES):
                 sides = zip(json.loads(line)["translation"].values(), languages, strict=True)
                 rows.append([TextCell(text, language.tag) for text, language in sides])
-    return [Table("The first synthetic pairs", ["Back-translation", "Your text"], rows)] if rows else []
+    return Table("The first synthetic pairs", ["Back-translation", "Your text"], rows)

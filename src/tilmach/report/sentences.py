@@ -128,7 +128,7 @@ class Contrast:
         for title, sign in (("Most improved", 1), ("Most harmed", -1)):
             lines = [int(n) for n in np.argsort(-sign * gains, kind="stable")[:_EXAMPLES] if sign * gains[n] > 0]
             rows = [[self.line_numbers[n], *self._texts(n), NumberCell(float(gains[n]), "{:+z.1f}")] for n in lines]
-            blocks += [Table(title, header, rows)] if rows else []
+            blocks.append(Table(title, header, rows))
         return blocks
 
     def _texts(self, line: int) -> list[Cell]:

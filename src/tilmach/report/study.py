@@ -53,7 +53,7 @@ def write_study_report(folder: Path) -> Path:
             Section(f"Quality against {_CURVES[study.kind][0]}", _quality(study, trained)),
             Section("Examples", [chosen, *contrast.examples()] if contrast else []),
             Section("Sentence length", contrast.by_length() if contrast else []),
-            Section("Training", [*_curves(folder, trained), *_costs(study, trained), *_rates(trained)]),
+            Section("Training", [*_curves(folder, trained), *_costs(study, trained), _rates(trained)]),
             Section("Cleaning", provenance.cleaning(study.data, next(folder.glob("dropped*.jsonl"), None), languages)),
             Section("Added letters and languages", _additions(folder, best, study)),
             Section("Settings", provenance.settings(study.model, study.settings, study.fingerprints, signatures)),
@@ -89,33 +89,32 @@ def _metrics(study: StudySummary) -> list[str]:
 
 def _main_scores(study: StudySummary) -> list[Block]:
     metrics = _metrics(study)
-    blocks = [*_scores(study, study.test, {arm.name: arm for arm in study.arms}), *_findings(study.findings)]
+    blocks = [*_scores(study, study.test, {arm.name: arm for arm in study.arms}), _findings(study.findings)]
     seeds: list[list[Cell]] = [
         [arm.name, str(seed), *(score_figure(metric, scores[metric]) for metric in metrics), run]
         for arm in study.arms
         if len(arm.seeds) == len(arm.seed_scores)  # Otherwise a seed's translation failed, and nothing says which.
         for seed, scores, run in zip(arm.seeds, arm.seed_scores, arm.runs, strict=True)
     ]
-    if seeds:
-        blocks.append(Table("Each run", ["Arm", "Seed", *(TITLES[m] for m in metrics), "Folder"], seeds, folded=True))
-    return [*blocks, figures.metrics_explained(metrics), *study.notes]
+    runs = Table("Each run", ["Arm", "Seed", *(TITLES[m] for m in metrics), "Folder"], seeds, folded=True)
+    return [*blocks, runs, figures.metrics_explained(metrics), *study.notes]
 
 
 def _second_scores(study: StudySummary) -> list[Block]:
     if not study.second_test:
         return []
     measured = {arm.name: arm.second_test for arm in study.arms if arm.second_test}
-    return [*_scores(study, study.second_test, measured), *_findings(study.second_test_findings)]
+    return [*_scores(study, study.second_test, measured), _findings(study.second_test_findings)]
 
 
-def _findings(findings: list[Finding]) -> list[Block]:
+def _findings(findings: list[Finding]) -> Table:
     rows: list[list[Cell]] = []
     for each in findings:
         difference = score_figure(each.metric, each.difference, each.interval, "+")
         rows.append([each.arm, each.against, TITLES[each.metric], difference, p_figure(each.p_value)])
     header = ["Arm", "Against", "Metric", "Difference", "p-value"]
     note = "The p-values are corrected for the number of tests (Holm). The intervals are not."
-    return [Table("The tests behind the verdict", header, rows, note)] if rows else []
+    return Table("The tests behind the verdict", header, rows, note)
 
 
 def _scores(study: StudySummary, test: TestSet, measured: Mapping[str, Measured]) -> list[Block]:
@@ -209,14 +208,13 @@ def _costs(study: StudySummary, trained: list[Arm]) -> list[Block]:
     return [Table("Cost of each arm", header, [[row[name] for name in header] for row in rows], note)]
 
 
-def _rates(trained: list[Arm]) -> list[Block]:
+def _rates(trained: list[Arm]) -> Table:
     rows: list[list[Cell]] = [
         [arm.name, NumberCell(rate, "{:g}"), NumberCell(score, strong=score == arm.dev_chrf)]
         for arm in trained
         for rate, score in arm.dev_by_rate
     ]
-    header = ["Arm", "Learning rate", "Dev chrF++"]
-    return [Table("Learning rates tried", header, rows, "The one in bold was kept.")] if rows else []
+    return Table("Learning rates tried", ["Arm", "Learning rate", "Dev chrF++"], rows, "The one in bold was kept.")
 
 
 def _additions(folder: Path, best: Arm | None, study: StudySummary) -> list[Block]:
