@@ -51,7 +51,7 @@ class OwnedFolder:
             raise InputError(f"{self.path} holds a different {self.job} ({difference}); {self.advice}.")
 
 
-def read_record(kind: type[Stored], file: Path, error: type[InputError] = InputError) -> Stored:
+def read_record(kind: type[Stored], file: Path, error: type[InputError] = InputError, advice: str = "") -> Stored:
     """`kind` has a `format_version`, whose default is the newest that this release knows."""
     try:
         stored = json.loads(file.read_bytes())
@@ -61,7 +61,7 @@ def read_record(kind: type[Stored], file: Path, error: type[InputError] = InputE
     except FileNotFoundError:
         raise error(f"{file} is missing; repeat the folder's command to write it.") from None
     except (ValueError, KeyError, TypeError):
-        raise error(f"{file} is damaged; restore it from a copy.") from None
+        raise error(f"{file} is damaged; {advice or 'restore it from a copy'}.") from None
 
 
 def first_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> str | None:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import get_args
 
-from tilmach.base.errors import InputError
+from tilmach.base.batched import grouped
+from tilmach.base.owned_folder import read_record
 from tilmach.base.wording import count_of
 from tilmach.metrics.scores import RESAMPLES
 from tilmach.report import REPORT
@@ -28,12 +30,8 @@ _SIGNED = "{:+z.1f}"
 
 
 def write_grid(root: Path) -> Path:
-    comparisons = []
-    for file in root.glob(f"*/{COMPARISON}"):
-        try:
-            comparisons.append(Comparison.model_validate_json(file.read_bytes()))
-        except ValueError:
-            raise InputError(f"{file} is damaged; delete it and repeat its compare command.") from None
+    advice = "delete it and repeat its compare command"
+    comparisons = [read_record(Comparison, file, advice=advice) for file in root.glob(f"*/{COMPARISON}")]
     comparisons.sort(key=lambda one: (_language(one), KINDS.index(one.kind), one.name))
     return grid_page(comparisons).write(root / REPORT)
 
@@ -90,13 +88,10 @@ def _title(comparison: Comparison) -> str:
 def _grid(comparisons: Sequence[Comparison], title: str, cell: Callable[[Difference], NumberCell], note: str) -> Table:
     kinds = [kind for kind in KINDS if any(one.kind == kind for one in comparisons)]
     rows: list[list[Cell]] = []
-    for language, arm, against in dict.fromkeys(map(_row_of, comparisons)):
-        own = [one for one in comparisons if _row_of(one) == (language, arm, against)]
-        columns = [[one.differences[0] for one in own if one.kind == kind] for kind in kinds]
+    for (language, arm, against), own in grouped((_row_of(one), one) for one in comparisons).items():
+        columns = ([cell(one.differences[0]) for one in own if one.kind == kind] for kind in kinds)
         # A second data set of one language and task goes on a second line.
-        for line in range(max(map(len, columns))):
-            cells = [cell(column[line]) if line < len(column) else None for column in columns]
-            rows.append([language, f"{arm} − {against}", *cells])
+        rows += [[language, f"{arm} − {against}", *cells] for cells in zip_longest(*columns)]
     return Table(title, ["Language", "Difference", *(_TASKS[kind] for kind in kinds)], rows, note)
 
 
@@ -167,7 +162,7 @@ def _details(one: Comparison) -> Section:
             f"Translating covers train and dev. Predicting covers {count_of(one.examples['test'], 'test example')}, "
             f"with their translation and the way back.{translator}",
         ),
-        *([Table(f"Notes ({len(notes)})", ["About", "Note"], notes, folded=True)] if notes else []),
+        Table(f"Notes ({len(notes)})", ["About", "Note"], notes, folded=True),
     ]
     return Section(_title(one), blocks)
 

@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from tilmach.base.errors import InputError, LanguageError, ModelError
 from tilmach.base.files import write_json
@@ -41,7 +41,6 @@ NONE = "none"
 _PAIRS = [("translated", "native"), ("translated", "multilingual"), ("multilingual", "native")]
 _PAIRS += [("paper", "native"), ("paper", "translated")]
 _IF_TAKEN = "give this comparison a `name` of its own"
-_Loaded = TypeVar("_Loaded")
 
 
 class _Tested(NamedTuple):
@@ -102,14 +101,13 @@ def compare_task(
             left_out[arm] = "It was not asked for."
         elif not (model := model or encoder_of(folder / arm) or defaults[arm]):
             left_out[arm] = f"No encoder is known for {language.name}; name one with `native`."
-        elif encoder := _unless_missing(partial(Encoder, model), given[arm] is None, arm, left_out):
-            encoders[arm] = encoder
-    if "translated" in encoders:
-        load = partial(TaskTranslator, kind, source, target, translator, aligner, chosen.beam, chosen)
-        if via := _unless_missing(load, translator is None, "translated", left_out):
-            routes["translated"] = via
         else:
-            del encoders["translated"]
+            with _left_out_if_missing(arm, given[arm] is None, left_out):
+                encoders[arm] = Encoder(model)
+    if "translated" in encoders:
+        with _left_out_if_missing("translated", translator is None, left_out):
+            routes["translated"] = TaskTranslator(kind, source, target, translator, aligner, chosen.beam, chosen)
+    encoders = {arm: encoder for arm, encoder in encoders.items() if arm not in left_out}
     if asked.paper and routes:
         encoders["paper"], routes["paper"] = encoders["translated"], routes["translated"].labelling_as(labelling)
     elif asked.paper:
@@ -138,17 +136,15 @@ def compare_task(
     return comparison
 
 
-def _unless_missing(
-    load: Callable[[], _Loaded], is_default: bool, arm: str, left_out: dict[str, str]
-) -> _Loaded | None:
+@contextmanager
+def _left_out_if_missing(arm: str, is_default: bool, left_out: dict[str, str]) -> Iterator[None]:
     """A default model may not exist for the language. One that the user named must."""
     try:
-        return load()
+        yield
     except (ModelError, LanguageError) as error:
         if not is_default:
             raise
         left_out[arm] = str(error)
-        return None
 
 
 def _compare(task: TaskData, tested: dict[str, list[_Tested]], metric: str, **facts: Any) -> Comparison:
