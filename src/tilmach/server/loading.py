@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 
+from tilmach.base.batched import grouped
 from tilmach.base.errors import InputError, LanguageError
 from tilmach.checkpoints.checkpoint import Checkpoint
 from tilmach.corpus.terms import read_terms
@@ -130,13 +131,10 @@ def _plain_languages(codes: Iterable[str]) -> list[Language]:
 
 def _by_source(pairs: Sequence[Languages], name: str) -> dict[str, list[str]]:
     tags = {language: language.tag for language in {language for pair in pairs for language in pair}}
-    directions: dict[str, dict[str, None]] = {}
-    for source, target in pairs:
-        if tags[source] != tags[target]:
-            directions.setdefault(tags[source], {})[tags[target]] = None
-    if not directions:
+    tagged = dict.fromkeys((tags[source], tags[target]) for source, target in pairs)
+    if not (directions := grouped((source, target) for source, target in tagged if source != target)):
         raise LanguageError(f"{name} has none of these languages; change or leave out `sources` and `targets`.")
-    return {source: list(targets) for source, targets in directions.items()}
+    return directions
 
 
 def _names(models: Sequence[str | Path]) -> dict[str | Path, str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from tilmach.base.signals import WAKE_SECONDS
@@ -31,18 +32,11 @@ class _Lane(NamedTuple):
     settings: SearchSettings
 
 
-class _Order(NamedTuple):
-    translator: Callable[[], Translator]
-    texts: Sequence[str | Unit]
-    settings: SearchSettings | None
-    future: Future[list[Translation]]
-
-
 @dataclass(eq=False)
 class _Job:
-    engine: "Engine"
+    translator: Callable[[], Translator]
     plan: Plan[list[Translation]]
-    future: Future[list[Translation]]
+    future: Future[list[Translation]] = field(default_factory=Future)
     requests: list[Request] = field(default_factory=list)
     started: int = 0
     found: dict[int, list[Hypothesis]] = field(default_factory=dict)
@@ -50,7 +44,7 @@ class _Job:
 
 class Scheduler:
     def __init__(self) -> None:
-        self._orders: queue.SimpleQueue[_Order | None] = queue.SimpleQueue()
+        self._orders: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._lanes: dict[_Lane, deque[_Job]] = {}
         """The jobs with sentences that have not started. The first lane is next, or running."""
         self._closing = False
@@ -62,8 +56,13 @@ class Scheduler:
 
         Cancelling the future drops the sentences that have not started.
         """
-        self._orders.put(order := _Order(translator, texts, settings, Future()))
-        return order.future
+        opened = cache(translator)
+
+        def plan() -> Plan[list[Translation]]:
+            return (yield from opened().plan(texts, opened().search_settings(settings)))
+
+        self._orders.put(job := _Job(opened, plan()))
+        return job.future
 
     def close(self) -> None:
         """Let `run` return, once it has finished what was submitted."""
@@ -78,17 +77,11 @@ class Scheduler:
                 with suppress(queue.Empty):
                     self._accept(self._orders.get(timeout=WAKE_SECONDS))
 
-    def _accept(self, order: _Order | None) -> None:
-        if order is None:
+    def _accept(self, job: _Job | None) -> None:
+        if job is None:
             self._closing = True
-            return
-        try:
-            translator = order.translator()
-        except Exception as error:
-            _fail(order.future, error)
-            return
-        plan = translator.plan(order.texts, translator.search_settings(order.settings))
-        self._advance(_Job(cast("Engine", translator.searcher), plan, order.future))
+        else:
+            self._advance(job)
 
     def _advance(self, job: _Job) -> None:
         """Run a job's text work, up to its next search or its end."""
@@ -102,7 +95,7 @@ class Scheduler:
             _fail(job.future, error)
         else:
             job.started, job.found = 0, {}
-            self._lanes.setdefault(_Lane(job.engine, settings), deque()).append(job)
+            self._lanes.setdefault(_Lane(cast("Engine", job.translator().searcher), settings), deque()).append(job)
 
     def _take_turn(self, lane: _Lane) -> None:
         jobs, owners = self._lanes[lane], dict[int, tuple[_Job, int]]()
