@@ -194,7 +194,7 @@ def test_a_folder_that_cannot_be_replaced_is_refused_before_the_work(make_run, t
 
     run, mounted = make_run("t5").path, tmp_path / "mounted"
     mounted.mkdir()
-    monkeypatch.delattr("tilmach.exporting.job.TunedRun.load")
+    monkeypatch.delattr("tilmach.exporting.job.TunedRun")
     monkeypatch.setattr(Path, "rename", busy)
     with pytest.raises(InputError, match=r"cannot take the place of .*mounted \(Device or resource busy\)"):
         tilmach.export(run, output=mounted)

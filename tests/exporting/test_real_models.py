@@ -1,6 +1,7 @@
 """Exports of real vocabularies and weights, on real text. With -s they print the figures of docs/findings.md."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import standins
@@ -43,8 +44,9 @@ def test_the_exported_tokenizer_keeps_every_letter(shared_data, tmp_path, monkey
     texts += ["laᴴ neqᶜ kʷa tʰa ts´okat na³ kwa¹²"]
     extension = plan_extension(base, [(*pair, list(zip(texts, texts, strict=True)))])
     tuned = base.extended(extension)
-    folder, network = SimpleNamespace(directions=[pair], path=tmp_path), SimpleNamespace(spec=tuned.spec)
-    run = TunedRun(folder, None, None, base, network, tuned.tokenizer(), None)
+    saved = Mock(directions=[pair], path=tmp_path, summary_file=tmp_path / "summary.json", open_base=lambda: base)
+    saved.load_model.return_value = SimpleNamespace(spec=tuned.spec), tuned.tokenizer(), None
+    run = TunedRun(saved)
     (folder := tmp_path / "stock").mkdir()
     (stock := StockTokenizer(run)).write(folder)
     monkeypatch.setattr(in_transformers, "load_network", lambda _: None)

@@ -41,7 +41,7 @@ def export(run: str | Path, *, output: str | Path, **settings: Any) -> Path:
         raise InputError("An Argos package is one file; end `output` in .argosmodel.")
 
     with _new_folder(output) as draft, quiet():
-        tuned = TunedRun.load(folder)
+        tuned = TunedRun(folder)
         tokenizer = StockTokenizer(tuned)
         card = model_card(tokenizer, chosen.format, chosen.quantization)
         if chosen.format == "argos":

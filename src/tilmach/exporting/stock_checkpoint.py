@@ -84,14 +84,14 @@ def _config(run: TunedRun) -> dict[str, Any]:
 
 
 def _generation_config(run: TunedRun) -> dict[str, Any]:
-    first = run.directions[0]
+    first, beam = run.directions[0], run.manifest.recipe["beam"]
     settings = {
         **prefix_options(first),
         "eos_token_id": first.eos,
         "pad_token_id": run.base.config["pad_token_id"],
         "max_length": first.max_tokens,
-        "num_beams": run.beam,
-        "early_stopping": run.beam > 1,
+        "num_beams": beam,
+        "early_stopping": beam > 1,
         # Unlike `suppress_tokens`, these give way to a forced first token.
         "bad_words_ids": [[token] for token in first.banned],
     }
