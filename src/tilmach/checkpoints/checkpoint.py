@@ -43,7 +43,7 @@ class Checkpoint:
         if config is None:
             store.require([CONFIG])
             config = with_defaults(store.read_json(CONFIG), store.name)
-        self._store = store
+        self._store = self._tokenizer_store = store
         self.name = store.name
         """The name on the hub, or the folder's absolute path."""
         self.revision = store.revision
@@ -119,7 +119,7 @@ class Checkpoint:
 
     def tokenizer_files(self) -> list[Path]:
         self.tokenizer()  # It downloads them.
-        return [self._store.folder / name for name in _TOKENIZER_FILES if self._store.has(name)]
+        return [self._tokenizer_store.folder / name for name in _TOKENIZER_FILES if self._tokenizer_store.has(name)]
 
     def vocabulary_digests(self) -> dict[str, str]:
         """By name, for the files that say which id a piece has."""
@@ -157,7 +157,7 @@ class Checkpoint:
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return read_tokenizer(self._store, self.config, self.spec)
+        return read_tokenizer(self._tokenizer_store, self.config, self.spec)
 
     @cached_property
     def starts(self) -> dict[str, list[Start]]:
@@ -205,6 +205,7 @@ class _WithLora(Checkpoint):
             ) from None
         super().__init__(store, self._lora.resized(self._base.config))
         self._original = self._base._original
+        self._tokenizer_store = store if has_tokenizer(store, self.config) else self._base._store
 
     def load_model(self, dtype: "torch.dtype | None" = None) -> "Seq2Seq":
         return self._lora.merged_into(self._base.load_model(dtype), self.config)
@@ -217,14 +218,6 @@ class _WithLora(Checkpoint):
     @property
     def translates_untuned(self) -> bool:
         return True
-
-    def tokenizer_files(self) -> list[Path]:
-        return super().tokenizer_files() if has_tokenizer(self._store, self.config) else self._base.tokenizer_files()
-
-    @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        store = self._store if has_tokenizer(self._store, self.config) else self._base._store
-        return read_tokenizer(store, self.config, self.spec)
 
     def _has_own_output(self) -> bool:
         return not self.load_model().spec.tied_output

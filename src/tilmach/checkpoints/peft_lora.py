@@ -1,7 +1,6 @@
 """A LoRA adapter as PEFT saves it, merged into its base model's weights."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -146,14 +145,14 @@ class PeftLora:
         rank = len(down)  # So `r` and `rank_pattern` need not be read.
         if (*up.shape, *down.shape) != (len(weight), rank, rank, weight.shape[-1]):
             raise self._misfit(name)
-        scale = next(self._alphas(name.removesuffix(".weight"))) / (rank**0.5 if self.settings.use_rslora else rank)
+        scale = self._alpha(name.removesuffix(".weight")) / (rank**0.5 if self.settings.use_rslora else rank)
         return torch.addmm(weight.float(), up, down, alpha=scale).to(weight.dtype)
 
-    def _alphas(self, module: str) -> Iterator[float]:
+    def _alpha(self, module: str) -> float:
         for pattern, alpha in (self.settings.alpha_pattern or {}).items():
             if re.fullmatch(rf"(.*\.)?({pattern.pattern})", module):
-                yield alpha
-        yield self.settings.lora_alpha
+                return alpha
+        return self.settings.lora_alpha
 
     def _unexpected(self, key: str) -> ModelError:
         return ModelError(f"{self._store.name} holds {key}, which the network has no place for; {_ADVICE}.")
