@@ -27,8 +27,6 @@ class Subwords(ABC):
         self.names = names
         """Each row's piece as the subword model spells it; "" for special and unused rows."""
         self.fingerprint = xxhash.xxh3_128_hexdigest(definition + "\0".join(names).encode())
-        self._known: set[str] = set()
-        self._unknown: set[str] = set()
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]: ...
@@ -40,9 +38,6 @@ class Subwords(ABC):
     def pieces(self) -> list[str]:
         """Return each row's text, with `SPACE` for a space and U+FFFD for part of a character."""
 
-    @abstractmethod
-    def _lacks(self, character: str) -> bool: ...
-
     @cached_property
     def characters(self) -> frozenset[str]:
         """All that occur in any piece."""
@@ -53,16 +48,7 @@ class Subwords(ABC):
         return self
 
     def unknown_characters(self, text: str) -> set[str]:
-        return self.unknown_alone(text)
-
-    def unknown_alone(self, text: str) -> set[str]:
-        """Return the characters of `text` that are unknown in some context."""
-        if self._known.issuperset(text):
-            return set()
-        characters = set(text) - self._known
-        for character in characters - self._unknown:
-            (self._unknown if self._lacks(character) else self._known).add(character)
-        return characters & self._unknown
+        return set()
 
 
 class SentencePieces(Subwords):
@@ -72,6 +58,8 @@ class SentencePieces(Subwords):
         """`shift` is a piece's row less its SentencePiece id, where that is the same for all pieces."""
         super().__init__(names, processor.serialized_model_proto())
         self.processor, self.unk, self._shift = processor, unk, shift
+        self._known: set[str] = set()
+        self._unknown: set[str] = set()
 
     @cached_property
     def _rows(self) -> dict[str, int]:
@@ -109,6 +97,15 @@ class SentencePieces(Subwords):
         # OPUS-MT has 浏览 but not 浏, and Ç but no run of them.
         lost = "".join(piece for piece in self._cut([text], str)[0] if piece not in self._rows)
         return unknown - {c for c in in_pieces if c not in lost and c in self.processor.normalize(c)}
+
+    def unknown_alone(self, text: str) -> set[str]:
+        """Return the characters of `text` that are unknown in some context."""
+        if self._known.issuperset(text):
+            return set()
+        characters = set(text) - self._known
+        for character in characters - self._unknown:
+            (self._unknown if self._lacks(character) else self._known).add(character)
+        return characters & self._unknown
 
     def extended(self, names: list[str], scores: Mapping[str, float], kept: Collection[str]) -> "SentencePieces":
         """Return this model with a longer table, and with the pieces of `scores`, which `names` places."""
@@ -191,9 +188,6 @@ class BytePairs(Subwords):
 
     def pieces(self) -> list[str]:
         return [self._tokenizer.decoder.decode([name]).replace(" ", SPACE) for name in self.names]
-
-    def _lacks(self, character: str) -> bool:
-        return False
 
 
 def model_proto(serialized: bytes = b"") -> Any:
