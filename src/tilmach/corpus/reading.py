@@ -18,7 +18,6 @@ from tilmach.formats.catalogues import catalogue_files
 from tilmach.formats.document import suffix_of
 from tilmach.formats.gettext import read_catalogue
 from tilmach.formats.memory import MemoryTable, Sources, is_saved_table, sources_of
-from tilmach.formats.nested import holds_messages
 from tilmach.formats.pairs import NotThisCorpus, PairRequest
 from tilmach.formats.registry import LINES, Format, format_of, names_of
 from tilmach.text.languages import Language
@@ -115,7 +114,7 @@ def _two_files(source: Path, target: Path, request: PairRequest) -> Part:
 def _keyed_parts(formats: dict[Path, Format], request: PairRequest) -> list[Part]:
     parts = []
     for sides in keyed_sides([file for file, format in formats.items() if format.keyed], request):
-        files = [file for file in sides if file and _is_keyed(file, formats[file], request)]
+        files = [file for file in sides if file and formats[file].is_keyed(file, request.encoding)]
         if len(files) == 2:
             parts.append(_two_files(files[0], files[1], request))
         elif files and formats[files[0]].read:
@@ -125,14 +124,10 @@ def _keyed_parts(formats: dict[Path, Format], request: PairRequest) -> list[Part
     return parts
 
 
-def _is_keyed(file: Path, format: Format, request: PairRequest) -> bool:
-    return format.keyed and (not format.table or holds_messages(file, request.encoding))
-
-
 def _is_beside_messages(file: Path, format: Format, request: PairRequest) -> bool:
     """Whether a file is another language's messages, or a project's settings, which may be JSON with comments."""
     try:
-        return _is_keyed(file, format, request)
+        return format.is_keyed(file, request.encoding)
     except CorpusError as reason:
         log.warning("Left out: %s", reason)
         return True

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
@@ -13,19 +13,10 @@ from typing import NamedTuple
 
 from tilmach.base.progress import log
 from tilmach.formats.document import split_end, suffix_of, text_files
-from tilmach.formats.grid import (
-    MAX_TITLE_ROWS,
-    SAMPLE_ROWS,
-    CellChanges,
-    Cells,
-    Grid,
-    GridFile,
-    Misquoted,
-    unclosed_quote,
-)
+from tilmach.formats.grid import MAX_TITLE_ROWS, SAMPLE_ROWS, Cells, Grid, GridFile, Misquoted, unclosed_quote
 from tilmach.formats.lines import one_line
 from tilmach.formats.pairs import WritePair
-from tilmach.formats.table import ColumnChoice, IsHeader
+from tilmach.formats.table import Change, ColumnChoice, IsHeader
 from tilmach.text.languages import Language
 from tilmach.text.lines import MAX_LINE_CHARACTERS, byte_blocks, line_batches, read_lines
 
@@ -59,13 +50,13 @@ class Delimited(GridFile):
         self._has_hint = bool(sample and _SEPARATOR_HINT.fullmatch(sample[0]))
         self.grids = [Grid(str(path), self._rows, choice.is_header)]
 
-    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
+    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
         separator = re.escape(self.dialect.separator)
         raw_cell = re.compile(rf'(?:^|(?<={separator}))(?: *"(?:[^"]|"")*+"|[^{separator}]*)')
 
         def parts() -> Iterator[str]:
             lines, done = self.raw_lines(), 0
-            for row, new in changes(self.grids[0]):
+            for row, new in self.grids[0].changes(change, added):
                 first, _, last = row
                 if first > done + 1:
                     yield from islice(lines, first - done - 1)

@@ -1,6 +1,5 @@
 """Rows of cells, in a text file or a sheet: which is the header, and which rows are sound."""
 
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
@@ -17,9 +16,6 @@ MAX_TITLE_ROWS = 50
 TITLE, HEADER, REPEATED_HEADER, BLANK = "above the header", "header", "repeated header", "blank"
 STRAY_QUOTE = "stray quotation mark"
 _DAMAGED = RAGGED, STRAY_QUOTE
-
-CellChanges = Iterator[tuple["Cells", dict[int, str] | None]]
-"""The rows that are left out or changed, with their new cells by index."""
 
 
 class Misquoted(list[str]):
@@ -76,7 +72,8 @@ class Grid:
     def records(self) -> Iterator[Record]:
         return (self._record(row, fault) for row, fault in self.judged(self.read()) if fault in ("", *_DAMAGED))
 
-    def changes(self, change: Change, added: Sequence[str]) -> CellChanges:
+    def changes(self, change: Change, added: Sequence[str]) -> Iterator[tuple[Cells, dict[int, str] | None]]:
+        """The rows that are left out or changed, with their new cells by index."""
         indices = {name: index for index, name in enumerate([*self.names, *added])}
         for row, fault in self.judged(self.read()):
             if fault in (HEADER, REPEATED_HEADER) and added:
@@ -106,12 +103,6 @@ class GridFile(RecordTable):
 
     def records(self) -> Iterator[Record]:
         return (record for grid in self.grids for record in grid.records())
-
-    @abstractmethod
-    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None: ...
-
-    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
-        self.write_cells(lambda grid: grid.changes(change, added), output, wider=bool(added))
 
     def text_fields(self) -> dict[str, list[str]]:
         return {grid.title: grid.names for grid in self.grids}

@@ -18,7 +18,7 @@ from tilmach.formats.gettext import PoFile, read_catalogue, read_catalogue_pair
 from tilmach.formats.json_records import JsonFile, create_json
 from tilmach.formats.key_value import AppleStrings, Properties
 from tilmach.formats.lines import Lines, create_aligned, read_aligned
-from tilmach.formats.nested import JsonMessages, YamlMessages
+from tilmach.formats.nested import JsonMessages, YamlMessages, holds_messages
 from tilmach.formats.pairs import PairRequest, Row, WritePair
 from tilmach.formats.parquet import ParquetTable, create_parquet
 from tilmach.formats.qt import QtFile, read_qt, read_qt_pair
@@ -54,6 +54,10 @@ class Format(NamedTuple):
     def is_monolingual(self) -> bool:
         """Whether a corpus takes two such files, which a folder or prefix then pairs up by their names."""
         return bool(self.pair) and not (self.table or self.read)
+
+    def is_keyed(self, path: Path, encoding: str) -> bool:
+        """Whether this file is one language's messages. Where the format also has tables, its content decides."""
+        return self.keyed and (not self.table or holds_messages(path, encoding))
 
     def check_extra(self) -> None:
         """Files are read and written lazily, which may be hours later, so a missing extra is named beforehand."""

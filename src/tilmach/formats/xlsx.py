@@ -9,7 +9,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from datetime import datetime, time
@@ -27,11 +27,11 @@ from tilmach.base.extras import import_extra
 from tilmach.base.files import atomic_path
 from tilmach.formats.document import Unit
 from tilmach.formats.docx import with_styles
-from tilmach.formats.grid import SAMPLE_ROWS, CellChanges, Cells, Grid, GridFile
+from tilmach.formats.grid import SAMPLE_ROWS, Cells, Grid, GridFile
 from tilmach.formats.markup import Passage, Piece, Role, escaping, parts_of, passages_in
 from tilmach.formats.pairs import WritePair
 from tilmach.formats.safe_xml import Element, parse_xml
-from tilmach.formats.table import ColumnChoice, Shown, listed, place_of, plain
+from tilmach.formats.table import Change, ColumnChoice, Shown, listed, place_of, plain
 from tilmach.text.languages import Language
 from tilmach.text.lines import check_unpacked_size
 
@@ -93,11 +93,11 @@ class Workbook(GridFile):
                         self._rich[line, place_of(grid.title, grid.names[cell["column"] - 1])] = passage
         return [u._replace(text=self._rich[u[1:3]].text) if u[1:3] in self._rich else u for u in super().units()]
 
-    def write_cells(self, changes: Callable[[Grid], CellChanges], output: Path, *, wider: bool = False) -> None:
+    def rewrite(self, change: Change, output: Path, added: Sequence[str] = ()) -> None:
         sheets, lost_formulas = {}, False
         for grid in self.grids:
             cleared = dict.fromkeys(range(len(grid.names)), "")
-            texts = {row.line: cleared if new is None else new for row, new in changes(grid)}
+            texts = {row.line: cleared if new is None else new for row, new in grid.changes(change, added)}
             name = self._workbook[grid.title]._worksheet_path
             tree = parse_xml(self.path, blocks=iter(partial(self._archive.open(name).read, 1 << 17), b""))
             number = 0
@@ -106,7 +106,7 @@ class Workbook(GridFile):
                 if (number := int(row.get("r", number + 1))) in texts:
                     rich = {n: self._rich.get((number, place_of(grid.title, at))) for n, at in enumerate(grid.names)}
                     lost_formulas |= _set_cells(row, number, texts[number], rich, self.path)
-            if wider:  # The stated size is optional, and now too small.
+            if added:  # The stated size is optional, and now too small.
                 etree.strip_elements(tree, "{*}dimension")
             if texts:
                 sheets[name] = etree.tostring(tree, encoding="UTF-8", xml_declaration=True, standalone=True)

@@ -10,7 +10,6 @@ from tilmach.formats.content import check_messages, check_plain_text
 from tilmach.formats.document import Document, is_gzipped, suffix_of
 from tilmach.formats.grid import GridFile
 from tilmach.formats.keyed import KeyedFile
-from tilmach.formats.nested import holds_messages
 from tilmach.formats.registry import LINES, format_of, names_of, open_table
 from tilmach.formats.table import ColumnChoice, RecordTable, columns_called, listed
 from tilmach.translation.po_folder import PoFolder
@@ -22,7 +21,7 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
     format = format_of(path)
     if not path.exists():
         raise CorpusError(f"{path} does not exist; check its name.")
-    if format.table and format is not LINES and not path.is_dir() and (columns or not _is_messages(path, encoding)):
+    if format.table and format is not LINES and not path.is_dir() and (columns or not format.is_keyed(path, encoding)):
         return _open_columns(path, encoding, columns)
     if columns:
         raise InputError(f"`columns` is for tables ({names_of(lambda f: f.table)}), and {path} is not one.")
@@ -37,10 +36,6 @@ def open_document(path: Path, encoding: str = "utf-8", columns: Sequence[str] = 
     if isinstance(document, KeyedFile) and not format.mark:
         check_messages(document)
     return document
-
-
-def _is_messages(path: Path, encoding: str) -> bool:
-    return format_of(path).keyed and holds_messages(path, encoding)
 
 
 def check_in_place(document: Document | None, output: Path | None, in_place: bool) -> None:
