@@ -23,11 +23,6 @@ from tilmach.base.progress import log
 T = TypeVar("T")
 
 
-class _Span(NamedTuple):
-    first: int
-    length: int
-
-
 class _Place(NamedTuple):
     shard: str
     start: int
@@ -57,37 +52,33 @@ def shared_work(
     `others` are the files that the block writes besides `output`. For a stream, nothing is kept or shared.
     """
     if output is None or is_stream(output):
-        yield Finished((batch, work(batch, span.first)) for span, batch in _spans(batches()))
+        yield Finished((batch, work(batch, span.start)) for span, batch in _spans(batches()))
         return
     output = output.resolve()
     title = f"{job}\n".encode()
     if len(set(ranks.gather(job))) > 1:
         raise InputError("The processes differ in their input, model or precision; give every machine the same.")
     with ExitStack() as held:
-        places: dict[_Span, _Place] = {}
-        with ranks.together():
-            if ranks.rank() == 0:
-                held.enter_context(only_writer(output, others))
-                places = _take_over(output, title, resume=job is not None)
-        places = ranks.gather(places)[0]
+        ranks.by_first(lambda: held.enter_context(only_writer(output, others)))
+        places = ranks.by_first(lambda: _take_over(output, title, resume=job is not None))
         with ranks.together():
             if not _shard(output, 0).exists():
                 raise InputError(f"Process {ranks.rank()} cannot see {output.parent}; use a folder that all share.")
 
         resumed = unfinished = 0
-        own: dict[_Span, _Place] = {}
+        own: dict[range, _Place] = {}
         with writing(output), (shard := _shard(output, ranks.rank())).open("ab") as file:
             if not file.tell():
                 file.write(title)
             for span, batch in _spans(batches()):
                 if span in places:
-                    resumed += span.length
+                    resumed += len(span)
                     continue
                 # Dealing out only what is left keeps the shares even, whoever did the rest.
                 if unfinished % ranks.world_size() == ranks.rank():
-                    results = [result for _, result in zip(batch, work(batch, span.first), strict=True)]
+                    results = [result for _, result in zip(batch, work(batch, span.start), strict=True)]
                     start = file.tell()
-                    file.write(json.dumps([span.first, results], ensure_ascii=False).encode(errors="surrogatepass"))
+                    file.write(json.dumps([span.start, results], ensure_ascii=False).encode(errors="surrogatepass"))
                     file.write(b"\n")
                     file.flush()
                     own[span] = _Place(shard.name, start, file.tell())
@@ -116,14 +107,14 @@ def has_unfinished_job(output: Path) -> bool:
     return _shard(output.resolve(), 0).exists()
 
 
-def _spans(batches: Iterable[list[T]]) -> Iterator[tuple[_Span, list[T]]]:
+def _spans(batches: Iterable[list[T]]) -> Iterator[tuple[range, list[T]]]:
     first = 0
     for batch in batches:
-        yield _Span(first, len(batch)), batch
+        yield range(first, first + len(batch)), batch
         first += len(batch)
 
 
-def _read_back(batches: Iterable[list[T]], folder: Path, places: dict[_Span, _Place]) -> Iterator[tuple[list[T], Any]]:
+def _read_back(batches: Iterable[list[T]], folder: Path, places: dict[range, _Place]) -> Iterator[tuple[list[T], Any]]:
     for span, batch in _spans(batches):
         if (place := places.get(span)) is None:
             raise TilmachError("The input changed while the job ran; repeat the command.")
@@ -142,9 +133,9 @@ def _shards(output: Path) -> list[Path]:
     return sorted(path for path in output.parent.iterdir() if pattern.fullmatch(path.name))
 
 
-def _take_over(output: Path, title: bytes, resume: bool) -> dict[_Span, _Place]:
+def _take_over(output: Path, title: bytes, resume: bool) -> dict[range, _Place]:
     """Find the batches that earlier runs of this job finished, and clear away all else that was left."""
-    places: dict[_Span, _Place] = {}
+    places: dict[range, _Place] = {}
     for shard in (left := _shards(output)):
         if resume and (found := dict(_finished_batches(shard, title))):
             places |= found
@@ -160,14 +151,14 @@ def _take_over(output: Path, title: bytes, resume: bool) -> dict[_Span, _Place]:
     return places
 
 
-def _finished_batches(shard: Path, title: bytes) -> Iterator[tuple[_Span, _Place]]:
+def _finished_batches(shard: Path, title: bytes) -> Iterator[tuple[range, _Place]]:
     with shard.open("rb") as file:
         if file.readline() != title:
             return
         while (line := file.readline()).endswith(b"\n"):
             try:
                 first, results = json.loads(line)
-                span = _Span(int(first), len(results))
+                span = range(first, first + len(results))
             except (ValueError, TypeError):  # a power cut can leave rubbish, as a kill can leave half a line
                 return
             yield span, _Place(shard.name, file.tell() - len(line), file.tell())

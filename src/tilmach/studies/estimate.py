@@ -61,9 +61,8 @@ class Estimator:
             torch.cuda.empty_cache()
         return self._speeds[recipe.model]
 
-    @property
-    def update_seconds(self) -> float:
-        return self.speeds(self.setup.recipe).update * _COSTS.get(self.setup.recipe.method, 1)
+    def update_seconds(self, recipe: Recipe) -> float:
+        return self.speeds(recipe).update * _COSTS.get(recipe.method, 1)
 
     def seconds(self, task: Task) -> float:
         recipe, data = self.setup.recipe_with(task.arguments.get("changes", {})), self.setup.main.data
@@ -75,7 +74,7 @@ class Estimator:
             return speeds.loading + len(self.setup.texts[task.arguments["source"]]) * each
         greedy = min(recipe.validation_pairs, len(data.dev)) * (_GREEDY_SHARE if recipe.beam > 1 else 1)
         validation = greedy * speeds.sentence
-        step = speeds.update * _COSTS.get(recipe.method, 1) + validation / (recipe.validate_every or 1)
+        step = self.update_seconds(recipe) + validation / (recipe.validate_every or 1)
         limits = [(recipe.steps or 0) * step, 60 * (recipe.minutes or 0)]
         # A run scores the untuned model on dev and on test, and loads a model four times.
         rest = (greedy + len(data.test)) * (speeds.untuned_sentence + speeds.sentence) + 4 * speeds.loading

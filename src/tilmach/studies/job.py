@@ -65,9 +65,7 @@ def run_study(kind: Kind, own: StudySettings, shared: Settings, sets: Sets, fold
             for _ in queue.work(Actions(queue).carry_out) if not own.jobs else ():
                 watch()
             workers.run(queue, watch)
-        with ranks.together(), ranks.alone():
-            if first:
-                conclude(setup, record, plan, queue)
+        ranks.by_first(lambda: conclude(setup, record, plan, queue))
     return StudySummary.read(folder)
 
 
@@ -82,7 +80,7 @@ def _plan(setup: StudySetup, folder: Path, estimator: Estimator) -> tuple[StudyR
     )
     earlier = record.earlier_in(folder)
     record.identity |= earlier.identity if earlier else {}
-    record.budget = earlier.budget if earlier else choose_budget(setup, lambda: estimator.update_seconds)
+    record.budget = earlier.budget if earlier else choose_budget(setup, lambda: estimator.update_seconds(setup.recipe))
     record.settings = setup.settings = changed(setup.settings, record.budget)
     setup.notes.insert(0, describe_budget(setup))
     seeds = range(setup.recipe.seed, setup.recipe.seed + setup.study.seeds)
