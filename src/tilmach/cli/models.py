@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import typer
-
 import tilmach
 from tilmach.base.errors import InputError
 from tilmach.base.wording import count_of
@@ -30,17 +28,13 @@ def translate(call: Call) -> None:
     if call.as_json and str(written) == "-":
         raise InputError("--json prints a summary on standard output, so name a file for the results with -o.")
     strict = call.given.pop("strict", False)
-    summary = tilmach.translate(**call.given)
-    if call.as_json:
-        print_json(summary.to_json())
-    elif str(written) != "-":
+    summary = call.run(tilmach.translate, lambda summary: 3 if strict and summary.flagged else 0)
+    if str(written) != "-":
         call.note(
             f"Wrote {count_of(summary.segments, 'segment')} to {written} in {summary.seconds:.1f} s "
             f"(after {summary.load_seconds:.1f} s of loading); {summary.flagged:,} flagged"
             + (f", {summary.from_memory:,} from memory." if summary.from_memory else ".")
         )
-    if strict and summary.flagged:
-        raise typer.Exit(3)
 
 
 @command("server.settings:ServerSettings", models=Argument(ANY_MODEL, list[str], "MODEL", required=True))

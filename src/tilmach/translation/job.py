@@ -227,8 +227,8 @@ class _Job:
 
         with shared_work(output, self._fingerprint(sources, translations), batches, self._score) as finished:
             if finished:
-                self.summary.resumed = finished.resumed
-                send_lines((self._count([*scores]) for _, scores in finished.batches), output)
+                self.summary.resumed, self.summary.segments = finished.resumed, self.total or 0
+                send_lines(([*scores] for _, scores in finished.batches), output)
 
     def write_document(self, document: Document, output: Path) -> None:
         # The batches are the same on every run, so a resumed or shared job even rounds as a whole one does.
@@ -285,11 +285,8 @@ class _Job:
                 self.summary.flagged += 1
                 if len(self.summary.flags) < MAX_LISTED_FLAGS:
                     self.summary.flags.append(FlaggedSegment(line, part, list(map(str, flags))))
-        return self._count([*drafts])
-
-    def _count(self, lines: list[str]) -> list[str]:
-        self.summary.segments += len(lines)
-        return lines
+        self.summary.segments += len(drafts)
+        return [*drafts]
 
     def _show_progress(self, done: int) -> None:
         if self.update:

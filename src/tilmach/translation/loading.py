@@ -35,19 +35,14 @@ from tilmach.translation.translator import Translator
 class SavedRun(RunFolder):
     """A run whose files are each read once, so that all is of one moment even while training replaces them."""
 
+    _manifest = cached_property(RunFolder.read_manifest)
+    _weights = cached_property(RunFolder.read_weights)
+
     def read_manifest(self) -> Manifest:
         return self._manifest
 
     def read_weights(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         return dict(self._weights[0]), self._weights[1]
-
-    @cached_property
-    def _manifest(self) -> Manifest:
-        return super().read_manifest()
-
-    @cached_property
-    def _weights(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        return super().read_weights()
 
     @property
     def digest(self) -> str:
