@@ -1,11 +1,13 @@
 import math
 import random
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
 from alignment_tools import damaged, made_up_pairs, strict_f1
 
+from tilmach.alignment import meaning as meaning_module
 from tilmach.alignment.aligner import _first_path, align_sentences
 from tilmach.alignment.form import PlacedSentence, ending_of
 from tilmach.alignment.lattice import MATCHED, SHAPES, best_path, lattice_around
@@ -129,6 +131,27 @@ def test_a_free_translation_stays_linked_where_a_missing_one_is_left_out():
     meaning = Meaning(list(range(60)), unlike, lambda numbers: list(vectors[numbers]))
     found = links_of(["Aaa aaa."] * 60, ["Bbb bbb."] * len(kept), [meaning])
     assert found == [((n,), (kept.index(n),) if n in kept else ()) for n in range(60)]
+
+
+def test_a_link_s_mutual_matches_and_edges_are_those_of_its_tokens(monkeypatch):
+    monkeypatch.setattr(meaning_module, "BLOCK_SENTENCES", 4)
+    draw = np.random.default_rng(0)
+    # Each token has one counterpart, so what lies outside a block changes nothing.
+    vectors = draw.normal(size=(40, 512)).astype(np.float32)
+    cuts = [np.r_[0, np.sort(draw.choice(np.arange(1, 40), count, replace=False)), 40] for count in (13, 11)]
+    meaning = Meaning(*(np.split(vectors, each[1:-1]) for each in cuts), list)
+    meaning.part = 0
+    lattice = whole_lattice(14, 12)
+    meaning.add_to(lattice, 1.0)
+    cosines, _, _ = meaning._compare(0, slice(None), slice(None))
+    for i, j, shape in product(range(14), range(12), range(MATCHED, len(SHAPES))):
+        m, n = SHAPES[shape]
+        if i + m <= 14 and j + n <= 12:
+            own, other = range(cuts[0][i], cuts[0][i + m]), range(cuts[1][j], cuts[1][j + n])
+            expected = meaning_module._MUTUAL_WEIGHT * len(set(own) & set(other))
+            expected += meaning_module._EDGE_WEIGHT * (cosines[own[0], other[0]] + cosines[own[-1], other[-1]])
+            expected -= meaning_module._LINK_COST + meaning_module._SENTENCE_COST * (m + n)
+            assert lattice.scores[lattice.origin[i] + j, shape] == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_nodes_searched_grow_linearly_even_with_no_anchor():

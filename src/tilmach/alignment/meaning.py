@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from tilmach.alignment.lattice import Floats, Ints
-from tilmach.alignment.words import WordEvidence
+from tilmach.alignment.lattice import LONGEST, MATCHED, SHAPES, Floats, Ints, Lattice
+from tilmach.alignment.words import BLOCK_SENTENCES, WordEvidence
+from tilmach.base.compiling import compiled
 from tilmach.base.progress import progress_bar
 from tilmach.base.wording import count_of
 from tilmach.text.languages import Language, find_tag
@@ -21,6 +22,8 @@ _SHARE_OF_LAYERS = 0.5  # Higher ones blend a sentence into one vector, and cost
 _SHARPNESS = 25.0
 _CHUNK_SENTENCES, _ANCHORS, _SAMPLED_LINKS, _NEARBY = 1000, 500, 100, 20
 _PRIOR_LINKS = 20  # Of which one is a free translation.
+# Set on dev data. The costs offset what matches by chance, of which a larger link holds more.
+_MUTUAL_WEIGHT, _EDGE_WEIGHT, _LINK_COST, _SENTENCE_COST = 1.4, 3.0, 0.8, 0.6
 
 Encode = Callable[[Sequence[str]], list[Floats]]
 """Gives each text's [token, width] vectors."""
@@ -46,7 +49,7 @@ def load_encoder(name: str) -> Encode:
 
 
 class Meaning(WordEvidence):
-    trust = 0.5
+    trust, part = 0.5, 0.5
     free = -np.log(_PRIOR_LINKS)
 
     def __init__(self, sources: Sequence[str], targets: Sequence[str], encode: Encode) -> None:
@@ -54,12 +57,30 @@ class Meaning(WordEvidence):
         self.starts = [np.cumsum([0, *map(len, side)]) for side in self._tokens]
 
     def support(self, side: int, sentences: slice, others: slice) -> Floats:
-        own, other = (
-            _unit(np.concatenate(each)) for each in (self._tokens[side][sentences], self._tokens[1 - side][others])
-        )
-        likeness, starts = np.exp((_SHARPNESS * own) @ other.T), self.starts[1 - side][:-1][others]
+        cosines, _, columns = self._compare(side, sentences, others)
+        likeness = np.exp(_SHARPNESS * cosines)
         # Chance is measured nearby, where the subject is the same.
-        return np.asarray(np.add.reduceat(likeness, starts - starts[0], 1) / likeness.mean(1, keepdims=True))
+        return np.asarray(np.add.reduceat(likeness, columns, 1) / likeness.mean(1, keepdims=True))
+
+    def add_to(self, lattice: Lattice, weight: float) -> None:
+        """Also count the tokens that choose each other, and compare how a link's two sides begin and end."""
+        super().add_to(lattice, weight)
+        for first in range(0, len(self._tokens[0]), BLOCK_SENTENCES):
+            end = min(first + BLOCK_SENTENCES, len(self._tokens[0]))
+            top, left = max(first - LONGEST, 0), max(lattice.low[first] - LONGEST, 0)
+            sources, targets = slice(top, end + LONGEST), slice(left, lattice.high[end - 1] + LONGEST)
+            cosines, rows, columns = self._compare(0, sources, targets)
+            likeness = np.exp(_SHARPNESS * cosines)
+            mutual = likeness / likeness.sum(0) * (likeness / likeness.sum(1, keepdims=True))
+            matches = np.add.reduceat(np.add.reduceat(mutual, columns, 1), rows)
+            openings, closings = (cosines[np.ix_(np.roll(rows, n) + n, np.roll(columns, n) + n)] for n in (0, -1))
+            _add_matches(lattice, first, end, top, left, np.stack([matches, openings, closings]))
+
+    def _compare(self, side: int, sentences: slice, others: slice) -> tuple[Floats, Ints, Ints]:
+        """[token, other token] cosines, and the row or column where each sentence starts."""
+        own, other = self._tokens[side][sentences], self._tokens[1 - side][others]
+        rows, columns = (np.cumsum([0, *map(len, each)])[:-1] for each in (own, other))
+        return _unit(np.concatenate(own)) @ _unit(np.concatenate(other)).T, rows, columns
 
     def learn(self, links: Ints) -> None:
         """Trust the encoder as far as it accounts for these links' tokens, which in some languages is little."""
@@ -101,3 +122,15 @@ def _unit(vectors: Floats | NDArray[np.int8]) -> Floats:
     floats = vectors.astype(np.float32)
     floats /= np.sqrt(np.einsum("ij,ij->i", floats, floats))[:, None] + 1e-9
     return floats
+
+
+@compiled()
+def _add_matches(lattice: Lattice, first: int, end: int, top: int, left: int, tables: Floats) -> None:
+    """Score the links of rows `first` to `end`. The [3, source, target] tables start at sentences `top` and `left`."""
+    for i in range(first, end):
+        for j in range(lattice.low[i], min(lattice.high[i], left + tables.shape[2])):
+            for shape in range(MATCHED, lattice.scores.shape[1]):
+                m, n = SHAPES[shape]
+                link = tables[:, i - top : i - top + m, j - left : j - left + n]
+                score = _MUTUAL_WEIGHT * link[0].sum() + _EDGE_WEIGHT * (link[1, 0, 0] + link[2, -1, -1])
+                lattice.scores[lattice.origin[i] + j, shape] += score - _LINK_COST - _SENTENCE_COST * (m + n)

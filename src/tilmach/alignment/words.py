@@ -14,7 +14,7 @@ from tilmach.text.sentences import SPACED_LETTER, UNSPACED, UNSPACED_LETTERS
 
 _WORD = regex.compile(rf"[{UNSPACED_LETTERS}]\p{{M}}*|\d+|{SPACED_LETTER}+|[^\s.,]")
 _SOUNDS = str.maketrans("cqwyjzg", "kkviisk", "h'`")
-_BLOCK_SENTENCES, _STEM_LETTERS, _EM_ROUNDS = 16, 4, 4
+BLOCK_SENTENCES, _STEM_LETTERS, _EM_ROUNDS = 16, 4, 4
 _MOST_WORD_PAIRS = 2_000_000
 _DISCOUNT = 0.3  # Taken off every count, since words that met once mostly met by chance.
 
@@ -26,6 +26,8 @@ class WordEvidence(ABC):
     """The most of a word's probability that the other side may account for."""
     free = -np.inf
     """The log odds of a sentence whose words say nothing, and so the most that one can count against a link."""
+    part = 1.0
+    """How much of that evidence counts, where a subclass adds more of its own."""
     starts: list[Ints]
     """For each side, the number of each sentence's first word, and then the count of words."""
 
@@ -47,13 +49,13 @@ class WordEvidence(ABC):
         longest = SHAPES[: lattice.scores.shape[1]].max()
         for side, (low, high) in enumerate([lattice[:2], turned]):
             own, sizes = self.starts[side], np.diff(self.starts[1 - side])
-            for first in range(0, len(own) - 1, _BLOCK_SENTENCES):
-                starts = own[first : first + _BLOCK_SENTENCES + 1]
+            for first in range(0, len(own) - 1, BLOCK_SENTENCES):
+                starts = own[first : first + BLOCK_SENTENCES + 1]
                 reach = high[first + len(starts) - 2] + longest - 1
                 others = slice(low[max(first - longest + 1, 0)], min(reach, len(sizes)))
                 support = self.support(side, slice(first, first + len(starts) - 1), others).astype(np.float32, "C")
                 gains = weight * _gains(support, starts - starts[0], sizes[others], longest, self.trust)
-                _spread(lattice, np.logaddexp(gains, self.free), side, first, others.start, low, high)
+                _spread(lattice, self.part * np.logaddexp(gains, self.free), side, first, others.start, low, high)
 
 
 class Lexicon(WordEvidence):
