@@ -385,6 +385,8 @@ def test_xliff_is_known_under_any_name_and_filled_in_place(tmp_path, name):
         ("a.ts", "export const title = 'Open the file';\n"),
         ("a.pl", "use strict;\nprint 'Hello there';\n"),
         ("a.py", '"""Say hello."""\n\nprint("Hello there")\n'),
+        ("ages.pl", "# Generated\n# Do not edit\n" + "48A\t48B\n" * 30),
+        ("card.conf", 'Syntax 2\nComment "USB audio"\nFile "/USB/HiFi.conf"\n'),
         ("run", "#!/bin/sh\necho hello\n"),
         ("a.ini", "[menu]\nopen=Open the file\n"),
         ("a.toml", 'title = "Open the file"\n'),

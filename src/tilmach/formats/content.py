@@ -68,7 +68,9 @@ def check_plain_text(path: Path, encoding: str) -> None:
     signs = sum(bool(_CODE_LINE.match(line) or _CODE_SIGN.search(line)) for line in lines)
     # A name alone refuses nothing, but with it fewer and weaker signs are enough.
     weight = max(code / 0.15, signs / 0.5) if recognise_language(suffix_of(path)[1:]) else signs / 0.1
-    if kind or code >= max(0.4 * len(lines), 2) or (weight > len(lines) and _is_named_as_code(path)):
+    # Code opens with comments and imports, though a table or long strings may follow.
+    is_suspect = weight > len(lines) or sum(bool(_CODE_LINE.match(line)) for line in lines[:3]) >= 2
+    if kind or code >= max(0.4 * len(lines), 2) or (is_suspect and _is_named_as_code(path)):
         raise CorpusError(
             f"{path} looks like {kind or 'code or settings'}, which translating line by line would break; "
             "if it is plain text, give it on standard input."
@@ -98,4 +100,4 @@ def _is_named_as_code(path: Path) -> bool:
     name = path.name.removesuffix(".gz")
     patterns = (pattern for _, _, patterns, _ in get_all_lexers(plugins=False) for pattern in patterns)
     is_common = re.search(r"\.(?:txt|in|raw|\d+)$", name)
-    return not is_common and any(fnmatch(name, pattern) for pattern in patterns)
+    return not is_common and any(fnmatch(name, pattern) for pattern in ("*.conf", *patterns))
