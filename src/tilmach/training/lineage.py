@@ -105,7 +105,8 @@ def in_languages(rows: Iterable[_Row], source: Language, target: Language) -> li
 
 
 def keep_held_out(run: RunFolder, rows: Iterable[_Row], parent: RunFolder | None) -> None:
-    write_json(run.held_out_file, list(dict.fromkeys([*(_held_out_rows(parent) if parent else ()), *rows])))
+    """The run's own come first, dev before test, which is how `distill` tells them from its ancestors'."""
+    write_json(run.held_out_file, list(dict.fromkeys([*rows, *(_held_out_rows(parent) if parent else ())])))
 
 
 def _held_out_rows(run: RunFolder) -> list[_Row]:
