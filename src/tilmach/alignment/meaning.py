@@ -73,6 +73,7 @@ class Meaning(WordEvidence):
             likeness = np.exp(_SHARPNESS * cosines)
             mutual = likeness / likeness.sum(0) * (likeness / likeness.sum(1, keepdims=True))
             matches = np.add.reduceat(np.add.reduceat(mutual, columns, 1), rows)
+            # A sentence's last token stands just before the next one's first.
             openings, closings = (cosines[np.ix_(np.roll(rows, n) + n, np.roll(columns, n) + n)] for n in (0, -1))
             _add_matches(lattice, first, end, top, left, np.stack([matches, openings, closings]))
 
