@@ -114,7 +114,7 @@ class KernelOps(Ops):
         sentences, inner, parts = len(scope.queries.lengths), queries.shape[1], 4 * threads()
         settings = (
             *(torch.from_numpy(side.offsets) for side in (scope.queries, scope.keys)),
-            *(max(scope.queries.longest, scope.keys.longest), heads.number, inner // heads.number),
+            *(heads.number, inner // heads.number),
             *(
                 float(heads.scale),
                 scope.causal,

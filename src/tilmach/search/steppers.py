@@ -14,7 +14,7 @@ from tilmach.kernels.gpu.graphs import Graphs
 from tilmach.model.merged_kernel_ops import MergedKernelOps, Recorder
 from tilmach.model.ops import Ops
 from tilmach.model.packed import Framed, Packed, to_device
-from tilmach.model.scope import Cached
+from tilmach.model.scope import Cached, Sentences
 from tilmach.model.seq2seq import Attention, CrossAttention, Seq2Seq, Source
 from tilmach.search.beams import Ints, Rows
 
@@ -73,12 +73,12 @@ class Stepper(ABC):
     def _encode(self, sources: Packed, cells: Ints) -> Tensor:
         """`sources` are on the host."""
         tokens, where = to_device(np.stack([sources.tokens.numpy(), cells]), self.model.device)
-        return self._store_source(self.model.encode(self.ops, Packed(tokens, sources.lengths)), where)
+        return self._store_source(self.ops, self.model.encode(self.ops, Packed(tokens, sources.lengths)), where)
 
-    def _store_source(self, source: Source, where: Tensor) -> Tensor:
+    def _store_source(self, ops: Ops, source: Source, where: Tensor) -> Tensor:
         for attention in self._attentions:
             if isinstance(attention, CrossAttention):
-                self.ops.store(self.ops.linear(source.states, attention.kv), self.cells[attention.depth], where)
+                ops.store(ops.linear(source.states, attention.kv), self.cells[attention.depth], where)
         return source.states
 
     def _embed(self, rows: Tensor) -> Tensor:
@@ -148,7 +148,7 @@ class KernelGraphStepper(GraphStepper):
         def encode(frame: Tensor) -> Tensor:
             tokens, where, starts = frame.split([size, size, sentences + 1])
             framed = Framed(tokens, np.full(sentences, self.capacity.longest), starts.int())
-            return self._store_source(self.model.encode(self.ops, framed), where)
+            return self._store_source(self.ops, self.model.encode(self.ops, framed), where)
 
         return self._graphs.run(("encode", size, sentences), frame, encode)[:count]
 
@@ -159,7 +159,7 @@ def _graph_size(count: int, per_doubling: int = 4) -> int:
 
 
 class RecordedStepper(Stepper):
-    """The CPU's counterpart of a graph: the decoder's kernel calls, recorded once for any number of rows."""
+    """The CPU's counterpart of a graph: each stack's kernel calls, recorded once for any number of rows."""
 
     def __init__(self, model: Seq2Seq, ops: MergedKernelOps, capacity: Capacity) -> None:
         super().__init__(model, ops, capacity)
@@ -170,9 +170,29 @@ class RecordedStepper(Stepper):
         self._x = torch.zeros(capacity.rows, model.spec.width)
         self._recorder = Recorder(ops.matrices)
         self._states = self._decode(self._recorder, self._x, self._rows, self._ancestry, self._source_cells)
+        self._where = torch.empty(0)
+
+    def _encode(self, sources: Packed, cells: Ints) -> Tensor:
+        model, count = self.model, len(cells)
+        if model.encoder.prefix_length:  # PyTorch puts prefixes in place, and its calls cannot be recorded.
+            return super()._encode(sources, cells)
+        if count > len(self._where):
+            self._record_encoder(round_up(count, 1024))
+        self._source_x[:count] = model.encoder.embed(model.look_up("embedding", sources.tokens), sources.positions)
+        self._where.numpy()[:count], self._scope.keys.offsets[: len(sources.offsets)] = cells, sources.offsets
+        self._encoder.program.run({len(self._where): count, len(self._scope.keys.lengths): len(sources.lengths)})
+        return self._source_states[:count]
+
+    def _record_encoder(self, tokens: int) -> None:
+        self._where, self._source_x = torch.zeros(tokens, dtype=torch.int64), torch.zeros(tokens, self.model.spec.width)
+        # One sentence more than tokens, so that the program can tell the two counts apart.
+        frame, self._encoder = Packed(self._where, np.zeros(tokens + 1, np.int64)), Recorder(self._recorder.matrices)
+        self._scope = Sentences(frame, frame, bias=self.model.encoder.attention_bias(self.capacity.longest))
+        states = self.model.encoder.forward(self._encoder, self._source_x, self._scope)
+        self._source_states = self._store_source(self._encoder, Source(states, frame), self._where)
 
     def step(self, count: int) -> Tensor:
         _inherit(self._ancestry.numpy()[:, : self.rows.lengths[:count].max()], self.row_table[:, :count])
         self._x[:count] = self._embed(self._rows[:, :count])
-        self._recorder.program.run(count)
+        self._recorder.program.run({self.capacity.rows: count})
         return self._states[:count]

@@ -6,6 +6,7 @@ the backward pass.
 
 import math
 
+from tilmach.kernels.cpu.processor import HAS_AVX512
 from tilmach.kernels.cpu.program import Address, Kernel, share
 from tilmach.kernels.cpu.simd import (
     LANES,
@@ -56,8 +57,8 @@ def softmax(scores: Address, count: int, padded: int, scale: float, bias: Addres
 
 @helper
 def _product(a: Address, down: int, across: int, b: Address, out: Address, rows: int, inner: int, width: int) -> None:
-    """out = a @ b, eight rows at a time, where a[i, k] lies at i * down + k * across."""
-    for row in range(0, rows, 8):
+    """out = a @ b, as many rows at a time as the registers hold, where a[i, k] lies at i * down + k * across."""
+    for row in range(0, rows, 8 if HAS_AVX512 else 4):
         for column in range(0, width, LANES):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
             for k in range(inner):
@@ -66,12 +67,14 @@ def _product(a: Address, down: int, across: int, b: Address, out: Address, rows:
                 s1 += x * get_real(at, down)
                 s2 += x * get_real(at, 2 * down)
                 s3 += x * get_real(at, 3 * down)
-                s4 += x * get_real(at, 4 * down)
-                s5 += x * get_real(at, 5 * down)
-                s6 += x * get_real(at, 6 * down)
-                s7 += x * get_real(at, 7 * down)
+                if HAS_AVX512:
+                    s4 += x * get_real(at, 4 * down)
+                    s5 += x * get_real(at, 5 * down)
+                    s6 += x * get_real(at, 6 * down)
+                    s7 += x * get_real(at, 7 * down)
             for n, sums in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
-                put(out, (row + n) * width + column, sums)
+                if HAS_AVX512 or n < 4:
+                    put(out, (row + n) * width + column, sums)
 
 
 @helper
@@ -102,7 +105,7 @@ def _pair_products(x: Address, y: Address, turned: Address, out: Address, xs: in
 @Kernel
 def attend(
     part: int, parts: int, sentences: int, queries: Address, q_stride: int, keys_values: Address, kv_stride: int,
-    q_offsets: Address, k_offsets: Address, longest: int, heads: int, size: int, scale: int, causal: int, prefix: int,
+    q_offsets: Address, k_offsets: Address, heads: int, size: int, scale: int, causal: int, prefix: int,
     bias: Address, bias_stride: int, rate: int, seed: int, out: Address, out_stride: int,
     d_queries: Address, d_keys_values: Address, d_bias: Address,
 ) -> None:  # fmt: skip
@@ -110,7 +113,10 @@ def attend(
 
     The gradients are contiguous; `d_bias`, if given, is (parts, heads, bias stride).
     """
-    inner, most = heads * size, whole_vectors(longest)
+    inner, most = heads * size, 0
+    for offsets in (q_offsets, k_offsets):
+        for sentence in range(sentences):
+            most = max(most, whole_vectors(get_int(offsets, sentence + 1) - get_int(offsets, sentence)))
     block, square = 4 * most * size, 4 * most * most
     q = allocate(6 * block + 2 * square)
     k, v, dy, turned, result, p = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import torch
@@ -12,18 +13,20 @@ from torch import Tensor
 from tilmach.kernels.cpu import memory
 from tilmach.kernels.cpu.processor import HAS_AVX512, HAS_VNNI
 from tilmach.kernels.cpu.program import ROWS_WORTH_A_THREAD, Address, Kernel, Program, run, share, threads
-from tilmach.kernels.cpu.quantize import PANEL, PANEL_HEADER, ROW_HEADER, pack_weights, quantize_inputs
+from tilmach.kernels.cpu.quantize import PANEL, PANEL_HEADER, ROW_HEADER, RUN, pack_weights, quantize_inputs, whole_runs
 from tilmach.kernels.cpu.simd import (
-    F32,
+    FLOATS,
     I8,
     I16,
     I32,
     I64,
+    INTS,
     LANES,
     Value,
     allocate,
     call,
     get,
+    get_real,
     helper,
     integer,
     load,
@@ -33,29 +36,30 @@ from tilmach.kernels.cpu.simd import (
     read,
     release,
     shuffle,
+    splat,
     store,
+    vector,
     write,
 )
 
 _REGISTER = 16 if HAS_AVX512 else 8
 _SUMS = ir.VectorType(I32, _REGISTER)
+_SHORTS = ir.VectorType(I16, 2 * _REGISTER)
 _TILE_ROWS = 6 if HAS_VNNI else 4
 _SEGMENT = 4096
 """Longer inputs are cut, so that a panel stays in the cache and each piece gets a scale of its own."""
-_INPUT_BYTES_IN_CACHE = 400_000
+_INPUT_BYTES_IN_CACHE = 400_000 if HAS_AVX512 else 160_000
+_PAIRS, _WIDEN = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
 
 
-def _dot(b: ir.IRBuilder, sums: Value, inputs: Value, weights: Value) -> Value:
-    """Add four products of unsigned inputs and signed weights to each sum."""
-    inputs, weights = (b.bitcast(x, ir.VectorType(I8, 4 * _REGISTER)) for x in (inputs, weights))
+def _dot(b: ir.IRBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
+    """Add four products of unsigned weights and signed inputs to each sum or, without VNNI, two to each half of it."""
+    weights, inputs = (b.bitcast(x, ir.VectorType(I8, 4 * _REGISTER)) for x in (weights, inputs))
     if HAS_VNNI:
-        return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, inputs, weights)
-    shorts = ir.VectorType(I16, 2 * _REGISTER)
-    bytes_name, shorts_name = (
-        ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
-    )
-    pairs = call(b, f"llvm.x86.{bytes_name}", shorts, inputs, weights)
-    return b.add(sums, call(b, f"llvm.x86.{shorts_name}", _SUMS, pairs, shorts(1)))
+        return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, weights, inputs)
+    sums = b.add(b.bitcast(sums, _SHORTS), call(b, f"llvm.x86.{_PAIRS}", _SHORTS, weights, inputs))
+    # An empty instruction pins the order. LLVM would regroup the additions, and then run out of registers.
+    return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0,~{memory}", [b.bitcast(sums, _SUMS)], side_effect=True)
 
 
 def _broadcast(b: ir.IRBuilder, value: Value) -> Value:
@@ -68,30 +72,43 @@ def _multiply_tile(
     b: ir.IRBuilder, rows: Value, x: Value, x_stride: Value, width: Value, panel: Value, tile: Value,
     ahead: Value, ahead_step: Value,
 ) -> None:  # fmt: skip
-    """Multiply a few rows by one panel, with every sum in a register, while fetching from `ahead` on."""
-    columns, floats = range(0, PANEL, _REGISTER), ir.VectorType(F32, _REGISTER)
-    done = b.append_basic_block()
+    """Add a few rows' products with one panel to `tile`, through sums in registers, while fetching from `ahead` on."""
+    columns, done = range(0, PANEL, _REGISTER), b.append_basic_block()
+    quads = b.lshr(width, I64(2))
+    runs, steps, unrolled = (I64(1), quads, 1) if HAS_VNNI else (b.udiv(width, I64(RUN)), I64(1), RUN // 4)
     counts = b.switch(rows, done)
     for count in range(1, _TILE_ROWS + 1):
         counts.add_case(I64(count), block := b.append_basic_block())
         b.position_at_end(block)
-        starts = [b.add(x, b.mul(x_stride, I64(row))) for row in range(count)]
-        sums = [[cgutils.alloca_once_value(b, read(b, _SUMS, panel, c)) for c in columns] for _ in starts]
-        with cgutils.for_range(b, b.lshr(width, I64(2))) as loop:
-            here = b.add(panel, b.add(b.mul(loop.index, I64(4 * PANEL)), I64(PANEL_HEADER)))
-            weights = [read(b, _SUMS, here, column) for column in columns]
-            prefetch(b, b.add(ahead, b.mul(loop.index, ahead_step)))
-            for start, row_sums in zip(starts, sums, strict=True):
-                inputs = _broadcast(b, read(b, I32, b.add(start, I64(ROW_HEADER)), loop.index))
-                for held, weight in zip(row_sums, weights, strict=True):
-                    b.store(_dot(b, b.load(held), inputs, weight), held)
-        for row, (start, row_sums) in enumerate(zip(starts, sums, strict=True)):
-            row_scale = _broadcast(b, read(b, F32, start))
-            for column, held in zip(columns, row_sums, strict=True):
-                scale = b.fmul(row_scale, read(b, floats, panel, PANEL + column))
-                write(b, b.fmul(b.sitofp(b.load(held), floats), scale), tile, row * PANEL + column)
+        values = [b.add(b.add(x, I64(ROW_HEADER)), b.mul(x_stride, I64(row))) for row in range(count)]
+        with cgutils.for_range(b, runs) as outer:
+            starts = [_broadcast(b, read(b, I32, row, b.add(quads, outer.index))) for row in values]
+            sums = [[cgutils.alloca_once_value(b, start) for _ in columns] for start in starts]
+            with cgutils.for_range(b, steps) as inner:
+                for n in range(unrolled):
+                    quad = b.add(b.mul(b.add(outer.index, inner.index), I64(unrolled)), I64(n))
+                    here = b.add(panel, b.add(b.mul(quad, I64(4 * PANEL)), I64(PANEL_HEADER)))
+                    weights = [read(b, _SUMS, here, column) for column in columns]
+                    prefetch(b, b.add(ahead, b.mul(quad, ahead_step)))
+                    for row, row_sums in zip(values, sums, strict=True):
+                        inputs = _broadcast(b, read(b, I32, row, quad))
+                        for held, weight in zip(row_sums, weights, strict=True):
+                            b.store(_dot(b, b.load(held), weight, inputs), held)
+            for n, held in enumerate(chain(*sums)):
+                wide = b.load(held)
+                if not HAS_VNNI:
+                    wide = call(b, f"llvm.x86.{_WIDEN}", _SUMS, b.bitcast(wide, _SHORTS), _SHORTS(1))
+                write(b, b.add(wide, read(b, _SUMS, tile, n * _REGISTER)), tile, n * _REGISTER)
         b.branch(done)
     b.position_at_end(done)
+
+
+@primitive(vector(integer, integer))
+def _take_sums(b: ir.IRBuilder, tile: Value, index: Value) -> Value:
+    """Leaves zeros in their place."""
+    sums = read(b, INTS, tile, index)
+    write(b, INTS(0), tile, index)
+    return b.sitofp(sums, FLOATS)
 
 
 @helper
@@ -100,22 +117,21 @@ def multiply_panel(
     out: Address, index: int, out_stride: int, accumulate: int, tile: Address,
 ) -> None:  # fmt: skip
     """Write one panel's columns of the product to `out` from `index` on."""
-    tiles = (rows + _TILE_ROWS - 1) // _TILE_ROWS
+    tiles, width = (rows + _TILE_ROWS - 1) // _TILE_ROWS, whole_runs(width)
     # The tiles share out the fetching of the next panel, which hides the wait for memory.
     step = min(64, 4 * PANEL // tiles + 1)
     ahead = panel + PANEL_HEADER + width * PANEL
-    for number in range(tiles):
-        start, stop = share(number, tiles, rows)
-        _multiply_tile(stop - start, x + start * x_stride, x_stride, width, panel, tile, ahead, step)
+    for start in range(0, rows, _TILE_ROWS):
+        count = min(_TILE_ROWS, rows - start)
+        _multiply_tile(count, x + start * x_stride, x_stride, width, panel, tile, ahead, step)
         ahead += step * (width // 4)
-        for row in range(start, stop):
-            for column in range(0, columns, LANES):
-                y, at = get(tile, (row - start) * PANEL + column), index + row * out_stride + column
-                if accumulate:
-                    y += load(out, at)
-                elif bias:
-                    y += get(bias, column)
-                store(out, at, y)
+        for row in range(count):
+            for column in range(0, PANEL, LANES):
+                y = _take_sums(tile, row * PANEL + column) * get_real(x + (start + row) * x_stride, 0)
+                if column < columns:
+                    at = index + (start + row) * out_stride + column
+                    base = load(out, at) if accumulate else get(bias, column) if bias else splat(0.0)
+                    store(out, at, y * get(panel, column) + base)
 
 
 @helper
@@ -164,7 +180,7 @@ def quantize(program: Program, x: Tensor, width: int, integers: Tensor) -> Tenso
 
 
 def room_for_integers(rows: int, width: int, empty: Allocator = memory.empty) -> Tensor:
-    return empty(rows, ROW_HEADER + min(width, _SEGMENT), torch.uint8)
+    return empty(rows, ROW_HEADER + round_up(min(width, _SEGMENT), RUN) * (RUN + 4) // RUN, torch.uint8)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import os
 import struct
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -126,14 +126,14 @@ class Program:
         self._lines.append(line + [0] * (_LINE_LENGTH - len(line)))
         self._table = None
 
-    def run(self, rows: int | None = None) -> None:
-        """Run every call in order; with `rows`, on that many rows in place of the recorded number."""
+    def run(self, rows: Mapping[int, int] = {}) -> None:
+        """Run every call in order. `rows` gives, for a recorded number of rows, the number to use this time."""
         if self._table is None:
             self._table = np.array(self._lines, np.int64)
-        if rows is not None:
-            self._table[:, _ROWS] = rows
+        if rows:
+            self._table[:, _ROWS] = [rows[line[_ROWS]] for line in self._lines]
         count = min(threads(), fit_threads())
-        apart = self.splits_by_rows and (rows or self._lines[0][_ROWS]) >= ROWS_WORTH_A_THREAD * count
+        apart = self.splits_by_rows and int(self._table[0, _ROWS]) >= ROWS_WORTH_A_THREAD * count
         with _pool:
             numba.set_num_threads(count)
             _execute(self._table, np.zeros(32, np.int64), count, apart)

@@ -3,8 +3,13 @@
 A few huge features, which T5 is known for, would leave the rest of a row no precision. So inputs and
 weights both pass through the same Hadamard rotation first: it spreads each feature over 256 and leaves
 every product unchanged (Ashkboos et al., 2024, "QuaRot").
+
+Without VNNI, widening each product's sum to 32 bits would take as long as the product. So 16 products, half of a run
+of 32 inputs, are summed in 16 bits. By Cauchy-Schwarz that cannot overflow while the norms of the two sides' 16
+values multiply to less than 2**15, and rotated rows are so even that this bound costs hardly any precision.
 """
 
+import math
 import random
 
 from llvmlite import ir
@@ -14,13 +19,15 @@ from tilmach.kernels.cpu.program import Address, Kernel, share
 from tilmach.kernels.cpu.simd import (
     FLOATS,
     I8,
+    I16,
     I32,
     I64,
-    INTS,
     LANES,
     Value,
     absolute,
     allocate,
+    call,
+    fold,
     get,
     helper,
     integer,
@@ -33,11 +40,8 @@ from tilmach.kernels.cpu.simd import (
     put,
     put_real,
     release,
-    rounded,
     shuffle,
     splat,
-    spread,
-    total,
     transpose,
     vector,
     write,
@@ -45,15 +49,17 @@ from tilmach.kernels.cpu.simd import (
 
 PANEL = 64 if HAS_AVX512 else 16
 """Output columns whose weights lie together, as many as the processor's registers can sum at once."""
-PANEL_HEADER = 8 * PANEL
-"""Bytes before a panel's weights: each column's starting sum, then its scale."""
+PANEL_HEADER = 4 * PANEL
+"""Bytes before a panel's weights: each column's scale."""
 ROW_HEADER = 64
 """Bytes before an input row's values. They hold its scale, and keep rows from sharing cache sets."""
+RUN = 32
+"""Rows are padded to whole runs. After an input row's values come four bytes a run, from which its sums start."""
 
-# Without VNNI, pairs of products are summed in 16 bits, which only 7-bit inputs cannot overflow.
-_INPUT_PEAK = 127 if HAS_VNNI else 63
-_ZERO_POINT = _INPUT_PEAK + 1
-_WEIGHT_PEAK = 127
+# Without VNNI, the sum of two products saturates at 16 bits. Weights are stored plus `_PEAK`, as unsigned bytes.
+_PEAK = 127 if HAS_VNNI else 90
+# Rounding adds up to 2 to each. Inputs get more, since one huge feature makes all their values large.
+_INPUT_NORM, _WEIGHT_NORM = 205.0, 156.0
 _LONGEST_ROTATION = 256
 _TILE_BYTES = 4 * LANES * LANES
 # Without fixed random signs, the rotation would gather a row's mean into one huge value.
@@ -91,10 +97,24 @@ def _rotate_block(b: ir.IRBuilder, source: Value, index: Value, target: Value, s
     return result
 
 
-@primitive(nothing(integer, vector, integer))
-def _put_bytes(b: ir.IRBuilder, address: Value, x: Value, zero_point: Value) -> None:
-    shifted = b.add(b.fptosi(x, INTS), spread(b, b.trunc(zero_point, I32)))
-    write(b, b.trunc(shifted, ir.VectorType(I8, LANES)), address)
+@primitive(integer(integer, vector, vector, integer))
+def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, zero_point: Value) -> Value:
+    """Round to bytes, which moves them about in fours. Return what cancels the weights' zero point in their sums."""
+    ints, shorts, octets = (ir.VectorType(kind, 256 // kind.width) for kind in (I32, I16, I8))
+    halves = [shuffle(b, z, z, list(range(start, start + 8))) for z in (x, y) for start in (0, 8)]
+    whole = [call(b, "llvm.x86.avx.cvt.ps2dq.256", ints, half) for half in halves]
+    narrow = [call(b, "llvm.x86.avx2.packssdw", shorts, *whole[start : start + 2]) for start in (0, 2)]
+    values = call(b, "llvm.x86.avx2.packsswb", octets, *narrow)
+    write(b, b.add(values, b.select(b.icmp_signed("!=", zero_point, I64(0)), octets(_PEAK), octets(0))), address)
+    if HAS_VNNI:
+        sums = fold(b, b.add(*narrow), b.add, (8, 4, 2, 1))
+        return b.mul(b.sext(b.extract_element(sums, I32(0)), I64), I64(-_PEAK))
+    sums = b.mul(fold(b, b.add(*narrow), b.add, (8, 4, 1)), shorts(-_PEAK))
+    return b.zext(b.bitcast(shuffle(b, sums, sums, [0, 2]), I32), I64)
+
+
+# The first two of every four inputs go to one 16-bit sum, and the last two to another.
+_summed_together = primitive(vector(vector))(lambda b, x: fold(b, x, b.fadd, (8, 4, 1)))
 
 
 @primitive(nothing(integer, integer))
@@ -108,20 +128,28 @@ def _rotation_size(width: int) -> int:
 
 
 @helper
-def _quantize_row(
-    source: Address, index: int, width: int, scratch: Address, target: Address, peak: int, zero_point: int
-) -> tuple[float, float]:
-    """Return the row's scale, and the sum of its integers."""
-    size, peaks, sums = _rotation_size(width), splat(1e-30), splat(0.0)
-    for start in range(0, width, size):
-        peaks = maximum(peaks, _rotate_block(source, index + start, scratch + 4 * start, size))
-    scale = largest(peaks) / peak
-    inverse = splat(1 / scale)
-    for i in range(0, width, LANES):
-        integers = rounded(get(scratch, i) * inverse)
-        sums += integers
-        _put_bytes(target + i, integers, zero_point)
-    return scale, total(sums)
+def whole_runs(width: int) -> int:
+    return (width + RUN - 1) & -RUN
+
+
+@helper
+def _quantize_row(source: Address, index: int, width: int, scratch: Address, target: Address, is_weight: int) -> float:
+    """Return the row's scale. `scratch` has zeros from `width` to the end of the last run."""
+    size, peaks, squares = _rotation_size(width), splat(1e-15), splat(0.0)
+    for block in range(0, width, size):
+        peaks = maximum(peaks, _rotate_block(source, index + block, scratch + 4 * block, size))
+    for i in range(0, 0 if HAS_VNNI else width, RUN):
+        x, y = get(scratch, i), get(scratch, i + LANES)
+        squares = maximum(squares, _summed_together(x * x + y * y))
+    squares *= (_WEIGHT_NORM if is_weight else _INPUT_NORM) ** -2
+    scale = math.sqrt(largest(maximum(squares, peaks * peaks * float(_PEAK) ** -2)))
+    inverse, start, starts = splat(1 / scale), 0, target + whole_runs(width)
+    for i in range(0, width, RUN):
+        own = _put_run(target + i, get(scratch, i) * inverse, get(scratch, i + LANES) * inverse, is_weight)
+        start = start + own if HAS_VNNI else own  # With VNNI, the whole row is one sum.
+        if not is_weight:
+            _put_int32(starts if HAS_VNNI else starts + i // RUN * 4, start)
+    return scale
 
 
 @helper
@@ -163,13 +191,12 @@ def quantize_inputs(
     out: Address,
     out_stride: int,
 ) -> None:
-    scratch, turned, group = allocate(4 * width), _allocate_turned(height, width), LANES if height else 1
+    scratch, turned, group = allocate(4 * whole_runs(width)), _allocate_turned(height, width), LANES if height else 1
     start, stop = share(part, parts, (rows + group - 1) // group)
     for row in range(start * group, min(rows, stop * group)):
         source, index = _locate(x, stride, row, height, width, turned)
         target = out + row * out_stride
-        scale, _ = _quantize_row(source, index, width, scratch, target + ROW_HEADER, _INPUT_PEAK, _ZERO_POINT)
-        put_real(target, 0, scale)
+        put_real(target, 0, _quantize_row(source, index, width, scratch, target + ROW_HEADER, 0))
     release(scratch)
     release(turned)
 
@@ -181,14 +208,13 @@ def pack_weights(
 ) -> None:  # fmt: skip
     """Fill zeroed panels: for every four inputs, the four weights of each of the panel's columns in turn."""
     padded = (width + 63) // 64 * 64
-    scratch, group, turned = allocate(4 * width), allocate(LANES * padded), _allocate_turned(height, width)
+    scratch, group, turned = allocate(4 * padded), allocate(LANES * padded), _allocate_turned(height, width)
     for number in range(*share(part, parts, (rows + LANES - 1) // LANES)):
         panel, column = panels + number * LANES // PANEL * panel_size, number * LANES % PANEL
         for n in range(min(LANES, rows - number * LANES)):
             source, index = _locate(weight, stride, number * LANES + n, height, width, turned)
-            scale, integer_sum = _quantize_row(source, index, width, scratch, group + n * padded, _WEIGHT_PEAK, 0)
-            _put_int32(panel + 4 * (column + n), -_ZERO_POINT * int(integer_sum))
-            put_real(panel, PANEL + column + n, scale / _rotation_size(width))
+            scale = _quantize_row(source, index, width, scratch, group + n * padded, 1)
+            put_real(panel, column + n, scale / _rotation_size(width))
         for i in range(0, padded, 64):
             transpose(group + i, padded // 4, panel + PANEL_HEADER + i * PANEL + 4 * column, PANEL)
     release(scratch)

@@ -6,6 +6,7 @@ odd address marks bfloat16 data, so that one kernel serves both float32 and bflo
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -203,14 +204,15 @@ def any_above(b: ir.IRBuilder, x: Value, bar: Value) -> Value:
     return b.icmp_unsigned("!=", b.bitcast(b.fcmp_ordered(">", x, spread(b, bar)), I16), I16(0))
 
 
-def _fold(b: ir.IRBuilder, x: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    for distance in (8, 4, 2, 1):
+def fold(b: ir.IRBuilder, x: Value, combine: Callable[[Value, Value], Value], distances: tuple[int, ...]) -> Value:
+    """Combine each lane with those at these distances."""
+    for distance in distances:
         x = combine(x, shuffle(b, x, x, [lane ^ distance for lane in range(LANES)]))
-    return b.extract_element(x, I32(0))
+    return x
 
 
-total = primitive(real(vector))(lambda b, x: _fold(b, x, b.fadd))
-largest = primitive(real(vector))(lambda b, x: _fold(b, x, lambda u, v: maximum(b, u, v)))
+total = primitive(real(vector))(lambda b, x: b.extract_element(fold(b, x, b.fadd, (8, 4, 2, 1)), I32(0)))
+largest = primitive(real(vector))(lambda b, x: b.extract_element(fold(b, x, partial(maximum, b), (8, 4, 2, 1)), I32(0)))
 
 _EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
 
