@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,20 @@ import torch
 import transformers
 import xxhash
 from safetensors import SafetensorError
+from transformers.activations import GELUActivation
 
 from tilmach.base.batched import batched
 from tilmach.base.errors import ModelError
 from tilmach.hub.quiet import quiet
 from tilmach.hub.store import CONFIG, WEIGHTS, Store, file_digest
+from tilmach.kernels.cpu import processor, rowwise
+from tilmach.kernels.cpu.matmul import PackedMatrix
+from tilmach.kernels.cpu.program import run
+from tilmach.kernels.cpu.simd import LANES
 from tilmach.kernels.cpu.threads import fit_threads
 
 _NO_STATED_LIMIT = 1 << 20
-_BATCH_TOKENS = 4096
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 512, 4096
 
 
 class Encoder:
@@ -101,13 +107,37 @@ class Encoder:
             raise ModelError(f"The encoder {self.name} cannot be loaded ({cause}).") from error
 
 
+def use_kernels(model: Any, *, wide: bool = False) -> None:
+    """For inference on x86, give a float32 model's products and GELUs to the kernels. Elsewhere nothing changes."""
+    for layer in model.modules() if processor.HAS_KERNELS and model.device.type == "cpu" else ():
+        if type(layer) is torch.nn.Linear and not any(size % LANES for size in layer.weight.shape):
+            layer.forward = partial(_product, PackedMatrix.of(layer.weight, wide=wide), layer.bias)
+        elif type(layer) is GELUActivation:
+            layer.forward = _gelu
+
+
+def _gelu(x: torch.Tensor) -> torch.Tensor:
+    if (width := x.shape[-1]) % LANES:
+        return torch.nn.functional.gelu(x)
+    rows, out, kind = x.contiguous().view(-1, width), x.new_empty(x.shape), rowwise.ACTIVATIONS.index("gelu")
+    run(rowwise.activate, len(rows), rows, width, kind, 0, 0, 0, out.view(-1, width))
+    return out
+
+
+def _product(matrix: PackedMatrix, bias: torch.Tensor | None, x: torch.Tensor) -> torch.Tensor:
+    out = x.new_empty(*x.shape[:-1], matrix.outputs)
+    matrix.apply(x.contiguous().view(-1, matrix.inputs), bias, out.view(-1, matrix.outputs))
+    return out
+
+
 def unpadded_batches(rows: Sequence[list[int]], model: torch.nn.Module) -> Iterator[tuple[list[int], torch.Tensor]]:
     """Row numbers with their (rows, length) ids, on the model's device. A batch has one length, so needs no mask."""
     by_length: dict[int, list[int]] = {}
     for number, row in enumerate(rows):
         by_length.setdefault(len(row), []).append(number)
     device = next(model.parameters()).device
+    budget = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_TOKENS
     for length, numbers in by_length.items():
-        for batch in batched(numbers, max(1, _BATCH_TOKENS // length)):
+        for batch in batched(numbers, max(1, budget // length)):
             fit_threads()
             yield batch, torch.tensor([rows[number] for number in batch], device=device)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from tilmach.hub.encoders import Encoder, unpadded_batches
+from tilmach.hub.encoders import Encoder, unpadded_batches, use_kernels
 
 
 class SentenceEncoder:
@@ -14,6 +14,7 @@ class SentenceEncoder:
         self._encoder = Encoder(name)
         layers = max(1, round(share_of_layers * self._encoder.config.num_hidden_layers))
         self._model = self._encoder.load(layers=layers).to("cuda" if torch.cuda.is_available() else "cpu").eval()
+        use_kernels(self._model)
 
     def similarities(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
         """The cosine between each pair's mean token states."""

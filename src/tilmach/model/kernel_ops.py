@@ -115,14 +115,8 @@ class KernelOps(Ops):
         settings = (
             *(torch.from_numpy(side.offsets) for side in (scope.queries, scope.keys)),
             *(heads.number, inner // heads.number),
-            *(
-                float(heads.scale),
-                scope.causal,
-                scope.prefix,
-                *optional_matrix(scope.bias),
-                float(heads.dropout),
-                _seed(heads.dropout),
-            ),
+            *(float(heads.scale), scope.causal, scope.prefix, *optional_matrix(scope.bias)),
+            *(float(heads.dropout), _seed(heads.dropout)),
         )
         out = self._empty(queries.shape[0], inner, self.dtype)
         self._call(attention.attend, sentences, queries, keys_values, *settings, out, 0, 0, 0, parts=parts)
@@ -131,18 +125,7 @@ class KernelOps(Ops):
             dq, dkv, d_bias = q.new_empty(q.shape), kv.new_empty(kv.shape), None
             if scope.bias is not None and scope.bias.requires_grad:
                 d_bias = torch.zeros(parts, *scope.bias.shape)
-            run(
-                attention.attend,
-                sentences,
-                q,
-                kv,
-                *settings,
-                dy,
-                dq.view(-1),
-                dkv.view(-1),
-                d_bias,
-                parts=parts,
-            )
+            run(attention.attend, sentences, q, kv, *settings, dy, dq.view(-1), dkv.view(-1), d_bias, parts=parts)
             return dq, dkv, None if d_bias is None else d_bias.sum(0)
 
         return track(out, backward, queries, keys_values, scope.bias, kept=2)

@@ -23,7 +23,7 @@ TEXTS = st.text("ab Ж.,-'1。北\n\u200c\u0301", max_size=200)
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "distilbert", "albert"])
 def test_batched_lower_layers_give_the_stock_models_states(family, tmp_path, monkeypatch):
-    monkeypatch.setattr(processor, "HAS_BFLOAT16", False)
+    monkeypatch.setattr(processor, "HAS_KERNELS", False)
     folder = tiny_encoder(family, tmp_path, num_hidden_layers=5)
     encoder, stock = TokenEncoder(str(folder), "cpu"), AutoModel.from_pretrained(folder).eval()
     texts = ["anna saw rome", "", "we saw a very fine house near kazan ."]

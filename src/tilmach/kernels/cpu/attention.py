@@ -79,14 +79,7 @@ def _product(a: Address, down: int, across: int, b: Address, out: Address, rows:
 
 @helper
 def _copy(
-    source: Address,
-    start: int,
-    stride: int,
-    target: Address,
-    at: int,
-    target_stride: int,
-    rows: int,
-    size: int,
+    source: Address, start: int, stride: int, target: Address, at: int, target_stride: int, rows: int, size: int
 ) -> None:
     for row in range(rows):
         for i in range(0, size, LANES):
@@ -119,14 +112,7 @@ def attend(
             most = max(most, whole_vectors(get_int(offsets, sentence + 1) - get_int(offsets, sentence)))
     block, square = 4 * most * size, 4 * most * most
     q = allocate(6 * block + 2 * square)
-    k, v, dy, turned, result, p = (
-        q + block,
-        q + 2 * block,
-        q + 3 * block,
-        q + 4 * block,
-        q + 5 * block,
-        q + 6 * block,
-    )
+    k, v, dy, turned, result, p = q + block, q + 2 * block, q + 3 * block, q + 4 * block, q + 5 * block, q + 6 * block
     dp = p + square
     for item in range(*share(part, parts, sentences * heads)):
         sentence, head = item // heads, item % heads

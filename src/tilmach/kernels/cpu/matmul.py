@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from typing import Self
 
 import torch
@@ -49,7 +49,13 @@ _TILE_ROWS = 6 if HAS_VNNI else 4
 _SEGMENT = 4096
 """Longer inputs are cut, so that a panel stays in the cache and each piece gets a scale of its own."""
 _INPUT_BYTES_IN_CACHE = 400_000 if HAS_AVX512 else 160_000
-_PAIRS, _WIDEN = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+_PAIRS, _WIDEN = (
+    ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if HAS_AVX512 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+)
+
+
+def _pair_sums(b: ir.IRBuilder, x: Value, y: Value) -> Value:
+    return call(b, f"llvm.x86.{_WIDEN}", _SUMS, b.bitcast(x, _SHORTS), b.bitcast(y, _SHORTS))
 
 
 def _dot(b: ir.IRBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
@@ -67,23 +73,23 @@ def _broadcast(b: ir.IRBuilder, value: Value) -> Value:
     return shuffle(b, single, single, [0] * _REGISTER)
 
 
-@primitive(nothing(*[integer] * 8))
+@primitive(nothing(*[integer] * 9))
 def _multiply_tile(
     b: ir.IRBuilder, rows: Value, x: Value, x_stride: Value, width: Value, panel: Value, tile: Value,
-    ahead: Value, ahead_step: Value,
+    ahead: Value, ahead_step: Value, is_wide: Value,
 ) -> None:  # fmt: skip
     """Add a few rows' products with one panel to `tile`, through sums in registers, while fetching from `ahead` on."""
-    columns, done = range(0, PANEL, _REGISTER), b.append_basic_block()
-    quads = b.lshr(width, I64(2))
-    runs, steps, unrolled = (I64(1), quads, 1) if HAS_VNNI else (b.udiv(width, I64(RUN)), I64(1), RUN // 4)
-    counts = b.switch(rows, done)
-    for count in range(1, _TILE_ROWS + 1):
-        counts.add_case(I64(count), block := b.append_basic_block())
+    columns, quads, done = range(0, PANEL, _REGISTER), b.lshr(width, I64(2)), b.append_basic_block()
+    counts = b.switch(b.add(b.shl(rows, I64(1)), is_wide), done)
+    for count, wide in product(range(1, _TILE_ROWS + 1), (0, 1)):
+        counts.add_case(I64(2 * count + wide), block := b.append_basic_block())
         b.position_at_end(block)
+        in_runs = not (wide or HAS_VNNI)
+        runs, steps, unrolled = (b.udiv(width, I64(RUN)), I64(1), RUN // 4) if in_runs else (I64(1), quads, 1)
         values = [b.add(b.add(x, I64(ROW_HEADER)), b.mul(x_stride, I64(row))) for row in range(count)]
         with cgutils.for_range(b, runs) as outer:
-            starts = [_broadcast(b, read(b, I32, row, b.add(quads, outer.index))) for row in values]
-            sums = [[cgutils.alloca_once_value(b, start) for _ in columns] for start in starts]
+            starts = [I32(0) if wide else read(b, I32, row, b.add(quads, outer.index)) for row in values]
+            sums = [[cgutils.alloca_once_value(b, _broadcast(b, start)) for _ in columns] for start in starts]
             with cgutils.for_range(b, steps) as inner:
                 for n in range(unrolled):
                     quad = b.add(b.mul(b.add(outer.index, inner.index), I64(unrolled)), I64(n))
@@ -93,12 +99,13 @@ def _multiply_tile(
                     for row, row_sums in zip(values, sums, strict=True):
                         inputs = _broadcast(b, read(b, I32, row, quad))
                         for held, weight in zip(row_sums, weights, strict=True):
-                            b.store(_dot(b, b.load(held), weight, inputs), held)
+                            if wide:
+                                b.store(b.add(b.load(held), _pair_sums(b, weight, inputs)), held)
+                            else:
+                                b.store(_dot(b, b.load(held), weight, inputs), held)
             for n, held in enumerate(chain(*sums)):
-                wide = b.load(held)
-                if not HAS_VNNI:
-                    wide = call(b, f"llvm.x86.{_WIDEN}", _SUMS, b.bitcast(wide, _SHORTS), _SHORTS(1))
-                write(b, b.add(wide, read(b, _SUMS, tile, n * _REGISTER)), tile, n * _REGISTER)
+                whole = _pair_sums(b, b.load(held), _SHORTS(1)) if in_runs else b.load(held)
+                write(b, b.add(whole, read(b, _SUMS, tile, n * _REGISTER)), tile, n * _REGISTER)
         b.branch(done)
     b.position_at_end(done)
 
@@ -114,16 +121,16 @@ def _take_sums(b: ir.IRBuilder, tile: Value, index: Value) -> Value:
 @helper
 def multiply_panel(
     x: Address, x_stride: int, rows: int, width: int, panel: Address, columns: int, bias: Address,
-    out: Address, index: int, out_stride: int, accumulate: int, tile: Address,
+    out: Address, index: int, out_stride: int, accumulate: int, tile: Address, wide: int,
 ) -> None:  # fmt: skip
     """Write one panel's columns of the product to `out` from `index` on."""
-    tiles, width = (rows + _TILE_ROWS - 1) // _TILE_ROWS, whole_runs(width)
+    tiles, width = (rows + _TILE_ROWS - 1) // _TILE_ROWS, whole_runs(width << wide)
     # The tiles share out the fetching of the next panel, which hides the wait for memory.
     step = min(64, 4 * PANEL // tiles + 1)
     ahead = panel + PANEL_HEADER + width * PANEL
     for start in range(0, rows, _TILE_ROWS):
         count = min(_TILE_ROWS, rows - start)
-        _multiply_tile(count, x + start * x_stride, x_stride, width, panel, tile, ahead, step)
+        _multiply_tile(count, x + start * x_stride, x_stride, width, panel, tile, ahead, step, wide)
         ahead += step * (width // 4)
         for row in range(count):
             for column in range(0, PANEL, LANES):
@@ -142,21 +149,21 @@ def allocate_tile() -> Address:
 @Kernel
 def _multiply(
     part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, panels: Address, panel_size: int,
-    outputs: int, bias: Address, out: Address, out_stride: int, accumulate: int,
+    outputs: int, bias: Address, out: Address, out_stride: int, accumulate: int, wide: int,
 ) -> None:  # fmt: skip
     top, bottom, left, right = 0, rows, 0, (outputs + PANEL - 1) // PANEL
     if rows >= ROWS_WORTH_A_THREAD * parts:
         top, bottom = share(part, parts, rows)
     else:
         left, right = share(part, parts, right)
-    tile, blocks = allocate_tile(), (bottom - top) * width // _INPUT_BYTES_IN_CACHE + 1
+    tile, blocks = allocate_tile(), (bottom - top) * (width << wide) // _INPUT_BYTES_IN_CACHE + 1
     for block in range(blocks):
         start, stop = share(block, blocks, bottom - top)
         for column in range(left * PANEL, right * PANEL, PANEL):
             multiply_panel(
                 x + (top + start) * x_stride, x_stride, stop - start, width, panels + column // PANEL * panel_size,
                 min(PANEL, outputs - column), bias + 4 * column if bias else 0,
-                out, (top + start) * out_stride + column, out_stride, accumulate, tile,
+                out, (top + start) * out_stride + column, out_stride, accumulate, tile, wide,
             )  # fmt: skip
     release(tile)
 
@@ -173,14 +180,15 @@ def _operand(matrix: Tensor, width: int) -> tuple[Tensor, int, int]:
     return matrix.T, matrix.shape[1], width
 
 
-def quantize(program: Program, x: Tensor, width: int, integers: Tensor) -> Tensor:
+def quantize(program: Program, x: Tensor, width: int, integers: Tensor, wide: bool = False) -> Tensor:
     # A transposed view is split by whole tiles, which other calls' shares of the rows do not line up with.
-    program.add(quantize_inputs, x.shape[0], *_operand(x, width), integers, parts=threads() * (x.stride(1) != 1))
+    parts = threads() * (x.stride(1) != 1)
+    program.add(quantize_inputs, x.shape[0], *_operand(x, width), wide, integers, parts=parts)
     return integers
 
 
-def room_for_integers(rows: int, width: int, empty: Allocator = memory.empty) -> Tensor:
-    return empty(rows, ROW_HEADER + round_up(min(width, _SEGMENT), RUN) * (RUN + 4) // RUN, torch.uint8)
+def room_for_integers(rows: int, width: int, empty: Allocator = memory.empty, wide: bool = False) -> Tensor:
+    return empty(rows, ROW_HEADER + -(-min(width, _SEGMENT) // RUN) * (2 * RUN if wide else RUN + 4), torch.uint8)
 
 
 @dataclass(frozen=True)
@@ -190,17 +198,19 @@ class PackedMatrix:
     inputs: int
     outputs: int
     """Rounded up to whole vectors; the extra columns come out as their bias, or zero."""
+    wide: bool
+    """In 16 bits, which err by 0.03% and not by 1.5%, but are slower."""
 
     @classmethod
-    def of(cls, weight: Tensor, multiple: int = LANES) -> Self:
+    def of(cls, weight: Tensor, multiple: int = LANES, *, wide: bool = False) -> Self:
         """Pack (outputs, inputs) weights. A transposed view's inputs are padded with zeros to a `multiple`."""
         outputs, inputs, segments = len(weight), round_up(weight.shape[1], multiple), []
         for piece in weight.detach().split(_SEGMENT, 1):
             width = round_up(piece.shape[1], multiple)
-            size = PANEL_HEADER + round_up(width, 64) * PANEL
+            size = PANEL_HEADER + round_up(width << wide, 64) * PANEL
             segments.append(memory.aligned_bytes(-(-outputs // PANEL) * size).view(-1, size))
-            run(pack_weights, outputs, *_operand(piece, width), segments[-1])
-        return cls(segments, inputs, round_up(outputs, LANES))
+            run(pack_weights, outputs, *_operand(piece, width), wide, segments[-1])
+        return cls(segments, inputs, round_up(outputs, LANES), wide)
 
     def apply(self, x: Tensor, bias: Tensor | None, out: Tensor, *, accumulate: bool = False) -> None:
         """Set `out` to `x @ weight.T + bias`, or add the product to it."""
@@ -209,22 +219,17 @@ class PackedMatrix:
         program.run()
 
     def record(
-        self,
-        program: Program,
-        x: Tensor,
-        bias: Tensor | None,
-        out: Tensor,
-        empty: Allocator,
-        accumulate: bool = False,
+        self, program: Program, x: Tensor, bias: Tensor | None, out: Tensor, empty: Allocator, accumulate: bool = False
     ) -> None:
         assert out.shape == (x.shape[0], self.outputs)
         assert bias is None or (bias.shape == (self.outputs,) and bias.dtype == torch.float32)
-        integers = room_for_integers(x.shape[0], self.inputs, empty)
+        integers = room_for_integers(x.shape[0], self.inputs, empty, self.wide)
         for start, panels in zip(range(0, self.inputs, _SEGMENT), self.segments, strict=True):
             piece = x if len(self.segments) == 1 else x[:, start : start + _SEGMENT]
             width = min(_SEGMENT, self.inputs - start)
-            arguments = quantize(program, piece, width, integers), width, panels, self.outputs, bias, out
-            program.add(_multiply, x.shape[0], *arguments, accumulate or start > 0, parts=threads(), by_rows=True)
+            operands = quantize(program, piece, width, integers, self.wide), width, panels, self.outputs, bias
+            arguments = *operands, out, accumulate or start > 0, self.wide
+            program.add(_multiply, x.shape[0], *arguments, parts=threads(), by_rows=True)
 
 
 def weight_gradient(dy: Tensor, x: Tensor, out: Tensor, *, accumulate: bool = False) -> Tensor:

@@ -1,4 +1,4 @@
-"""Rows of floats as 8-bit integers, with one scale a row.
+"""Rows of floats as 8-bit integers or, if `wide`, 16-bit ones, with one scale a row.
 
 A few huge features, which T5 is known for, would leave the rest of a row no precision. So inputs and
 weights both pass through the same Hadamard rotation first: it spreads each feature over 256 and leaves
@@ -11,6 +11,7 @@ values multiply to less than 2**15, and rotated rows are so even that this bound
 
 import math
 import random
+from itertools import product
 
 from llvmlite import ir
 
@@ -40,8 +41,10 @@ from tilmach.kernels.cpu.simd import (
     put,
     put_real,
     release,
+    rounded,
     shuffle,
     splat,
+    total,
     transpose,
     vector,
     write,
@@ -66,24 +69,28 @@ _TILE_BYTES = 4 * LANES * LANES
 _SIGNS = random.Random(0).choices([-1.0, 1.0], k=_LONGEST_ROTATION)
 
 
+def _rotated(b: ir.IRBuilder, source: Value, index: Value, first: int, count: int) -> list[Value]:
+    """Half by half, so that few vectors are live at once."""
+    if count > 1:
+        left, right = (_rotated(b, source, index, n, count // 2) for n in (first, first + count // 2))
+        return [combine(x, y) for combine in (b.fadd, b.fsub) for x, y in zip(left, right, strict=True)]
+    x = b.fmul(load(b, source, b.add(index, I64(first * LANES))), FLOATS(_SIGNS[first * LANES :][:LANES]))
+    for distance in (1, 2, 4, 8):
+        signs, flags = FLOATS([-1.0 if lane & distance else 1.0 for lane in range(LANES)]), ["contract"]
+        x = b.fadd(b.fmul(x, signs, flags=flags), shuffle(b, x, x, [n ^ distance for n in range(LANES)]), flags=flags)
+    return [x]
+
+
 @primitive(vector(integer, integer, integer, integer))
 def _rotate_block(b: ir.IRBuilder, source: Value, index: Value, target: Value, size: Value) -> Value:
     """Rotate `size` values within the registers, and return their largest magnitudes."""
     done, peaks = b.append_basic_block(), []
-    sizes = b.switch(size, done)
+    sizes = b.switch(b.add(size, b.and_(source, I64(1))), done)
     peaks.append((FLOATS(0.0), b.block))
-    for count in (1, 2, 4, 8, 16):
-        sizes.add_case(I64(count * LANES), block := b.append_basic_block())
+    for count, is_half in product((1, 2, 4, 8, 16), (0, 1)):
+        sizes.add_case(I64(count * LANES + is_half), block := b.append_basic_block())
         b.position_at_end(block)
-        xs = [load(b, source, b.add(index, I64(n * LANES))) for n in range(count)]
-        xs = [b.fmul(x, FLOATS(_SIGNS[n * LANES : (n + 1) * LANES])) for n, x in enumerate(xs)]
-        for distance in (1, 2, 4, 8):
-            signs = FLOATS([-1.0 if lane & distance else 1.0 for lane in range(LANES)])
-            partners = [lane ^ distance for lane in range(LANES)]
-            flags = ["contract"]
-            xs = [b.fadd(b.fmul(x, signs, flags=flags), shuffle(b, x, x, partners), flags=flags) for x in xs]
-            if distance < count:
-                xs = [(b.fsub if n & distance else b.fadd)(xs[n ^ distance], x) for n, x in enumerate(xs)]
+        xs = _rotated(b, b.or_(b.and_(source, I64(-2)), I64(is_half)), index, 0, count)
         peak = FLOATS(0.0)
         for n, x in enumerate(xs):
             write(b, x, target, n * LANES)
@@ -117,6 +124,11 @@ def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, zero_point: Va
 _summed_together = primitive(vector(vector))(lambda b, x: fold(b, x, b.fadd, (8, 4, 1)))
 
 
+@primitive(nothing(integer, vector))
+def _put_shorts(b: ir.IRBuilder, address: Value, x: Value) -> None:
+    write(b, b.fptosi(rounded(b, x), ir.VectorType(I16, LANES)), address)
+
+
 @primitive(nothing(integer, integer))
 def _put_int32(b: ir.IRBuilder, address: Value, value: Value) -> None:
     write(b, b.trunc(value, I32), address)
@@ -133,11 +145,20 @@ def whole_runs(width: int) -> int:
 
 
 @helper
-def _quantize_row(source: Address, index: int, width: int, scratch: Address, target: Address, is_weight: int) -> float:
+def _quantize_row(
+    source: Address, index: int, width: int, scratch: Address, target: Address, is_weight: int, wide: int
+) -> float:
     """Return the row's scale. `scratch` has zeros from `width` to the end of the last run."""
     size, peaks, squares = _rotation_size(width), splat(1e-15), splat(0.0)
     for block in range(0, width, size):
         peaks = maximum(peaks, _rotate_block(source, index + block, scratch + 4 * block, size))
+    if wide:  # The same bound, for a whole row and 32 bits.
+        for i in range(0, width, LANES):
+            squares += get(scratch, i) * get(scratch, i)
+        scale = max(math.sqrt(total(squares)) / 46000, largest(peaks) / 32767)
+        for i in range(0, width, LANES):
+            _put_shorts(target + 2 * i, get(scratch, i) * (1 / scale))
+        return scale
     for i in range(0, 0 if HAS_VNNI else width, RUN):
         x, y = get(scratch, i), get(scratch, i + LANES)
         squares = maximum(squares, _summed_together(x * x + y * y))
@@ -181,39 +202,32 @@ def _locate(source: Address, stride: int, row: int, height: int, width: int, tur
 
 @Kernel
 def quantize_inputs(
-    part: int,
-    parts: int,
-    rows: int,
-    x: Address,
-    stride: int,
-    height: int,
-    width: int,
-    out: Address,
+    part: int, parts: int, rows: int, x: Address, stride: int, height: int, width: int, wide: int, out: Address,
     out_stride: int,
-) -> None:
+) -> None:  # fmt: skip
     scratch, turned, group = allocate(4 * whole_runs(width)), _allocate_turned(height, width), LANES if height else 1
     start, stop = share(part, parts, (rows + group - 1) // group)
     for row in range(start * group, min(rows, stop * group)):
         source, index = _locate(x, stride, row, height, width, turned)
         target = out + row * out_stride
-        put_real(target, 0, _quantize_row(source, index, width, scratch, target + ROW_HEADER, 0))
+        put_real(target, 0, _quantize_row(source, index, width, scratch, target + ROW_HEADER, 0, wide))
     release(scratch)
     release(turned)
 
 
 @Kernel
 def pack_weights(
-    part: int, parts: int, rows: int, weight: Address, stride: int, height: int, width: int, panels: Address,
-    panel_size: int,
+    part: int, parts: int, rows: int, weight: Address, stride: int, height: int, width: int, wide: int,
+    panels: Address, panel_size: int,
 ) -> None:  # fmt: skip
     """Fill zeroed panels: for every four inputs, the four weights of each of the panel's columns in turn."""
-    padded = (width + 63) // 64 * 64
+    padded = ((width << wide) + 63) // 64 * 64
     scratch, group, turned = allocate(4 * padded), allocate(LANES * padded), _allocate_turned(height, width)
     for number in range(*share(part, parts, (rows + LANES - 1) // LANES)):
         panel, column = panels + number * LANES // PANEL * panel_size, number * LANES % PANEL
         for n in range(min(LANES, rows - number * LANES)):
             source, index = _locate(weight, stride, number * LANES + n, height, width, turned)
-            scale = _quantize_row(source, index, width, scratch, group + n * padded, 1)
+            scale = _quantize_row(source, index, width, scratch, group + n * padded, 1, wide)
             put_real(panel, column + n, scale / _rotation_size(width))
         for i in range(0, padded, 64):
             transpose(group + i, padded // 4, panel + PANEL_HEADER + i * PANEL + 4 * column, PANEL)

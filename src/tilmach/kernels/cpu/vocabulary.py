@@ -74,20 +74,8 @@ def scan_logits(
         columns = min(_STRIP, outputs - left)
         for i in range(0, columns, PANEL):
             panel, panel_bias = panels + (left + i) // PANEL * panel_size, bias + 4 * (left + i)
-            multiply_panel(
-                x,
-                x_stride,
-                rows,
-                width,
-                panel,
-                min(PANEL, columns - i),
-                panel_bias,
-                strip,
-                i,
-                stride,
-                0,
-                tile,
-            )
+            count_here = min(PANEL, columns - i)
+            multiply_panel(x, x_stride, rows, width, panel, count_here, panel_bias, strip, i, stride, 0, tile, 0)
         for row in range(rows):
             logits, start = strip + 4 * row * stride, (row * parts + part) * (count + 2)
             peaks, sums = splat(-math.inf), splat(0.0)

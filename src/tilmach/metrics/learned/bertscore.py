@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from tilmach.base.errors import InputError, ModelError
-from tilmach.hub.encoders import Encoder, unpadded_batches
-from tilmach.metrics.learned.scorer import Scorer
+from tilmach.hub.encoders import Encoder, unpadded_batches, use_kernels
+from tilmach.metrics.learned.scorer import Scorer, best_device
 
 DEFAULT_MODEL = "google-bert/bert-base-multilingual-cased"
 # The `bert-score` package's choices of layer, where they are not three quarters of the way up.
@@ -32,6 +32,8 @@ class BertScore(Scorer):
         if not 1 <= layer <= depth:
             raise ModelError(f"{name} has no layer {layer}; choose one from 1 to {depth}.")
         self.model, self.unknown_id = encoder.load(layers=layer).eval(), self._tokenizer.unk_token_id
+        if best_device() == "cpu":
+            use_kernels(self.model, wide=True)  # 8 bits would move the score's last digit.
         self.signature += f"|layer:{layer}|idf:no|rescaled:no"
         self._is_roberta = config.model_type == "roberta"
         # RoBERTa and XLM-R keep their first two positions for padding.

@@ -16,6 +16,10 @@ _PAIRS_AT_ONCE = 256
 _UNKNOWN_SHARE_TO_NOTE, _UNKNOWN_SHARE_TO_REFUSE, _FEWEST_UNKNOWN = 0.02, 0.25, 10
 
 
+def best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 class Scorer(ABC):
     metric: ClassVar[str]
     model: torch.nn.Module
@@ -42,7 +46,7 @@ class Scorer(ABC):
         # Systems often agree on a sentence. Sorting puts texts of one length in one chunk, and so in one batch.
         new = sorted({pair for row in rows for pair in row} - self._known.keys(), key=lambda pair: (len(pair[1]), pair))
         self._check_readable({reference for _, reference in new})
-        self.model.to("cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu")
+        self.model.to(best_device())
         try:
             with torch.inference_mode(), progress_bar(f"Scoring with {self.name}") as show:
                 for start in range(0, len(new), _PAIRS_AT_ONCE):

@@ -8,7 +8,7 @@ import regex
 import torch
 
 from tilmach.base.errors import ModelError
-from tilmach.hub.encoders import Encoder
+from tilmach.hub.encoders import Encoder, use_kernels
 from tilmach.tasks.networks.inputs import passes
 from tilmach.tasks.networks.packed_network import hardware_for
 from tilmach.tasks.projection.words import Floats, Ints, Tokens
@@ -17,7 +17,7 @@ from tilmach.tasks.projection.words import Floats, Ints, Tokens
 _SHARE_OF_LAYERS = 0.6
 _LABSE_WORDS, _LABSE_LAYERS = 501_153, 6
 _LONGEST_WINDOW, _SHORTEST_WINDOW = 128, 16
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16384
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 512, 16384
 _SENTENCE_END = regex.compile(
     r'(?<=\w\w\w\W{0,3})\p{Sentence_Terminal}[\p{Pe}\p{Pf}"]{0,3}\s+(?=[^\p{Ll}\d])|[。！？\n]'
 )
@@ -72,13 +72,14 @@ class TokenEncoder(Encoder):
         return encoded
 
     def _placed(self, layers: int) -> torch.nn.Module:
-        model = self.load(layers=layers)
-        # The table of words stays as it is on disk, so only the rows in use are ever read: LaBSE's is 1.5 GB.
+        model: torch.nn.Module = self.load(layers=layers).eval()
+        if self._hardware.device.type == "cpu":
+            use_kernels(model)
+            return model
         for module in model.modules():
             if isinstance(module, torch.nn.Linear):
                 module.to(self._hardware.dtype)
-        placed: torch.nn.Module = model.to(self._hardware.device).eval()
-        return placed
+        return model.to(self._hardware.device)
 
     @torch.inference_mode()
     def _fill(self, windows: Sequence[tuple[list[int], Floats]]) -> None:
@@ -88,7 +89,7 @@ class TokenEncoder(Encoder):
         longest, padding = len(rows[0]), self.tokenizer.pad_token_id or 0
         ids = torch.tensor([row + [padding] * (longest - len(row)) for row in rows], device=device)
         mask = torch.arange(longest, device=device) < torch.tensor([[len(row)] for row in rows], device=device)
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+        with torch.autocast(device.type, dtype, enabled=device.type == "cuda" and dtype != torch.float32):
             states = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
         for state, (_, vectors) in zip(states.cpu().float().numpy(), windows, strict=True):
             vectors[:] = state[len(self._opening) :][: len(vectors)] - self._centre
