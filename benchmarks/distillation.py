@@ -12,6 +12,7 @@ import json
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,10 +87,9 @@ def on_one_core(teacher, student, export, sources):
         [[names[n] for n in fast.direction.prefix[1:]]] * len(ids),
     )
     how = {"beam_size": 1, "max_decoding_length": max(request.max_tokens for request in requests)}
-    rates["ctranslate2"] = max(
-        best_rate(len(texts), lambda size=size: peer.translate_batch(tokens, prefix, max_batch_size=size, **how), 2)
-        for size in (32, 128, 512)
-    )
+    for name, scores in ("ctranslate2", False), ("scoring", True):
+        run = partial(peer.translate_batch, tokens, prefix, return_scores=scores, **how)
+        rates[name] = max(best_rate(len(texts), partial(run, max_batch_size=size), 3) for size in (32, 64, 128, 512))
     print(json.dumps(rates | {"copied": copied(fast) if fast.direction.source.code == "en" else "not measured"}))
 
 
@@ -134,6 +134,7 @@ def run(name, options, folder):
     for title, ours, theirs in (
         ("against the teacher, both with their defaults", "student", "teacher"),
         ("against CTranslate2, both from tokens to tokens", "search", "ctranslate2"),
+        ("the same, when it too gives scores", "search", "scoring"),
         ("against CTranslate2, ours from text to text with the guards", "student", "ctranslate2"),
     ):
         print(f"  {title}: {rates[ours]:,.0f}/s to {rates[theirs]:,.0f}/s, {rates[ours] / rates[theirs]:.2f}x")

@@ -27,6 +27,7 @@ from tilmach.search.steppers import (
 _HOST_CACHE_BYTES = 4 << 30
 """Only reserved: sentences use a small part of their worst case, and untouched pages cost nothing."""
 _HOST_ROWS = 192
+_SMALL_CELL = 1024
 _GPU_ROWS = 2560
 _LEAST_GPU_CELLS = 1 << 14
 
@@ -89,6 +90,8 @@ class Runtime:
 
     def _capacity(self, longest: int, least_cells: int) -> Capacity:
         device, rows, cache_bytes = self.model.device, _HOST_ROWS, _HOST_CACHE_BYTES
+        if isinstance(self.ops, MergedKernelOps) and math.prod(cell_shape(self.model)) <= _SMALL_CELL:
+            rows *= 4  # A small model's step is so short that Python's share of it counts.
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + spare

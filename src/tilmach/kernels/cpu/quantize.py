@@ -11,7 +11,6 @@ values multiply to less than 2**15, and rotated rows are so even that this bound
 
 import math
 import random
-from itertools import product
 
 from llvmlite import ir
 
@@ -69,28 +68,24 @@ _TILE_BYTES = 4 * LANES * LANES
 _SIGNS = random.Random(0).choices([-1.0, 1.0], k=_LONGEST_ROTATION)
 
 
-def _rotated(b: ir.IRBuilder, source: Value, index: Value, first: int, count: int) -> list[Value]:
-    """Half by half, so that few vectors are live at once."""
-    if count > 1:
-        left, right = (_rotated(b, source, index, n, count // 2) for n in (first, first + count // 2))
-        return [combine(x, y) for combine in (b.fadd, b.fsub) for x, y in zip(left, right, strict=True)]
-    x = b.fmul(load(b, source, b.add(index, I64(first * LANES))), FLOATS(_SIGNS[first * LANES :][:LANES]))
-    for distance in (1, 2, 4, 8):
-        signs, flags = FLOATS([-1.0 if lane & distance else 1.0 for lane in range(LANES)]), ["contract"]
-        x = b.fadd(b.fmul(x, signs, flags=flags), shuffle(b, x, x, [n ^ distance for n in range(LANES)]), flags=flags)
-    return [x]
-
-
 @primitive(vector(integer, integer, integer, integer))
 def _rotate_block(b: ir.IRBuilder, source: Value, index: Value, target: Value, size: Value) -> Value:
     """Rotate `size` values within the registers, and return their largest magnitudes."""
     done, peaks = b.append_basic_block(), []
-    sizes = b.switch(b.add(size, b.and_(source, I64(1))), done)
+    sizes = b.switch(size, done)
     peaks.append((FLOATS(0.0), b.block))
-    for count, is_half in product((1, 2, 4, 8, 16), (0, 1)):
-        sizes.add_case(I64(count * LANES + is_half), block := b.append_basic_block())
+    for count in (1, 2, 4, 8, 16):
+        sizes.add_case(I64(count * LANES), block := b.append_basic_block())
         b.position_at_end(block)
-        xs = _rotated(b, b.or_(b.and_(source, I64(-2)), I64(is_half)), index, 0, count)
+        xs = [load(b, source, b.add(index, I64(n * LANES))) for n in range(count)]
+        xs = [b.fmul(x, FLOATS(_SIGNS[n * LANES : (n + 1) * LANES])) for n, x in enumerate(xs)]
+        for distance in (1, 2, 4, 8):
+            signs = FLOATS([-1.0 if lane & distance else 1.0 for lane in range(LANES)])
+            partners = [lane ^ distance for lane in range(LANES)]
+            flags = ["contract"]
+            xs = [b.fadd(b.fmul(x, signs, flags=flags), shuffle(b, x, x, partners), flags=flags) for x in xs]
+            if distance < count:
+                xs = [(b.fsub if n & distance else b.fadd)(xs[n ^ distance], x) for n, x in enumerate(xs)]
         peak = FLOATS(0.0)
         for n, x in enumerate(xs):
             write(b, x, target, n * LANES)

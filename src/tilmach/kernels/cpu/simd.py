@@ -231,9 +231,14 @@ def totals(b: ir.IRBuilder, address: Value) -> Value:
 def transpose(b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Transpose 16 by 16 values of four bytes each."""
     rows = [read(b, INTS, source, b.mul(source_stride, I64(row))) for row in range(LANES)]
-    for _ in range(4):
-        pairs = list(zip(rows[::2], rows[1::2], strict=True))
-        rows = [shuffle(b, x, y, order) for order in (_EVEN, _ODD) for x, y in pairs]
+    # Each 4 by 4 block first, and then the blocks, since shuffles within 128 bits are the quickest.
+    evens = [lane // 4 * 4 + (0, 2, LANES, LANES + 2)[lane % 4] for lane in range(LANES)]
+    for _ in range(2):
+        pairs = [(n // 4 * 4 + n % 2 * 2, n % 4 // 2) for n in range(LANES)]
+        rows = [shuffle(b, rows[n], rows[n + 1], [lane + odd for lane in evens]) for n, odd in pairs]
+    for far in (4, 8):
+        lows = [lane + (LANES - far if lane & far else 0) for lane in range(LANES)]
+        rows = [shuffle(b, rows[n & ~far], rows[n | far], [lane + (n & far) for lane in lows]) for n in range(LANES)]
     for row, values in enumerate(rows):
         write(b, values, target, b.mul(target_stride, I64(row)))
 

@@ -176,11 +176,8 @@ def loss_gradient(
         for i in range(0, whole, LANES):
             store(logits, start + i, get(weights, i) * inverse - floor)
         for i in range(whole, stride):
-            store_one(
-                logits,
-                start + i,
-                math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0,
-            )
+            tail = math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0
+            store_one(logits, start + i, tail)
         store_one(logits, start + label, math.exp(correct - peak) / mass - even - (1 - as_real(smoothing)))
         put_real(losses, row, peak + math.log(mass) - correct)
     release(weights)
