@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tilmach.kernels.cpu import rowwise
+from tilmach.kernels.cpu import cache, processor, rowwise
 from tilmach.kernels.cpu.matmul import PackedMatrix
 from tilmach.kernels.cpu.memory import aligned_bytes
 from tilmach.kernels.cpu.program import Argument, Kernel, Program
@@ -16,24 +16,36 @@ from tilmach.kernels.cpu.simd import LANES
 from tilmach.model.kernel_ops import KernelOps, optional_matrix
 from tilmach.model.weights import Linear
 
-Matrices = dict[Linear, tuple[PackedMatrix, Tensor | None]]
+Matrices = dict[Linear, tuple[PackedMatrix | Tensor, Tensor | None]]
+_SPARSE = 0.07 if processor.HAS_VNNI else 0.15
+"""The share of nonzero inputs up to which skipping the others is quicker. After t5-small's ReLUs it is 5%."""
 
 
 class MergedKernelOps(KernelOps):
-    """Every matrix is merged with its LoRA and multiplied in 8 bits. Narrow ones are padded with zeros."""
+    """Every matrix is merged with its LoRA and packed at its first use. Narrow ones are padded with zeros."""
 
-    def __init__(self, matrices: Matrices) -> None:
+    def __init__(self, matrices: Matrices, *, frees_weights: bool = False) -> None:
         super().__init__(torch.float32, int8=True)
-        self.matrices = matrices
+        self.matrices, self._frees_weights = matrices, frees_weights
 
-    def pack(self, layer: Linear) -> None:
+    def _pack(self, layer: Linear, sparse: bool) -> None:
         weight = layer.merged_weight()
-        matrix = PackedMatrix.of(F.pad(weight, (0, spare)) if (spare := -weight.shape[1] % LANES) else weight)
-        bias = None if layer.bias is None else F.pad(layer.bias.detach(), (0, matrix.outputs - len(weight)))
-        self.matrices[layer] = matrix, bias
+        columns, rows = (-size % LANES for size in weight.shape[::-1])
+        weight = F.pad(weight, (0, columns, 0, rows)) if columns or rows else weight
+        bias = None if layer.bias is None else F.pad(layer.bias.detach(), (0, rows))
+        self.matrices[layer] = weight.half().T.contiguous() if sparse else PackedMatrix.of(weight), bias
+        if self._frees_weights:
+            layer.weight.data = torch.empty(0)
 
     def project_with_lora(self, x: Tensor, layer: Linear) -> Tensor:
-        return self._multiply(x, *self.matrices[layer])
+        if layer not in self.matrices:
+            self._pack(layer, sparse=int(x.count_nonzero()) < _SPARSE * x.numel())
+        matrix, bias = self.matrices[layer]
+        if isinstance(matrix, PackedMatrix):
+            return self._multiply(x, matrix, bias)
+        out = self._empty(len(x), matrix.shape[1], self.dtype)
+        self._call(cache.multiply_sparse, len(x), x, len(matrix), matrix, bias, out)
+        return out
 
     def add_scaled(self, y: Tensor, start: int, update: Tensor, scale: float, gate: Tensor | None) -> Tensor:
         (rows, width), out = y.shape, self._empty(y.shape[0], y.shape[1], self.dtype)

@@ -11,8 +11,8 @@ from tilmach.model.hardware import Hardware
 from tilmach.model.merged_kernel_ops import MergedKernelOps
 from tilmach.model.ops import MergedOps, Ops
 from tilmach.model.output import Int8OutputLayer, OutputLayer
+from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.model.weights import Linear
 from tilmach.search.settings import MAX_BEAM
 from tilmach.search.steppers import (
     Capacity,
@@ -45,12 +45,10 @@ class Runtime:
         self._most_cells = 0
         self.ops: Ops
         if hardware.precision == "int8" and hardware.runs_kernels(model.spec):
-            self.ops = MergedKernelOps({})
-            for layer in model.modules():
-                if isinstance(layer, Linear):
-                    self.ops.pack(layer)
-                    if owns_model:
-                        layer.weight.data = torch.empty(0)
+            self.ops = MergedKernelOps({}, frees_weights=owns_model)
+            with torch.no_grad():  # A fixed text packs every matrix, and shows which of them get sparse inputs.
+                text = [token % min(model.spec.vocab_size, model.spec.output_size) for token in range(100, 116)]
+                model(self.ops, Batch.of([text], [text]))
             self.output: OutputLayer = Int8OutputLayer(model, self.ops.dtype, kept)
         elif hardware.runs_gpu_kernels:
             from tilmach.model.gpu_ops import GpuOutputLayer, MergedGpuOps

@@ -1,9 +1,10 @@
-"""Writing to the decoder's float16 cache, and attending to it through a table of cells."""
+"""Weighted sums of listed float16 rows: the cells of the decoder's cache, or a matrix's rows for sparse inputs."""
 
 from tilmach.kernels.cpu.attention import softmax, whole_vectors
 from tilmach.kernels.cpu.program import Address, Kernel, share
 from tilmach.kernels.cpu.simd import (
     LANES,
+    absolute,
     allocate,
     as_real,
     get,
@@ -11,12 +12,15 @@ from tilmach.kernels.cpu.simd import (
     get_int,
     get_real,
     helper,
+    lanes_above,
     load,
+    lowest_bit,
     maximum,
     prefetch,
     put,
     put_half,
     put_int,
+    put_real,
     release,
     splat,
     totals,
@@ -127,3 +131,30 @@ def attend_cached(
             else:
                 _mix(scores, most, addresses, j, heads, size, mixed)
     release(lanes)
+
+
+@Kernel
+def multiply_sparse(
+    part: int, parts: int, rows: int, x: Address, x_stride: int, width: int, matrix: Address, outputs: int,
+    bias: Address, out: Address, out_stride: int,
+) -> None:  # fmt: skip
+    """x @ matrix + bias, reading only the matrix's rows for which x is not zero. x and the result are float32."""
+    addresses, weights = allocate(8 * (width + 3)), allocate(4 * (width + 3))
+    for row in range(*share(part, parts, rows)):
+        count, found, inputs, mixed = 0, 0, x + 4 * row * x_stride, out + 4 * row * out_stride
+        for i in range(0, width, LANES):
+            found |= lanes_above(absolute(get(inputs, i)), 0.0) << (i & 63)
+            while found and (i & 63 == 48 or i + LANES == width):  # 64 at a time, for fewer mispredicted branches
+                n, found = (i & -64) + lowest_bit(found), found & (found - 1)
+                put_int(addresses, count, matrix + 2 * outputs * (n - 1))  # `_mix` skips a key's length.
+                put_real(weights, count, get_real(inputs, n))
+                count += 1
+        for j in range(count, count + 3):
+            put_int(addresses, j, matrix - 2 * outputs)
+            put_real(weights, j, 0.0)
+        for i in range(0, outputs, LANES):
+            put(mixed, i, get(bias, i) if bias else splat(0.0))
+        for j in range(0, count, 4):
+            _mix(weights, 0, addresses, j, 1, outputs, mixed)
+    release(addresses)
+    release(weights)

@@ -199,9 +199,13 @@ def first(b: ir.IRBuilder, x: Value, count: Value, filler: Value) -> Value:
     return b.select(kept, x, spread(b, filler))
 
 
-@primitive(types.boolean(vector, real))
-def any_above(b: ir.IRBuilder, x: Value, bar: Value) -> Value:
-    return b.icmp_unsigned("!=", b.bitcast(b.fcmp_ordered(">", x, spread(b, bar)), I16), I16(0))
+@primitive(integer(vector, real))
+def lanes_above(b: ir.IRBuilder, x: Value, bar: Value) -> Value:
+    """A bit for each lane."""
+    return b.zext(b.bitcast(b.fcmp_ordered(">", x, spread(b, bar)), I16), I64)
+
+
+lowest_bit = primitive(integer(integer))(lambda b, bits: b.cttz(bits, ir.IntType(1)(1)))
 
 
 def fold(b: ir.IRBuilder, x: Value, combine: Callable[[Value, Value], Value], distances: tuple[int, ...]) -> Value:

@@ -8,13 +8,13 @@ from tilmach.kernels.cpu.quantize import PANEL
 from tilmach.kernels.cpu.simd import (
     LANES,
     allocate,
-    any_above,
     as_real,
     exp,
     get,
     get_int,
     get_real,
     helper,
+    lanes_above,
     largest,
     load,
     load_one,
@@ -92,7 +92,7 @@ def scan_logits(
 
             bar = max(get_real(values, start + count - 1), get_real(values, start) - as_real(margin))
             for i in range(0, columns if peak > bar else 0, LANES):
-                if any_above(get(logits, i), bar):
+                if lanes_above(get(logits, i), bar):
                     for column in range(i, i + LANES):
                         value = get_real(logits, column) + get_real(bans, left + column)
                         if value > bar:
