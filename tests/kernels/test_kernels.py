@@ -9,17 +9,23 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from task_standins import tiny_encoder
 from tiny import distance, load, needs_kernels, pairs
 
+from tilmach.hub.encoders import Encoder, use_kernels
 from tilmach.kernels.cpu import processor
 from tilmach.kernels.cpu.matmul import PackedMatrix, weight_gradient
+from tilmach.model.hardware import Hardware
 from tilmach.model.kernel_ops import KernelOps
+from tilmach.model.merged_kernel_ops import MergedKernelOps
 from tilmach.model.ops import Ops
 from tilmach.model.output import Int8OutputLayer, KernelOutputLayer, OutputLayer
 from tilmach.model.packed import Batch, Packed
 from tilmach.model.scope import Cached, Heads, Sentences
 from tilmach.model.tracking import track
-from tilmach.model.weights import Norm
+from tilmach.model.weights import Linear, Norm
+from tilmach.search.runtime import Runtime
+from tilmach.search.steppers import Capacity, RecordedStepper, Stepper
 
 pytestmark = needs_kernels
 quick = settings(max_examples=25, derandomize=True, deadline=None)
@@ -45,14 +51,14 @@ def packed(lengths):
 
 
 @quick
-@given(st.integers(1, 40), st.sampled_from([16, 48, 384, 4096 + 512]), st.integers(1, 150))
-def test_int8_products_are_close_for_any_shape(rows, inputs, outputs):
+@given(st.integers(1, 40), st.sampled_from([16, 48, 384, 4096 + 512]), st.integers(1, 150), st.booleans())
+def test_int8_products_are_close_for_any_shape(rows, inputs, outputs, wide):
     torch.manual_seed(0)
     x, weight = torch.randn(rows, inputs), torch.randn(outputs, inputs)
-    matrix = PackedMatrix.of(weight)
+    matrix = PackedMatrix.of(weight, wide=wide)
     bias, out = torch.randn(matrix.outputs), torch.empty(rows, matrix.outputs)
     matrix.apply(x, bias, out)
-    assert ((out - bias)[:, :outputs] - x @ weight.T).abs().max() < 6 * INT8_ERROR * inputs**0.5
+    assert ((out - bias)[:, :outputs] - x @ weight.T).abs().max() < 6 * (0.001 if wide else INT8_ERROR) * inputs**0.5
     assert torch.equal(out[:, outputs:], bias[outputs:].expand(rows, -1))
 
 
@@ -63,6 +69,55 @@ def test_transposed_operands_are_read_in_place(tokens, inputs, outputs, half):
     x, dy = (torch.randn(tokens, n).to(torch.bfloat16 if half else torch.float32) for n in (inputs, 48))
     found = weight_gradient(dy[:, :outputs], x, torch.ones(outputs, inputs), accumulate=True)
     assert distance(found - 1, dy[:, :outputs].float().T @ x.float()) < 2 * INT8_ERROR
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("inputs", [16, 256, 4096])
+def test_int8_products_of_a_row_with_itself_do_not_overflow(inputs, wide):
+    torch.manual_seed(0)
+    # The rotation makes every value of a one-hot row its largest.
+    x, out = torch.cat([torch.eye(8, inputs), torch.randn(8, inputs) * inputs**-0.5]), torch.empty(16, 16)
+    for scale in (1e-12, 1, -1e6):
+        PackedMatrix.of(x, wide=wide).apply(x * scale, None, out)
+        torch.testing.assert_close(out / scale, x @ x.T, atol=2 * INT8_ERROR, rtol=0)
+
+
+@quick
+@given(st.integers(1, 9), st.sampled_from([16, 40, 208]), st.integers(1, 70), st.booleans())
+def test_a_matrix_that_first_meets_sparse_inputs_is_exact_for_any(rows, inputs, outputs, biased):
+    torch.manual_seed(0)
+    ops, layer = MergedKernelOps({}), Linear(inputs, outputs, biased).requires_grad_(False)
+    for weight in layer.parameters():
+        weight.copy_(torch.randn(weight.shape).half())
+    for share in (0, 0.1, 1):
+        x = torch.randn(rows, inputs) * (torch.rand(rows, inputs) < share)
+        found = ops.linear(torch.nn.functional.pad(x, (0, -inputs % 16)), layer)
+        torch.testing.assert_close(found[:, :outputs], Ops().linear(x, layer), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("family", "method"), [("t5", "lora+bottleneck"), ("marian", "full")])
+@torch.inference_mode()
+def test_the_recorded_encoder_fills_the_cache_as_the_unrecorded_one(standin, family, method):
+    model, _ = load(standin(family), method)
+    stepper = RecordedStepper(model, Runtime(model, Hardware(model.device, "int8")).ops, Capacity(4, 40, 1200))
+    for lengths in [3, 17], [40] * 30, [1], [9, 2, 33]:
+        sources = Packed.of([range(5, 5 + length) for length in lengths])
+        cells, found = np.arange(sum(lengths))[::-1].copy(), []
+        for kind in (RecordedStepper, Stepper):
+            stepper.cells.zero_()
+            found.append((kind._encode(stepper, sources, cells).clone(), stepper.cells.clone()))
+        torch.testing.assert_close(*found, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize(("wide", "error"), [(False, INT8_ERROR), (True, 0.0005)])
+@pytest.mark.parametrize(("family", "ffn"), [("xlm-roberta", 64), ("albert", 64), ("bert", 40)])
+@torch.no_grad()
+def test_a_stock_encoder_gives_its_own_states_on_the_kernels(family, ffn, wide, error, tmp_path):
+    model = Encoder(tiny_encoder(family, tmp_path, intermediate_size=ffn)).load().eval()
+    tokens = torch.arange(5, 19).view(2, 7)
+    expected = model(tokens).last_hidden_state
+    use_kernels(model, wide=wide)
+    assert 0 < distance(model(tokens).last_hidden_state, expected) < error
 
 
 def test_one_huge_feature_does_not_drown_the_others():
@@ -225,7 +280,7 @@ def test_older_processors_get_right_answers(extras, request):
     if not set(features.replace("+", "").split(",")) <= processor.FEATURES:
         pytest.skip("this processor cannot stand in for that one")
     pretend = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": features}
-    chosen = "int8_products or huge_feature or fused_scan or cached_attention"
+    chosen = "int8_products or huge_feature or fused_scan or cached_attention or sparse_inputs"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", chosen]
     done = subprocess.run(command, env=pretend, cwd=request.config.rootpath, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -184,13 +184,8 @@ class Int8OutputLayer(KernelOutputLayer):
         x, (panels,), survivors = self._scaled(states), self._forwards.segments, count + _SPARE_SURVIVORS
         lists = [torch.empty(rows, parts, survivors + 2, dtype=dtype) for dtype in (torch.float32, torch.int64)]
         best = empty(rows, survivors, torch.float32), empty(rows, survivors, torch.int64), torch.empty(rows)
-        product = (
-            quantize(program, x, width, room_for_integers(rows, width)),
-            width,
-            panels,
-            self._forwards.outputs,
-            self.bias,
-        )
+        integers = quantize(program, x, width, room_for_integers(rows, width))
+        product = integers, width, panels, self._forwards.outputs, self.bias
         program.add(vocabulary.scan_logits, rows, *product, bans, survivors, margin + _ROUNDING, *lists, parts=parts)
         program.add(vocabulary.merge_scans, rows, *lists, parts, survivors, *best)
         program.add(vocabulary.rescore, rows, x, width, self._matrix, self.bias, *best)

@@ -27,6 +27,7 @@ from tilmach.kernels.cpu.simd import (
 )
 
 _LARGEST_HALF = 65504.0
+_Four = tuple[Address, Address, Address, Address]
 
 
 @Kernel
@@ -41,17 +42,23 @@ def store_cells(
 
 
 @helper
-def _four(addresses: Address, at: int, offset: int) -> tuple[Address, Address, Address, Address]:
+def _four(addresses: Address, at: int, offset: int) -> _Four:
     first, second = get_int(addresses, at), get_int(addresses, at + 1)
     third, fourth = get_int(addresses, at + 2), get_int(addresses, at + 3)
     return first + offset, second + offset, third + offset, fourth + offset
 
 
 @helper
-def _score(query: Address, addresses: Address, j: int, heads: int, size: int, lanes: Address) -> None:
+def _fetch(coming: _Four, i: int) -> None:
+    """Rows lie anywhere, so the processor cannot guess which come next."""
+    for address in coming:
+        prefetch(address + 2 * i)
+
+
+@helper
+def _score(query: Address, keys: _Four, coming: _Four, heads: int, size: int, lanes: Address) -> None:
     """For four keys, each head's products with the query, still to be summed across their lanes."""
-    k0, k1, k2, k3 = _four(addresses, j, 0)
-    coming = _four(addresses, j + 4, 0)
+    k0, k1, k2, k3 = keys
     for head in range(heads):
         s0 = s1 = s2 = s3 = splat(0.0)
         for n in range(size // LANES):
@@ -61,12 +68,8 @@ def _score(query: Address, addresses: Address, j: int, heads: int, size: int, la
             s1 += q * get_half(k1, i)
             s2 += q * get_half(k2, i)
             s3 += q * get_half(k3, i)
-            # Cells lie anywhere, so the processor cannot guess which come next. This fetches values too.
-            prefetch(coming[0] + 4 * i)
-            prefetch(coming[1] + 4 * i)
-            prefetch(coming[2] + 4 * i)
-            prefetch(coming[3] + 4 * i)
-        at = lanes + 4 * (head * LANES + (j & (LANES - 1))) * LANES
+            _fetch(coming, i)
+        at = lanes + 4 * head * LANES * LANES
         put(at, 0, s0)
         put(at, LANES, s1)
         put(at, 2 * LANES, s2)
@@ -74,14 +77,15 @@ def _score(query: Address, addresses: Address, j: int, heads: int, size: int, la
 
 
 @helper
-def _mix(weights: Address, stride: int, addresses: Address, j: int, heads: int, size: int, mixed: Address) -> None:
+def _mix(weights: Address, stride: int, values: _Four, coming: _Four, heads: int, size: int, mixed: Address) -> None:
     """Add four values, each head's by its own weights."""
-    v0, v1, v2, v3 = _four(addresses, j, 2 * heads * size)
+    v0, v1, v2, v3 = values
     for head in range(heads):
-        at = weights + 4 * (head * stride + j)
+        at = weights + 4 * head * stride
         p0, p1, p2, p3 = get_real(at, 0), get_real(at, 1), get_real(at, 2), get_real(at, 3)
         for n in range(size // LANES):
             i = head * size + n * LANES
+            _fetch(coming, i)
             near = get(mixed, i) + get_half(v0, i) * p0 + get_half(v1, i) * p1
             put(mixed, i, near + get_half(v2, i) * p2 + get_half(v3, i) * p3)
 
@@ -112,11 +116,13 @@ def attend_cached(
             put_int(addresses, fours + j, cells + 2 * cell_width * cell)
 
         for j in range(0, length, 4):
+            keys, own_lanes = _four(addresses, j, 0), lanes + 4 * (j % LANES) * LANES
+            coming = _four(addresses, j + 4, 0) if j + 4 < length else _four(addresses, 0, 2 * inner)
             # Nearly every model has heads of 64, and a loop of known length is unrolled.
             if size == 64:
-                _score(query, addresses, j, heads, 64, lanes)
+                _score(query, keys, coming, heads, 64, own_lanes)
             else:
-                _score(query, addresses, j, heads, size, lanes)
+                _score(query, keys, coming, heads, size, own_lanes)
             if j % LANES == LANES - 4 or j + 4 >= length:
                 for head in range(heads):
                     put(scores, head * most + j - j % LANES, totals(lanes + 4 * head * LANES * LANES))
@@ -126,10 +132,11 @@ def attend_cached(
         for i in range(0, inner, LANES):
             put(mixed, i, splat(0.0))
         for j in range(0, length, 4):
+            values, coming = _four(addresses, j, 2 * inner), _four(addresses, j + 4, 2 * inner * (j + 4 < length))
             if size == 64:
-                _mix(scores, most, addresses, j, heads, 64, mixed)
+                _mix(scores + 4 * j, most, values, coming, heads, 64, mixed)
             else:
-                _mix(scores, most, addresses, j, heads, size, mixed)
+                _mix(scores + 4 * j, most, values, coming, heads, size, mixed)
     release(lanes)
 
 
@@ -139,22 +146,22 @@ def multiply_sparse(
     bias: Address, out: Address, out_stride: int,
 ) -> None:  # fmt: skip
     """x @ matrix + bias, reading only the matrix's rows for which x is not zero. x and the result are float32."""
-    addresses, weights = allocate(8 * (width + 3)), allocate(4 * (width + 3))
+    addresses, weights = allocate(8 * (width + 7)), allocate(4 * (width + 3))
     for row in range(*share(part, parts, rows)):
         count, found, inputs, mixed = 0, 0, x + 4 * row * x_stride, out + 4 * row * out_stride
         for i in range(0, width, LANES):
             found |= lanes_above(absolute(get(inputs, i)), 0.0) << (i & 63)
             while found and (i & 63 == 48 or i + LANES == width):  # 64 at a time, for fewer mispredicted branches
                 n, found = (i & -64) + lowest_bit(found), found & (found - 1)
-                put_int(addresses, count, matrix + 2 * outputs * (n - 1))  # `_mix` skips a key's length.
+                put_int(addresses, count, matrix + 2 * outputs * n)
                 put_real(weights, count, get_real(inputs, n))
                 count += 1
         for j in range(count, count + 3):
-            put_int(addresses, j, matrix - 2 * outputs)
+            put_int(addresses, j, matrix)
             put_real(weights, j, 0.0)
         for i in range(0, outputs, LANES):
             put(mixed, i, get(bias, i) if bias else splat(0.0))
         for j in range(0, count, 4):
-            _mix(weights, 0, addresses, j, 1, outputs, mixed)
+            _mix(weights + 4 * j, 0, _four(addresses, j, 0), _four(addresses, j + 4, 0), 1, outputs, mixed)
     release(addresses)
     release(weights)

@@ -100,14 +100,14 @@ def _rotate_block(b: ir.IRBuilder, source: Value, index: Value, target: Value, s
 
 
 @primitive(integer(integer, vector, vector, integer))
-def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, zero_point: Value) -> Value:
+def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, is_weight: Value) -> Value:
     """Round to bytes, which moves them about in fours. Return what cancels the weights' zero point in their sums."""
     ints, shorts, octets = (ir.VectorType(kind, 256 // kind.width) for kind in (I32, I16, I8))
     halves = [shuffle(b, z, z, list(range(start, start + 8))) for z in (x, y) for start in (0, 8)]
     whole = [call(b, "llvm.x86.avx.cvt.ps2dq.256", ints, half) for half in halves]
     narrow = [call(b, "llvm.x86.avx2.packssdw", shorts, *whole[start : start + 2]) for start in (0, 2)]
     values = call(b, "llvm.x86.avx2.packsswb", octets, *narrow)
-    write(b, b.add(values, b.select(b.icmp_signed("!=", zero_point, I64(0)), octets(_PEAK), octets(0))), address)
+    write(b, b.add(values, b.select(b.icmp_signed("!=", is_weight, I64(0)), octets(_PEAK), octets(0))), address)
     if HAS_VNNI:
         sums = fold(b, b.add(*narrow), b.add, (8, 4, 2, 1))
         return b.mul(b.sext(b.extract_element(sums, I32(0)), I64), I64(-_PEAK))
@@ -117,16 +117,8 @@ def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, zero_point: Va
 
 # The first two of every four inputs go to one 16-bit sum, and the last two to another.
 _summed_together = primitive(vector(vector))(lambda b, x: fold(b, x, b.fadd, (8, 4, 1)))
-
-
-@primitive(nothing(integer, vector))
-def _put_shorts(b: ir.IRBuilder, address: Value, x: Value) -> None:
-    write(b, b.fptosi(rounded(b, x), ir.VectorType(I16, LANES)), address)
-
-
-@primitive(nothing(integer, integer))
-def _put_int32(b: ir.IRBuilder, address: Value, value: Value) -> None:
-    write(b, b.trunc(value, I32), address)
+_put_shorts = primitive(nothing(integer, vector))(lambda b, at, x: write(b, b.fptosi(x, ir.VectorType(I16, LANES)), at))
+_put_int32 = primitive(nothing(integer, integer))(lambda b, at, value: write(b, b.trunc(value, I32), at))
 
 
 @helper
@@ -144,7 +136,7 @@ def _quantize_row(
     source: Address, index: int, width: int, scratch: Address, target: Address, is_weight: int, wide: int
 ) -> float:
     """Return the row's scale. `scratch` has zeros from `width` to the end of the last run."""
-    size, peaks, squares = _rotation_size(width), splat(1e-15), splat(0.0)
+    size, peaks, squares = _rotation_size(width), splat(1e-15), splat(0.0)  # Smaller peaks have no squares.
     for block in range(0, width, size):
         peaks = maximum(peaks, _rotate_block(source, index + block, scratch + 4 * block, size))
     if wide:  # The same bound, for a whole row and 32 bits.
@@ -152,7 +144,7 @@ def _quantize_row(
             squares += get(scratch, i) * get(scratch, i)
         scale = max(math.sqrt(total(squares)) / 46000, largest(peaks) / 32767)
         for i in range(0, width, LANES):
-            _put_shorts(target + 2 * i, get(scratch, i) * (1 / scale))
+            _put_shorts(target + 2 * i, rounded(get(scratch, i) * (1 / scale)))
         return scale
     for i in range(0, 0 if HAS_VNNI else width, RUN):
         x, y = get(scratch, i), get(scratch, i + LANES)

@@ -109,10 +109,8 @@ def merge_scans(
 ) -> None:  # fmt: skip
     """Join the parts' lists into each row's best tokens, their logits and the log of the sum of exponentials."""
     for row in range(*share(part, parts, rows)):
-        start, starts = (
-            row * scores_stride,
-            range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2),
-        )
+        start = row * scores_stride
+        starts = range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2)
         _clear(scores, best, start, count)
         top, mass = -math.inf, 0.0
         for scan in starts:

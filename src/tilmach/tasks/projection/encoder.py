@@ -44,6 +44,7 @@ class TokenEncoder(Encoder):
         if not tokenizer.is_fast:
             raise ModelError(f"The tokenizer of {name} cannot say where its tokens are; name another encoder.")
         self._hardware = hardware_for(config, device, "auto")
+        self._dtype = self._hardware.dtype if self._hardware.device.type == "cuda" else torch.float32
         is_labse = config.vocab_size == _LABSE_WORDS  # under whatever name its folder has
         depth = config.num_hidden_layers
         self._model = self._placed(min(_LABSE_LAYERS, depth) if is_labse else round(_SHARE_OF_LAYERS * depth))
@@ -73,23 +74,22 @@ class TokenEncoder(Encoder):
 
     def _placed(self, layers: int) -> torch.nn.Module:
         model: torch.nn.Module = self.load(layers=layers).eval()
-        if self._hardware.device.type == "cpu":
-            use_kernels(model)
-            return model
+        # The table of words stays as it is on disk, so only the rows in use are ever read: LaBSE's is 1.5 GB.
         for module in model.modules():
             if isinstance(module, torch.nn.Linear):
-                module.to(self._hardware.dtype)
-        return model.to(self._hardware.device)
+                module.to(self._dtype)
+        use_kernels(model.to(self._hardware.device))
+        return model
 
     @torch.inference_mode()
     def _fill(self, windows: Sequence[tuple[list[int], Floats]]) -> None:
         """Write each window's vectors into its array. The longest window comes first."""
-        device, dtype = self._hardware.device, self._hardware.dtype
+        device, dtype = self._hardware.device, self._dtype
         rows = [self._opening + ids + self._closing for ids, _ in windows]
         longest, padding = len(rows[0]), self.tokenizer.pad_token_id or 0
         ids = torch.tensor([row + [padding] * (longest - len(row)) for row in rows], device=device)
         mask = torch.arange(longest, device=device) < torch.tensor([[len(row)] for row in rows], device=device)
-        with torch.autocast(device.type, dtype, enabled=device.type == "cuda" and dtype != torch.float32):
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
             states = self._model(input_ids=ids, attention_mask=mask).last_hidden_state
         for state, (_, vectors) in zip(states.cpu().float().numpy(), windows, strict=True):
             vectors[:] = state[len(self._opening) :][: len(vectors)] - self._centre
