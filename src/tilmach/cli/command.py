@@ -27,13 +27,14 @@ class Call:
     """What the user gave, by Python keyword, and nothing else."""
     as_json: bool
     flags: dict[str, list[str]]
+    exit_code: int = 0
 
-    def run(self, function: Callable[..., Result], **more: Any) -> Result:
+    def run(self, function: Callable[..., Result], code: Callable[[Result], int] = lambda _: 0, **more: Any) -> Result:
         """Call the library. With `--json`, print the summary and end the command."""
-        summary = function(**self.given | more)
+        self.exit_code = code(summary := function(**self.given | more))
         if self.as_json:
             print_json(summary.to_json())  # type: ignore[attr-defined]
-            raise typer.Exit
+            raise typer.Exit(self.exit_code)
         return summary
 
     def note(self, message: str) -> None:
@@ -98,7 +99,8 @@ class Command(TyperCommand):
         try:
             if "devices" in flags:
                 spread(given.pop("devices", 1))
-            type(self).work(Call(given, given.pop("json", False), flags))
+            type(self).work(call := Call(given, given.pop("json", False), flags))
+            raise typer.Exit(call.exit_code)
         except TilmachError as error:
             error.args = (with_flags(str(error), flags),)
             raise

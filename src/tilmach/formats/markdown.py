@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import accumulate
 from typing import Any
+from urllib.parse import unquote
 
 import regex
 import yaml
@@ -21,6 +22,7 @@ from tilmach.formats.html import MARKUP, TEMPLATE, html_pieces, tag_piece, write
 from tilmach.formats.markup import Part, Passage, Piece, Role, escaping, parts_of, shown_text, text_pieces, walk, wall
 from tilmach.formats.nested import YamlLoader
 from tilmach.formats.prose import Prose
+from tilmach.formats.table import plain
 from tilmach.text.sentences import has_letters
 
 _FRONT_MATTER = re.compile(
@@ -32,11 +34,13 @@ _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
 # What sites add to CommonMark. First what holds its place in a line: the heads of footnotes, tasks and notices, and
 # attributes. Then what stands in a sentence: footnote marks, templates, formulas, wiki links and emoji.
 _EXTENSION = regex.compile(
-    r"(?m)(?P<wall>(?=[\[:!])(?<=^ *)(?:\[\^[^\s\[\]]++\]:|\[[ xX]\] |\[![\w-]++\]|\[TOC\]|(?::::|!!!)[^\n]*+|: )"
+    r"(?m)(?P<wall>(?=[\[:!?=])(?<=^ *)(?:\[\^[^\s\[\]]++\]:|\[[ xX]\] |\[![\w-]++\]|\[TOC\]|(?::::|!!!)[^\n]*+|: "
+    r"|(?:\?\?\?\+?|===) [^\n]*+)"
     r"|\{:? ?[#.:][^{}\n]*+\}|(?:\{%[^{}]{0,500}?%\}|\{\{[<%][^{}]{0,500}\}\})(?= *$)|\$\$[^$]++\$\$)"
     rf"|(?P<silent>\[\^[^\s\[\]]++\])|{TEMPLATE}|\$(?![\s\d])[^$\n`]++(?<!\s)\$(?!\w)|\[\[[^\[\]\n]++\]\](?![(\[])"
     r"|(?<!\w):[a-z][\w+-]*+:(?!\w)"
 )
+_HAS_BODY = re.compile(r"(?:!!!|\?\?\?\+?|===) |\[\^[^\s\[\]]++\]:")
 _ADDRESS = re.compile(r"((?<!\w)(?:https?://|www\.)[^\s<>]*[^\s<>.,;:!?)'\"])")
 _TITLE = re.compile(r"""\s"([^"\\\n]++)"\s*+\)\Z""")
 _SPECIAL = re.compile(r"[\\`*\[\]<~|$]|(?<![^\W_])_|_(?![^\W_])|&(?=#?\w+;)|\{(?=[{%#.:])|\A[-+#>=:!]|[#!]\Z")
@@ -47,9 +51,10 @@ _write_yaml = escaping(partial(json.dumps, ensure_ascii=False))
 class Markdown(Prose):
     def parse(self) -> list[Part]:
         source = self.source()
+        env = {"anchors": {plain(unquote(n)): n for n in re.findall(r'(?:\]\(|\]: |href=")#([\w%-]++)', source)}}
         if not (front := _FRONT_MATTER.match(source)):
-            return list(_blocks(source, {}))
-        return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], {})]
+            return list(_blocks(source, env))
+        return [*spliced_parts(front[0], _front_matter(front), wall), *_blocks(source[front.end() :], env)]
 
 
 def _front_matter(front: re.Match[str]) -> Iterator[tuple[Span, list[Part]]]:
@@ -94,6 +99,8 @@ def _blocks(source: str, env: dict[str, Any]) -> Iterator[Part]:
         yield Piece(Role.WALL, source[done:start])
         if token.type == "inline":
             pieces = list(_inline(source[start:end], "".join(seen), env))
+            if kind.startswith("h") and (anchor := env.get("anchors", {}).pop(plain(shown_text(pieces)), None)):
+                pieces.insert(0, Piece(Role.WHOLE, "", around=(f'<a id="{anchor}"></a>', "")))  # Sites make a new one.
             yield from parts_of(pieces, partial(_write, env, kind), " ".join(places))
         elif source[start:end].split() == token.content.split():
             parts = parts_of(html_pieces(source, start, end), write_html, " ".join(places))
@@ -186,7 +193,8 @@ _Rule = Callable[[StateInline, bool], bool]
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     parser.block.ruler.at("reference", _reference)
-    parser.inline.ruler.before("escape", "extension", _located(_extension))
+    parser.block.ruler.before("code", "body", _body)
+    parser.inline.ruler.before("text", "extension", _located(_extension))
     for name in "newline", "escape", "link", "image", "html_inline", "entity":
         parser.inline.ruler.at(name, _located(getattr(rules_inline, name)))
     parser.inline.ruler.at("backticks", _located(rules_inline.backtick))
@@ -230,6 +238,17 @@ def _autolink(state: StateInline, silent: bool) -> bool:
     if (found := rules_inline.autolink(state, True)) and not silent:
         state.push("value", "", 0).content = state.src[start + 1 : state.pos - 1]
     return found
+
+
+def _body(state: StateBlock, first: int, last: int, silent: bool) -> bool:
+    """What is indented under a footnote, or under a notice or tab of MkDocs, is no code."""
+    head = state.tokens[-2] if state.is_code_block(first) and len(state.tokens) > 1 else None
+    if not head or head.meta or not _HAS_BODY.match(head.content) or state.blkIndent > 100:
+        return False
+    head.meta, state.blkIndent = {"has body": True}, state.blkIndent + 4
+    state.md.block.tokenize(state, first, last)
+    state.blkIndent -= 4
+    return True
 
 
 def _reference(state: StateBlock, first: int, last: int, silent: bool) -> bool:
