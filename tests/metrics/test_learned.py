@@ -16,6 +16,8 @@ from typer.testing import CliRunner
 
 from tilmach.base.errors import InputError, ModelError
 from tilmach.cli.app import app
+from tilmach.kernels.cpu import processor
+from tilmach.metrics.learned.bertscore import BertScore
 from tilmach.metrics.names import parse_metrics
 from tilmach.metrics.scores import load_scorer, score_texts
 from tilmach.metrics.statistics import p_value
@@ -121,10 +123,14 @@ def test_bleurt_reads_a_bin_checkpoint_and_refuses_a_broken_one(bleurt, tmp_path
 
 
 @pytest.mark.parametrize(("suffix", "layer"), [("", 3), ("@1", 1)])
-def test_bertscore_equals_its_plain_twin(bert, suffix, layer):
+def test_bertscore_equals_its_plain_twin(bert, suffix, layer, monkeypatch):
     folder, plain = bert
     expected = [plain(*pair, layer) for pair in zip(HYPOTHESES, REFERENCES, strict=True)]
-    assert values(f"bertscore={folder}{suffix}", HYPOTHESES, REFERENCES) == pytest.approx(expected, abs=1e-5)
+    # In 16 bits, a sentence is within a tenth of the last digit that is shown, and the mean is closer still.
+    found = BertScore(f"{folder}{suffix}").score(HYPOTHESES, [REFERENCES])
+    assert found == pytest.approx(expected, abs=1e-4) and fmean(found) == pytest.approx(fmean(expected), abs=1e-5)
+    monkeypatch.setattr(processor, "HAS_KERNELS", False)
+    assert BertScore(f"{folder}{suffix}").score(HYPOTHESES, [REFERENCES]) == pytest.approx(expected, abs=1e-5)
 
 
 def test_bertscore_reads_long_texts_to_the_end_and_gives_nothing_for_nothing(bert):

@@ -58,10 +58,9 @@ ROW_HEADER = 64
 RUN = 32
 """Rows are padded to whole runs. After an input row's values come four bytes a run, from which its sums start."""
 
-# Without VNNI, the sum of two products saturates at 16 bits. Weights are stored plus `_PEAK`, as unsigned bytes.
-_PEAK = 127 if HAS_VNNI else 90
-# Rounding adds up to 2 to each. Inputs get more, since one huge feature makes all their values large.
-_INPUT_NORM, _WEIGHT_NORM = 205.0, 156.0
+# Without VNNI, the sum of two products saturates at 16 bits. Weights are stored plus their peak, as unsigned bytes.
+_INPUT_PEAK, _WEIGHT_PEAK = (127, 127) if HAS_VNNI else (74, 110)
+_INPUT_NORM, _WEIGHT_NORM = 168.0, 190.0  # Rounding adds up to 2 to each.
 _LONGEST_ROTATION = 256
 _TILE_BYTES = 4 * LANES * LANES
 # Without fixed random signs, the rotation would gather a row's mean into one huge value.
@@ -107,11 +106,11 @@ def _put_run(b: ir.IRBuilder, address: Value, x: Value, y: Value, is_weight: Val
     whole = [call(b, "llvm.x86.avx.cvt.ps2dq.256", ints, half) for half in halves]
     narrow = [call(b, "llvm.x86.avx2.packssdw", shorts, *whole[start : start + 2]) for start in (0, 2)]
     values = call(b, "llvm.x86.avx2.packsswb", octets, *narrow)
-    write(b, b.add(values, b.select(b.icmp_signed("!=", is_weight, I64(0)), octets(_PEAK), octets(0))), address)
+    write(b, b.add(values, b.select(b.icmp_signed("!=", is_weight, I64(0)), octets(_WEIGHT_PEAK), octets(0))), address)
     if HAS_VNNI:
         sums = fold(b, b.add(*narrow), b.add, (8, 4, 2, 1))
-        return b.mul(b.sext(b.extract_element(sums, I32(0)), I64), I64(-_PEAK))
-    sums = b.mul(fold(b, b.add(*narrow), b.add, (8, 4, 1)), shorts(-_PEAK))
+        return b.mul(b.sext(b.extract_element(sums, I32(0)), I64), I64(-_WEIGHT_PEAK))
+    sums = b.mul(fold(b, b.add(*narrow), b.add, (8, 4, 1)), shorts(-_WEIGHT_PEAK))
     return b.zext(b.bitcast(shuffle(b, sums, sums, [0, 2]), I32), I64)
 
 
@@ -149,8 +148,8 @@ def _quantize_row(
     for i in range(0, 0 if HAS_VNNI else width, RUN):
         x, y = get(scratch, i), get(scratch, i + LANES)
         squares = maximum(squares, _summed_together(x * x + y * y))
-    squares *= (_WEIGHT_NORM if is_weight else _INPUT_NORM) ** -2
-    scale = math.sqrt(largest(maximum(squares, peaks * peaks * float(_PEAK) ** -2)))
+    peak, norm = (_WEIGHT_PEAK, _WEIGHT_NORM) if is_weight else (_INPUT_PEAK, _INPUT_NORM)
+    scale = math.sqrt(largest(maximum(squares * (1 / norm**2), peaks * peaks * (1 / peak**2))))
     inverse, start, starts = splat(1 / scale), 0, target + whole_runs(width)
     for i in range(0, width, RUN):
         own = _put_run(target + i, get(scratch, i) * inverse, get(scratch, i + LANES) * inverse, is_weight)
