@@ -15,10 +15,11 @@ from tilmach.base.wording import count_of
 from tilmach.checkpoints.checkpoint import open_checkpoint
 from tilmach.checkpoints.run_folder import SCRATCH
 from tilmach.corpus.ledger import SKIPPED, by_real_reason, real_reason
+from tilmach.hub.licences import NLLB_WARNING
 from tilmach.metrics.names import TITLES
 from tilmach.report.page import Block, Notice
 from tilmach.report.tables import Cell, NumberCell, Table, TextCell
-from tilmach.text.languages import Language
+from tilmach.text.languages import Languages
 from tilmach.tokenizer.extension import Extension
 from tilmach.training.recipe import Recipe
 
@@ -45,7 +46,7 @@ _REASONS = {
 }
 
 
-def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: tuple[Language, Language]) -> list[Block]:
+def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: Languages) -> list[Block]:
     """From the account that `data` holds, with examples out of `dropped_file` if it is there."""
     if not data:
         return []
@@ -70,7 +71,7 @@ def cleaning(data: Mapping[str, Any], dropped_file: Path | None, languages: tupl
     return blocks
 
 
-def _examples(file: Path, counts: Mapping[str, int], languages: tuple[Language, Language]) -> Iterator[list[Cell]]:
+def _examples(file: Path, counts: Mapping[str, int], languages: Languages) -> Iterator[list[Cell]]:
     wanted = +Counter({reason: min(count, _EXAMPLES_PER_REASON) for reason, count in counts.items()})
     # A file that was edited since gives examples as far as it can be read.
     with file.open(encoding="utf-8") as lines, suppress(ValueError, KeyError, TypeError):
@@ -136,11 +137,7 @@ def licence_notices(model: str, revision: str | None = None) -> list[str]:
             config = Path(str(try_to_load_from_cache(model, config.name, revision=revision)))
         if config.is_file():
             return [warning] if (warning := open_checkpoint(config.parent).licence_warning) else []
-    notice = (
-        "The base model is an NLLB, under CC-BY-NC-4.0: it and models tuned from it are for non-commercial use only. "
-        "M2M100, mBART-50, MADLAD and OPUS-MT have permissive licences."
-    )
-    return [notice] if "nllb" in Path(model).name.lower() else []
+    return [NLLB_WARNING] if "nllb" in Path(model).name.lower() else []
 
 
 def settings(

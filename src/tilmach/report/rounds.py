@@ -12,34 +12,32 @@ from tilmach.metrics.verdicts import FEWEST_TO_JUDGE
 from tilmach.report import figures
 from tilmach.report.page import Block
 from tilmach.report.tables import Cell, Table, TextCell
-from tilmach.text.languages import Language
+from tilmach.text.languages import Languages
 from tilmach.training.summary import BacktranslationOutcome, TrainSummary
 
 _EXAMPLES = 5
-_TESTED = "bleu", "chrf"
 
 
-def rounds(outcome: BacktranslationOutcome, run: Path, languages: tuple[Language, Language], pairs: int) -> list[Block]:
+def rounds_table(outcome: BacktranslationOutcome, pairs: int) -> Table:
     """`pairs` is the size of the test set."""
-    tested = pairs >= FEWEST_TO_JUDGE
-    rows: list[list[Cell]] = [
-        [
-            f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}",
-            each.synthetic_pairs,
-            each.dev_chrf,
-            *(getattr(each.scores, metric) for metric in METRICS),
-            *(figures.p_figure(getattr(each.p_values, m)) if tested and each.p_values else None for m in _TESTED),
-        ]
-        for each in outcome.rounds
-    ]
+    rows: list[list[Cell]] = []
+    for each in outcome.rounds:
+        name = f"{each.round}{' (kept)' if each.round == outcome.kept_round else ''}"
+        tested = each.p_values if pairs >= FEWEST_TO_JUDGE else None
+        p_values = map(figures.p_figure, (tested.bleu, tested.chrf)) if tested else (None, None)
+        rows.append([name, each.synthetic_pairs, each.dev_chrf, *dict(each.scores).values(), *p_values])
     header = ["Round", "Synthetic pairs", "Dev chrF++", *(TITLES[m] for m in METRICS), "p, BLEU", "p, chrF++"]
+    return Table("Rounds", header, rows)
+
+
+def rounds(outcome: BacktranslationOutcome, run: Path, languages: Languages, pairs: int) -> list[Block]:
     # The stages' folders may have been deleted, and a reverse model that the user named has none.
     stage = run / "backtranslation" / f"round-{outcome.kept_round or outcome.rounds[-1].round}"
     return [
         "A model for the opposite direction translated the monolingual text, which gave synthetic pairs to train on. "
         "Round 0 has the real pairs only, and the p-values are against it. The dev score alone chose the round to "
         "keep, which the rest of this page describes.",
-        Table("Rounds", header, rows),
+        rounds_table(outcome, pairs),
         *_reverse_model(stage),
         *_synthetic_pairs(stage, languages),
     ]
@@ -56,7 +54,7 @@ def _reverse_model(stage: Path) -> list[Block]:
     ]
 
 
-def _synthetic_pairs(stage: Path, languages: tuple[Language, Language]) -> list[Block]:
+def _synthetic_pairs(stage: Path, languages: Languages) -> list[Block]:
     source, target = languages
     files = stage.glob(f"synthetic.{source.tag}-{target.tag}.*.jsonl")
     rows: list[list[Cell]] = []

@@ -1,6 +1,5 @@
 """`tilmach study`: plan the arms, run them from a queue, and compare them."""
 
-import shutil
 from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,10 +7,11 @@ from typing import Any
 
 from tilmach import ranks
 from tilmach.base.errors import TilmachError
-from tilmach.base.files import atomic_path
+from tilmach.base.files import copy_file
 from tilmach.base.progress import log
 from tilmach.corpus.in_memory import file_names, with_tables_saved
 from tilmach.formats.lines import write_lines
+from tilmach.formats.memory import Sources
 from tilmach.report.results import Kind, StudySummary
 from tilmach.studies.actions import Actions
 from tilmach.studies.budget import choose_budget, describe_budget
@@ -24,16 +24,15 @@ from tilmach.studies.settings import StudySettings, read_settings
 from tilmach.studies.setup import Sets, StudySetup
 from tilmach.studies.workers import Workers
 from tilmach.text.lines import tidy
-from tilmach.training.datasets import Corpora
 
 
 def study(
     kind: Kind,
-    corpus: Corpora,
+    corpus: Sources,
     *,
     output: str | Path,
-    dev: Corpora | None = None,
-    test: Corpora | None = None,
+    dev: Sources | None = None,
+    test: Sources | None = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> StudySummary:
@@ -56,7 +55,7 @@ def run_study(kind: Kind, own: StudySettings, shared: Settings, sets: Sets, fold
             if first:
                 owned(folder).check_free()
                 spare = Path(held.enter_context(TemporaryDirectory()))
-                setup = StudySetup.open(kind, own, sets, shared, folder, spare)
+                setup = StudySetup(kind, own, sets, shared, folder, spare)
                 estimator = Estimator(setup, spare)
                 record, plan = _plan(setup, folder, estimator)
                 held.enter_context(hold(folder, record))
@@ -94,8 +93,7 @@ def _start(setup: StudySetup, folder: Path, plan: Plan, estimator: Estimator, wo
     """Write what the workers read, say what lies ahead, and return each waiting task's expected seconds."""
     for name, lines in setup.texts.items():
         write_lines(map(tidy, lines), folder / name)
-    with atomic_path(folder / f"dropped.{setup.main.name}.jsonl") as scratch:
-        shutil.copyfile(setup.main.data.dropped_file, scratch)
+    copy_file(setup.main.data.dropped_file, folder / f"dropped.{setup.main.name}.jsonl")
     queue = Queue.start(folder, list(plan.tasks.values()))
     for note in setup.notes:
         log.info("%s", note)

@@ -1,7 +1,6 @@
 """`train`: read, clean, split, train, evaluate, save."""
 
 import math
-import shutil
 import tempfile
 import time
 from contextlib import ExitStack
@@ -15,15 +14,16 @@ import torch
 
 from tilmach import ranks
 from tilmach.base.errors import InputError, TilmachError
-from tilmach.base.files import atomic_path, write_json
+from tilmach.base.files import copy_file, write_json
 from tilmach.base.progress import log, warn_of
 from tilmach.base.wording import count_of
 from tilmach.checkpoints.run_folder import SCRATCH, Base, Manifest, RunFolder, as_reloaded
 from tilmach.corpus.corpus import Pair
+from tilmach.formats.memory import Sources
 from tilmach.kernels.cpu.memory import return_freed_memory
 from tilmach.training.claim import claim, resumed
 from tilmach.training.data import PreparedData
-from tilmach.training.datasets import Corpora, DirectionData, open_datasets
+from tilmach.training.datasets import DirectionData, open_datasets
 from tilmach.training.defaults import Chosen
 from tilmach.training.evaluation import compare, dev_score, translate_and_fit, translate_tests
 from tilmach.training.events import event_log
@@ -44,9 +44,9 @@ _LIBRARIES = ("tilmach", "torch", "numba", "sentencepiece", "sacrebleu")
 
 def train_recipe(
     recipe: Recipe,
-    corpus: Corpora | DirectionData,
-    dev: Corpora | None,
-    test: Corpora | None,
+    corpus: Sources | DirectionData,
+    dev: Sources | None,
+    test: Sources | None,
     output: str | Path,
     general: GeneralText | None = None,
     *,
@@ -132,7 +132,8 @@ class _Job(StartingModel):
             adapters=recipe.design,
             recipe=recipe.model_dump(mode="json", exclude=NOT_IDENTITY),
             data_fingerprints=self.data_fingerprints + ([general.corpus.fingerprint] if general else []),
-            chosen=self.choose_settings(recipe)._asdict(),
+            # Choosing may load the model, and a run that exists keeps its own choice anyway.
+            chosen=self.run.read_manifest().chosen if self.run.exists() else self.choose_settings(recipe)._asdict(),
             versions={library: version(library) for library in _LIBRARIES},
             parent=self.parent.record if self.parent else None,
         )
@@ -144,8 +145,7 @@ class _Job(StartingModel):
             self.parent.copy_into(self.run)
         for dataset in self.datasets:
             for data, kind in zip(dataset.parts, ("", ".synthetic"), strict=False):
-                with atomic_path(self.run.path / f"dropped.{dataset.name}{kind}.jsonl") as scratch:
-                    shutil.copyfile(data.dropped_file, scratch)
+                copy_file(data.dropped_file, self.run.path / f"dropped.{dataset.name}{kind}.jsonl")
         parent = self.parent.folder if self.parent else None
         keep_trained(self.run, (each for d in self.datasets for data in d.parts for each in data.hash_files), parent)
         keep_held_out(self.run, (row for dataset in self.datasets for row in dataset.held_out_rows), parent)
