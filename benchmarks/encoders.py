@@ -1,7 +1,7 @@
 """The encoders behind `align`, `task project` and BERTScore beside transformers, in sentences a second.
 
 The peer has the same layers and length-sorted batches, at its best batch size and floating-point type. Both sides
-tokenise, and neither's loading is timed. With one thread, the clock is CPU time.
+tokenise, and neither's loading is timed.
 
 Usage: python benchmarks/encoders.py [align project bertscore] [--sentences 256] [--model NAME]
 """
@@ -22,14 +22,12 @@ from tilmach.kernels.cpu.processor import HAS_BFLOAT16
 from tilmach.metrics.learned.bertscore import DEFAULT_MODEL, BertScore
 from tilmach.tasks.projection.encoder import TokenEncoder
 
-CLOCK = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
-
 
 def timed(work, texts):
     work(texts[:2])
-    started = CLOCK()
+    started = time.perf_counter()
     found = work(texts)
-    return len(texts) / (CLOCK() - started), found
+    return len(texts) / (time.perf_counter() - started), found
 
 
 def ours(use, name):

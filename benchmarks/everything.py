@@ -32,6 +32,7 @@ def commands(scratch):
     yield ["memory.py"]
     yield ["rare_letters.py"]
     yield ["alignment.py", "textberg", "ntrex-tr", "ntrex-tt", "bribri"]
+    yield ["encoders.py"]
     yield ["streaming.py"]
     yield ["preparation.py", 100_000, 1_000_000, 10_000_000]
     yield ["reading.py", DATA / "multi30k/train", "--from", "en", "--to", "de", "--pairs", 1_000_000]
