@@ -58,14 +58,15 @@ def _pair_sums(b: ir.IRBuilder, x: Value, y: Value) -> Value:
     return call(b, f"llvm.x86.{_WIDEN}", _SUMS, b.bitcast(x, _SHORTS), b.bitcast(y, _SHORTS))
 
 
-def _dot(b: ir.IRBuilder, sums: Value, weights: Value, inputs: Value) -> Value:
+def _dot(b: ir.IRBuilder, sums: Value, weights: Value, inputs: Value, wide: int) -> Value:
     """Add four products of unsigned weights and signed inputs to each sum or, without VNNI, two to each half of it."""
-    weights, inputs = (b.bitcast(x, ir.VectorType(I8, 4 * _REGISTER)) for x in (weights, inputs))
-    if HAS_VNNI:
-        return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, weights, inputs)
-    sums = b.add(b.bitcast(sums, _SHORTS), call(b, f"llvm.x86.{_PAIRS}", _SHORTS, weights, inputs))
+    octets = [b.bitcast(x, ir.VectorType(I8, 4 * _REGISTER)) for x in (weights, inputs)]
+    if HAS_VNNI and not wide:
+        return call(b, f"llvm.x86.avx512.vpdpbusd.{32 * _REGISTER}", _SUMS, sums, *octets)
+    pairs = _pair_sums(b, weights, inputs) if wide else call(b, f"llvm.x86.{_PAIRS}", _SHORTS, *octets)
+    sums = b.bitcast(b.add(b.bitcast(sums, pairs.type), pairs), _SUMS)
     # An empty instruction pins the order. LLVM would regroup the additions, and then run out of registers.
-    return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0,~{memory}", [b.bitcast(sums, _SUMS)], side_effect=True)
+    return b.asm(ir.FunctionType(_SUMS, [_SUMS]), "", "=v,0,~{memory}", [sums], side_effect=True)
 
 
 def _broadcast(b: ir.IRBuilder, value: Value) -> Value:
@@ -99,10 +100,7 @@ def _multiply_tile(
                     for row, row_sums in zip(values, sums, strict=True):
                         inputs = _broadcast(b, read(b, I32, row, quad))
                         for held, weight in zip(row_sums, weights, strict=True):
-                            if wide:
-                                b.store(b.add(b.load(held), _pair_sums(b, weight, inputs)), held)
-                            else:
-                                b.store(_dot(b, b.load(held), weight, inputs), held)
+                            b.store(_dot(b, b.load(held), weight, inputs, wide), held)
             for n, held in enumerate(chain(*sums)):
                 whole = _pair_sums(b, b.load(held), _SHORTS(1)) if in_runs else b.load(held)
                 write(b, b.add(whole, read(b, _SUMS, tile, n * _REGISTER)), tile, n * _REGISTER)
