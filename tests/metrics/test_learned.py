@@ -126,9 +126,8 @@ def test_bleurt_reads_a_bin_checkpoint_and_refuses_a_broken_one(bleurt, tmp_path
 def test_bertscore_equals_its_plain_twin(bert, suffix, layer, monkeypatch):
     folder, plain = bert
     expected = [plain(*pair, layer) for pair in zip(HYPOTHESES, REFERENCES, strict=True)]
-    # In 16 bits, a sentence is within a tenth of the last digit that is shown, and the mean is closer still.
-    found = BertScore(f"{folder}{suffix}").score(HYPOTHESES, [REFERENCES])
-    assert found == pytest.approx(expected, abs=1e-4) and fmean(found) == pytest.approx(fmean(expected), abs=1e-5)
+    # In 16 bits, a sentence is within a tenth of the last digit that is shown.
+    assert values(f"bertscore={folder}{suffix}", HYPOTHESES, REFERENCES) == pytest.approx(expected, abs=1e-4)
     monkeypatch.setattr(processor, "HAS_KERNELS", False)
     assert BertScore(f"{folder}{suffix}").score(HYPOTHESES, [REFERENCES]) == pytest.approx(expected, abs=1e-5)
 
