@@ -111,9 +111,10 @@ def use_kernels(model: Any, *, wide: bool = False) -> None:
     """For inference on x86, give a float32 model's products and GELUs to the kernels. Elsewhere nothing changes."""
     for layer in model.modules() if processor.HAS_KERNELS and model.device.type == "cpu" else ():
         if type(layer) is torch.nn.Linear and not any(size % LANES for size in layer.weight.shape):
-            layer.forward = partial(_product, PackedMatrix.of(layer.weight, wide=wide), layer.bias)
+            matrix = PackedMatrix.of(layer.weight, wide=wide)
+            layer.forward = partial(_product, matrix, layer.bias)  # type: ignore[method-assign]
         elif type(layer) is GELUActivation:
-            layer.forward = _gelu
+            layer.forward = _gelu  # type: ignore[method-assign, assignment]
 
 
 def _gelu(x: torch.Tensor) -> torch.Tensor:
