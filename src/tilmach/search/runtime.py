@@ -11,8 +11,8 @@ from tilmach.model.hardware import Hardware
 from tilmach.model.merged_kernel_ops import MergedKernelOps
 from tilmach.model.ops import MergedOps, Ops
 from tilmach.model.output import Int8OutputLayer, OutputLayer
+from tilmach.model.packed import Batch
 from tilmach.model.seq2seq import Seq2Seq
-from tilmach.model.weights import Linear
 from tilmach.search.settings import MAX_BEAM
 from tilmach.search.steppers import (
     Capacity,
@@ -27,6 +27,7 @@ from tilmach.search.steppers import (
 _HOST_CACHE_BYTES = 4 << 30
 """Only reserved: sentences use a small part of their worst case, and untouched pages cost nothing."""
 _HOST_ROWS = 192
+_SMALL_CELL = 1024
 _GPU_ROWS = 2560
 _LEAST_GPU_CELLS = 1 << 14
 
@@ -44,12 +45,10 @@ class Runtime:
         self._most_cells = 0
         self.ops: Ops
         if hardware.precision == "int8" and hardware.runs_kernels(model.spec):
-            self.ops = MergedKernelOps({})
-            for layer in model.modules():
-                if isinstance(layer, Linear):
-                    self.ops.pack(layer)
-                    if owns_model:
-                        layer.weight.data = torch.empty(0)
+            self.ops = MergedKernelOps({}, frees_weights=owns_model)
+            with torch.no_grad():  # A fixed text packs every matrix, and shows which of them get sparse inputs.
+                text = [token % min(model.spec.vocab_size, model.spec.output_size) for token in range(100, 116)]
+                model(self.ops, Batch.of([text], [text]))
             self.output: OutputLayer = Int8OutputLayer(model, self.ops.dtype, kept)
         elif hardware.runs_gpu_kernels:
             from tilmach.model.gpu_ops import GpuOutputLayer, MergedGpuOps
@@ -89,6 +88,8 @@ class Runtime:
 
     def _capacity(self, longest: int, least_cells: int) -> Capacity:
         device, rows, cache_bytes = self.model.device, _HOST_ROWS, _HOST_CACHE_BYTES
+        if isinstance(self.ops, MergedKernelOps) and math.prod(cell_shape(self.model)) <= _SMALL_CELL:
+            rows *= 4  # A small model's step is so short that Python's share of it counts.
         if device.type == "cuda":
             spare = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
             free = torch.cuda.mem_get_info(device)[0] + spare

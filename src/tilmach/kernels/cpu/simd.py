@@ -6,6 +6,7 @@ odd address marks bfloat16 data, so that one kernel serves both float32 and bflo
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -198,19 +199,24 @@ def first(b: ir.IRBuilder, x: Value, count: Value, filler: Value) -> Value:
     return b.select(kept, x, spread(b, filler))
 
 
-@primitive(types.boolean(vector, real))
-def any_above(b: ir.IRBuilder, x: Value, bar: Value) -> Value:
-    return b.icmp_unsigned("!=", b.bitcast(b.fcmp_ordered(">", x, spread(b, bar)), I16), I16(0))
+@primitive(integer(vector, real))
+def lanes_above(b: ir.IRBuilder, x: Value, bar: Value) -> Value:
+    """A bit for each lane."""
+    return b.zext(b.bitcast(b.fcmp_ordered(">", x, spread(b, bar)), I16), I64)
 
 
-def _fold(b: ir.IRBuilder, x: Value, combine: Callable[[Value, Value], Value]) -> Value:
-    for distance in (8, 4, 2, 1):
+lowest_bit = primitive(integer(integer))(lambda b, bits: b.cttz(bits, ir.IntType(1)(1)))
+
+
+def fold(b: ir.IRBuilder, x: Value, combine: Callable[[Value, Value], Value], distances: tuple[int, ...]) -> Value:
+    """Combine each lane with those at these distances."""
+    for distance in distances:
         x = combine(x, shuffle(b, x, x, [lane ^ distance for lane in range(LANES)]))
-    return b.extract_element(x, I32(0))
+    return x
 
 
-total = primitive(real(vector))(lambda b, x: _fold(b, x, b.fadd))
-largest = primitive(real(vector))(lambda b, x: _fold(b, x, lambda u, v: maximum(b, u, v)))
+total = primitive(real(vector))(lambda b, x: b.extract_element(fold(b, x, b.fadd, (8, 4, 2, 1)), I32(0)))
+largest = primitive(real(vector))(lambda b, x: b.extract_element(fold(b, x, partial(maximum, b), (8, 4, 2, 1)), I32(0)))
 
 _EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
 
@@ -229,9 +235,14 @@ def totals(b: ir.IRBuilder, address: Value) -> Value:
 def transpose(b: ir.IRBuilder, source: Value, source_stride: Value, target: Value, target_stride: Value) -> None:
     """Transpose 16 by 16 values of four bytes each."""
     rows = [read(b, INTS, source, b.mul(source_stride, I64(row))) for row in range(LANES)]
-    for _ in range(4):
-        pairs = list(zip(rows[::2], rows[1::2], strict=True))
-        rows = [shuffle(b, x, y, order) for order in (_EVEN, _ODD) for x, y in pairs]
+    # Each 4 by 4 block first, and then the blocks, since shuffles within 128 bits are the quickest.
+    evens = [lane // 4 * 4 + (0, 2, LANES, LANES + 2)[lane % 4] for lane in range(LANES)]
+    for _ in range(2):
+        pairs = [(n // 4 * 4 + n % 2 * 2, n % 4 // 2) for n in range(LANES)]
+        rows = [shuffle(b, rows[n], rows[n + 1], [lane + odd for lane in evens]) for n, odd in pairs]
+    for far in (4, 8):
+        lows = [lane + (LANES - far if lane & far else 0) for lane in range(LANES)]
+        rows = [shuffle(b, rows[n & ~far], rows[n | far], [lane + (n & far) for lane in lows]) for n in range(LANES)]
     for row, values in enumerate(rows):
         write(b, values, target, b.mul(target_stride, I64(row)))
 

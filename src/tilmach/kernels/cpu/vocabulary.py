@@ -8,13 +8,13 @@ from tilmach.kernels.cpu.quantize import PANEL
 from tilmach.kernels.cpu.simd import (
     LANES,
     allocate,
-    any_above,
     as_real,
     exp,
     get,
     get_int,
     get_real,
     helper,
+    lanes_above,
     largest,
     load,
     load_one,
@@ -74,20 +74,8 @@ def scan_logits(
         columns = min(_STRIP, outputs - left)
         for i in range(0, columns, PANEL):
             panel, panel_bias = panels + (left + i) // PANEL * panel_size, bias + 4 * (left + i)
-            multiply_panel(
-                x,
-                x_stride,
-                rows,
-                width,
-                panel,
-                min(PANEL, columns - i),
-                panel_bias,
-                strip,
-                i,
-                stride,
-                0,
-                tile,
-            )
+            count_here = min(PANEL, columns - i)
+            multiply_panel(x, x_stride, rows, width, panel, count_here, panel_bias, strip, i, stride, 0, tile, 0)
         for row in range(rows):
             logits, start = strip + 4 * row * stride, (row * parts + part) * (count + 2)
             peaks, sums = splat(-math.inf), splat(0.0)
@@ -104,7 +92,7 @@ def scan_logits(
 
             bar = max(get_real(values, start + count - 1), get_real(values, start) - as_real(margin))
             for i in range(0, columns if peak > bar else 0, LANES):
-                if any_above(get(logits, i), bar):
+                if lanes_above(get(logits, i), bar):
                     for column in range(i, i + LANES):
                         value = get_real(logits, column) + get_real(bans, left + column)
                         if value > bar:
@@ -121,10 +109,8 @@ def merge_scans(
 ) -> None:  # fmt: skip
     """Join the parts' lists into each row's best tokens, their logits and the log of the sum of exponentials."""
     for row in range(*share(part, parts, rows)):
-        start, starts = (
-            row * scores_stride,
-            range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2),
-        )
+        start = row * scores_stride
+        starts = range(row * scans * (count + 2), (row + 1) * scans * (count + 2), count + 2)
         _clear(scores, best, start, count)
         top, mass = -math.inf, 0.0
         for scan in starts:
@@ -188,11 +174,8 @@ def loss_gradient(
         for i in range(0, whole, LANES):
             store(logits, start + i, get(weights, i) * inverse - floor)
         for i in range(whole, stride):
-            store_one(
-                logits,
-                start + i,
-                math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0,
-            )
+            tail = math.exp(load_one(logits, start + i) - peak) / mass - even if i < size else 0.0
+            store_one(logits, start + i, tail)
         store_one(logits, start + label, math.exp(correct - peak) / mass - even - (1 - as_real(smoothing)))
         put_real(losses, row, peak + math.log(mass) - correct)
     release(weights)

@@ -8,7 +8,7 @@ import regex
 import torch
 
 from tilmach.base.errors import ModelError
-from tilmach.hub.encoders import Encoder
+from tilmach.hub.encoders import Encoder, use_kernels
 from tilmach.tasks.networks.inputs import passes
 from tilmach.tasks.networks.packed_network import hardware_for
 from tilmach.tasks.projection.words import Floats, Ints, Tokens
@@ -17,7 +17,7 @@ from tilmach.tasks.projection.words import Floats, Ints, Tokens
 _SHARE_OF_LAYERS = 0.6
 _LABSE_WORDS, _LABSE_LAYERS = 501_153, 6
 _LONGEST_WINDOW, _SHORTEST_WINDOW = 128, 16
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 16384
+_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 512, 16384
 _SENTENCE_END = regex.compile(
     r'(?<=\w\w\w\W{0,3})\p{Sentence_Terminal}[\p{Pe}\p{Pf}"]{0,3}\s+(?=[^\p{Ll}\d])|[。！？\n]'
 )
@@ -44,6 +44,7 @@ class TokenEncoder(Encoder):
         if not tokenizer.is_fast:
             raise ModelError(f"The tokenizer of {name} cannot say where its tokens are; name another encoder.")
         self._hardware = hardware_for(config, device, "auto")
+        self._dtype = self._hardware.dtype if self._hardware.device.type == "cuda" else torch.float32
         is_labse = config.vocab_size == _LABSE_WORDS  # under whatever name its folder has
         depth = config.num_hidden_layers
         self._model = self._placed(min(_LABSE_LAYERS, depth) if is_labse else round(_SHARE_OF_LAYERS * depth))
@@ -72,18 +73,18 @@ class TokenEncoder(Encoder):
         return encoded
 
     def _placed(self, layers: int) -> torch.nn.Module:
-        model = self.load(layers=layers)
+        model: torch.nn.Module = self.load(layers=layers).eval()
         # The table of words stays as it is on disk, so only the rows in use are ever read: LaBSE's is 1.5 GB.
         for module in model.modules():
             if isinstance(module, torch.nn.Linear):
-                module.to(self._hardware.dtype)
-        placed: torch.nn.Module = model.to(self._hardware.device).eval()
-        return placed
+                module.to(self._dtype)
+        use_kernels(model.to(self._hardware.device))
+        return model
 
     @torch.inference_mode()
     def _fill(self, windows: Sequence[tuple[list[int], Floats]]) -> None:
         """Write each window's vectors into its array. The longest window comes first."""
-        device, dtype = self._hardware.device, self._hardware.dtype
+        device, dtype = self._hardware.device, self._dtype
         rows = [self._opening + ids + self._closing for ids, _ in windows]
         longest, padding = len(rows[0]), self.tokenizer.pad_token_id or 0
         ids = torch.tensor([row + [padding] * (longest - len(row)) for row in rows], device=device)
