@@ -17,6 +17,8 @@ from tilmach.text.languages import parse_language
 # The peer gets the same allocator settings that Tilmach gives itself, and is also tried without them.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str((1 << 31) - 1)}
 CORPORA = {"t5": "multi30k/train.{}.gz", "mbart": "wmt-newstest/de-en/newstest2014.{}.gz"}
+# Dropout as the peer has it. By default a first epoch has none, which is faster.
+SETTINGS = "dropout = 0.1\nlabel_smoothing = 0.1\nvalidate_every = 100000\nbeam = 1\n[held_out]\ndev = 2\ntest = 2\n"
 PEER_BATCHES = {"cpu": (512, 1024, 2048), "cuda": (8192, 16384)}
 
 
@@ -30,7 +32,7 @@ def compare(shape, method, options, folder):
         (folder / f"corpus.{language}").write_text("\n".join(texts) + "\n", encoding="utf-8")
     # On a GPU, the batch that a corpus of usual size gets; this one is so small that it would get less.
     batch = "batch_tokens = 8192\n" * (options.device == "cuda")
-    (folder / "settings.toml").write_text(f"{batch}validate_every = 100000\nbeam = 1\n[held_out]\ndev = 2\ntest = 2\n")
+    (folder / "settings.toml").write_text(batch + SETTINGS)
 
     ours = measure(
         [
@@ -46,7 +48,8 @@ def compare(shape, method, options, folder):
     print(f"first step after {ours['seconds_to_first_step']:.1f} s", flush=True)
 
     python = options.adapters_python if method == "lora+bottleneck" else sys.executable
-    job = {"model": model, "method": method, "device": options.device, "seconds": options.seconds}
+    peer_method = "lora" if method == "foldable" else method  # PEFT has no adapters that widen the FFN.
+    job = {"model": model, "method": peer_method, "device": options.device, "seconds": options.seconds}
     tried = {}
 
     def attempt(batch, keep_memory):

@@ -41,13 +41,16 @@ class Muon(torch.optim.Optimizer):
         for group in self._own:
             for weight in group["params"]:
                 if weight.grad is not None:
-                    if not (state := self.state[weight]):
-                        state["momentum"] = torch.zeros_like(weight)
-                    ahead = weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM)
-                    by_shape[weight.shape].append((weight, group, ahead))
+                    if not self.state[weight]:
+                        self.state[weight]["momentum"] = torch.zeros_like(weight)
+                    by_shape[weight.shape].append((weight, group["lr"], 1 - group["lr"] * group["weight_decay"]))
+        # Whole lists at a time, since a GPU does one matrix's arithmetic faster than Python can ask for it.
         for shape, members in by_shape.items():
-            steps = orthogonalised(torch.stack([ahead for _, _, ahead in members]), self._dtype)
-            for (weight, group, _), step in zip(members, steps, strict=True):
-                if group["weight_decay"]:
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(step, alpha=group["lr"] * _STEP_SIZE * max(shape) ** 0.5)
+            weights, rates, decays = zip(*members, strict=True)
+            gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+            steps = ahead.copy_(orthogonalised(ahead, self._dtype)).unbind()
+            torch._foreach_mul_(steps, [rate * _STEP_SIZE * max(shape) ** 0.5 for rate in rates])
+            torch._foreach_mul_(weights, decays)
+            torch._foreach_sub_(weights, steps)
