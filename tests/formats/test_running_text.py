@@ -377,3 +377,48 @@ def test_the_same_texts_give_the_same_bytes_and_others_lose_no_letter(suffix, tm
         assert rewritten(path, str).read_bytes() == path.read_bytes(), text
         out = rewritten(path, lambda text: text.replace("word", "wOrd"))
         assert seen_by_a_reader(out) == seen_by_a_reader(path), text
+
+
+@pytest.mark.parametrize("head", ["!!! note", '???+ tip "Title"', '=== "Tab"', "[^1]: 1."])
+def test_what_is_indented_under_a_notice_or_footnote_is_text(tmp_path, head):
+    text = head + "\n\n    {}\n\n        code\n\n    - {}\n\n{}\n\n    code\n\n" + head + "\n\n        code\n"
+    assert through(tmp_path / "a.md", text.format(*"abc")) == text.format(*"ABC")
+
+
+def test_a_link_to_a_heading_still_finds_it(tmp_path):
+    text = "[1](#whats-new) [2](#caf%C3%A9)\n\n# What's *new*?\n\nCafé\n---\n\n## Other\n"
+    page = html.fromstring(MARKDOWN.render(through(tmp_path / "a.md", text)))
+    anchors = {each.get("id"): each.getparent().text_content() for each in page.iterfind(".//a[@id]")}
+    assert anchors == {"whats-new": "WHAT'S NEW?", "caf%C3%A9": "CAFÉ"}
+
+
+@pytest.mark.parametrize(("depth", "title"), [(50, "HI"), (60, "hi")])
+def test_front_matter_that_is_nested_too_deeply_stays_as_it_is(tmp_path, depth, title):
+    text = "---\ntitle: {}\nlist: " + "[" * depth + "]" * depth + "\n---\n{}\n"
+    assert through(tmp_path / "a.md", text.format("hi", "bye")).replace('"', "") == text.format(title, "BYE")
+
+
+def test_a_word_document_takes_the_targets_direction_of_writing(tmp_path):
+    def switches(path):
+        body = docx.Document(path).element.body
+        runs = {run.text: bool(run.xpath("w:rPr/w:rtl")) for run in body.xpath("//w:r") if run.text.strip()}
+        return len(body.xpath("//w:pPr/w:bidi")), len(body.xpath("//w:bidiVisual")), runs
+
+    document = docx.Document()
+    document.add_paragraph(style="List Bullet").add_run("Peace").bold = True
+    document.add_table(1, 1).cell(0, 0).text = "Linux"
+    document.paragraphs[0].alignment = 1
+    document.save(english := tmp_path / "a.docx")
+    hebrew = translated(english, lambda text, *_: text.replace("Peace", "שלום"), target="he").rename(
+        tmp_path / "b.docx"
+    )
+    assert switches(hebrew) == (2, 1, {"שלום": True, "Linux": False})
+    first = docx.Document(hebrew).paragraphs[0]
+    assert first.runs[0].font.cs_bold and [each.tag.split("}")[1] for each in first._p.pPr] == ["pStyle", "bidi", "jc"]
+    back = translated(hebrew, lambda text, *_: text.replace("שלום", "Peace"), source="he", target="en")
+    assert switches(back) == (0, 0, {"Peace": False, "Linux": False})
+
+
+def test_webvtt_states_its_new_language(tmp_path):
+    text = "WEBVTT\nKind: captions\nLanguage: en-GB\n\n" + cues("Language: none.")
+    assert through(tmp_path / "a.vtt", text, lambda text, *_: text) == text.replace("en-GB", "de")

@@ -4,7 +4,7 @@ import inspect
 import json
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from typer.main import get_command
 
 from tilmach.base.errors import TilmachError, with_flags
 from tilmach.cli.options import Option, all_options, flag_of
+from tilmach.report.tables import Cell, in_terminal
 
 Result = TypeVar("Result")
 
@@ -27,13 +28,14 @@ class Call:
     """What the user gave, by Python keyword, and nothing else."""
     as_json: bool
     flags: dict[str, list[str]]
+    exit_code: int = 0
 
-    def run(self, function: Callable[..., Result], **more: Any) -> Result:
+    def run(self, function: Callable[..., Result], code: Callable[[Result], int] = lambda _: 0, **more: Any) -> Result:
         """Call the library. With `--json`, print the summary and end the command."""
-        summary = function(**self.given | more)
+        self.exit_code = code(summary := function(**self.given | more))
         if self.as_json:
             print_json(summary.to_json())  # type: ignore[attr-defined]
-            raise typer.Exit
+            raise typer.Exit(self.exit_code)
         return summary
 
     def note(self, message: str) -> None:
@@ -98,7 +100,8 @@ class Command(TyperCommand):
         try:
             if "devices" in flags:
                 spread(given.pop("devices", 1))
-            type(self).work(Call(given, given.pop("json", False), flags))
+            type(self).work(call := Call(given, given.pop("json", False), flags))
+            raise typer.Exit(call.exit_code)
         except TilmachError as error:
             error.args = (with_flags(str(error), flags),)
             raise
@@ -126,8 +129,9 @@ def print_json(summary: object) -> None:
     print(json.dumps(summary, indent=2, ensure_ascii=False), flush=True)
 
 
-def print_table(header: list[str], rows: list[list[str]]) -> None:
+def print_table(header: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
     """Print aligned columns: names on the left, figures on the right."""
-    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    for name, *figures in [header, *rows]:
+    lines = [header, *([in_terminal(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for name, *figures in lines:
         print("  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]).rstrip())

@@ -8,15 +8,7 @@ import tilmach
 from tilmach.base.errors import InputError
 from tilmach.base.wording import count_of
 from tilmach.cli.command import Call, command, print_json, print_table
-from tilmach.cli.options import (
-    ANY_MODEL,
-    CONFIG,
-    DEVICES,
-    RUNS_SOURCE,
-    RUNS_TARGET,
-    Argument,
-    Option,
-)
+from tilmach.cli.options import ANY_MODEL, CONFIG, DEVICES, RUNS_SOURCE, RUNS_TARGET, Argument, Option
 
 
 @command(
@@ -68,10 +60,7 @@ def inspect(call: Call) -> None:
     """Show a model's parameters, arithmetic and memory under a method. No weights are downloaded."""
     found = call.run(tilmach.inspect)
     counts = {"base model": found.parameters, f"trained by {found.method}": found.trainable_parameters}
-    print_table(
-        ["Parameters", "", ""],
-        [[name, f"{n:,}", f"{n / found.parameters:.2%}"] for name, n in counts.items()],
-    )
+    print_table(["Parameters", "", ""], [(name, n, f"{n / found.parameters:.2%}") for name, n in counts.items()])
     print()
     flops = [{**part, "total": sum(part.values())} for part in (found.forward_flops, found.backward_flops)]
     print_table(

@@ -13,7 +13,6 @@ from xxhash import xxh64_hexdigest
 
 from tilmach import ranks
 from tilmach.backtranslation.job import Job
-from tilmach.backtranslation.models import Model
 from tilmach.base.errors import CorpusError, InputError
 from tilmach.base.files import write_json
 from tilmach.base.owned_folder import OwnedFolder, first_difference, overlaid, read_record, with_unstated
@@ -29,7 +28,7 @@ from tilmach.distillation.plan import DistillationRecord, Lesson, plan_lesson, s
 from tilmach.distillation.settings import DistillSettings
 from tilmach.distillation.summary import DistillationSummary, write_report
 from tilmach.distillation.teacher import Teacher, is_corpus
-from tilmach.evaluating.job import EvaluationSummary, TranslatedTest, model_languages
+from tilmach.evaluating.job import EvaluationSummary, TranslatedTest
 from tilmach.formats.memory import Sources, sources_of
 from tilmach.hub.store import CONFIG
 from tilmach.metrics.names import METRICS
@@ -37,12 +36,14 @@ from tilmach.training.glossary import keep_terms
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import NOT_IDENTITY, read_recipe
 from tilmach.translation.loading import load_translator
+from tilmach.translation.models import Model, model_languages
 from tilmach.translation.translator import Translator
 
 # A student must learn labels, names and variants of a sentence too. The translator's guards flag true copies.
 _FILTERS = {"min_words": 0, "max_jaccard": 1, "drop_near_duplicates": False}
 _STUDENT = {"size": "student", "tag_synthetic": False, "real_weight": 2, "backtranslation": _FILTERS}
 _ONLY_FOR_TRAIN = "model", "mono", "synthetic", "both_ways", "corpora", "keep", "train_on_all", "beam"
+_SET_BY_THE_LESSON = {"sentences", "decoding", "beam", "temperature", "top_k", "top_p", "noise"}
 
 
 def distill(
@@ -79,9 +80,14 @@ def distill(
     stored = read_record(DistillationRecord, owned.record) if owned.record.exists() else None
     before = stored.identity if stored else {}
     own = with_unstated(take(DistillSettings, given), before)
+    if unfit := sorted(_SET_BY_THE_LESSON & read_recipe(given | {"model": SCRATCH}).backtranslation.model_fields_set):
+        raise InputError(f"The teacher goes by `teacher_beam` and `minutes`; leave out 'backtranslation.{unfit[0]}'.")
     usual = {name: before.get(name, value) for name, value in _STUDENT.items()}
     recipe = with_unstated(read_recipe(overlaid(usual, given | {"model": SCRATCH, "beam": 1})), before)
     opened = Teacher(teacher, recipe)
+    if opened.translator:
+        spelling = opened.translator.direction.alphabet().model_dump(include={"lowercase", "normalize_punctuation"})
+        recipe = with_unstated(recipe, {"cleaning": spelling}, opened.name)
     material = Material(opened, recipe, text, corpus, sources_of(dev), sources_of(test))
     terms = xxh64_hexdigest(ascii(opened.terms).encode())
     identity = {"teacher": opened.fingerprint, "terms": terms, **material.identity, **own.model_dump()}

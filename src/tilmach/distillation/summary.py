@@ -8,12 +8,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from tilmach.base.summary import Summary
-from tilmach.corpus.overlap import Languages
 from tilmach.report import REPORT
 from tilmach.report.evaluation import Evaluated, evaluation_page
 from tilmach.report.page import Block, Notice, Section
 from tilmach.report.run import run_page
 from tilmach.report.tables import Cell, NumberCell, Table
+from tilmach.text.languages import Languages
 from tilmach.training.summary import Scores
 
 # A run's own compare it with random weights.
@@ -60,6 +60,8 @@ def write_report(folder: Path, summary: DistillationSummary, tests: Sequence[Eva
     ]
     if len(tests) == 1:
         blocks.append(Notice("A student knows only the kind of text that it was taught. Here no other was tested."))
+    if len({Path(test.name).name for test in tests}) == len(tests):  # A report is passed on to others.
+        tests = [test._replace(name=Path(test.name).name) for test in tests]
     own, compared = run_page(folder), evaluation_page(tests, languages)
     rest = [section for section in own.sections if not section.title.startswith(_REPLACED_SECTIONS)]
     replace(

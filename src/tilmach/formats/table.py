@@ -83,7 +83,7 @@ class RecordTable(Document):
                 yield Unit("", line, part, fault)
             for name, text in () if fault else texts_in(values):
                 if name in self.chosen[part]:
-                    if SURROGATE.search(text):
+                    if SURROGATE.search(text + name + part):
                         raise CorpusError(f"{self.path}, line {line}, has half of an escaped character; mend it.")
                     yield Unit(text, line, place_of(part, name))
 
