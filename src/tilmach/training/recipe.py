@@ -84,7 +84,7 @@ class KeepSettings(Settings, title="Other kinds of text"):
         default=None,
         description="General source-language text, whose untuned translations are mixed in against forgetting.",
     )
-    keep_share: float = Field(default=0.25, gt=0, le=0.9, description="That text's share of every update.")
+    keep_share: float = Field(default=0.1, gt=0, le=0.9, description="That text's share of an update's tokens.")
     keep_sentences: int = Field(default=2000, ge=2, description="The most sentences of it to translate.")
 
 
