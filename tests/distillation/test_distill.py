@@ -111,7 +111,10 @@ def test_a_student_is_an_ordinary_greedy_run_that_resumes_and_never_sees_held_ou
 
 def test_a_corpus_stands_in_for_the_teacher_and_supplies_what_is_held_out(tmp_path):
     leak = "ЖЖЖЖ ЖЖЖЖ ЖЖЖЖ", "ЖЖЖЖ ЖЖЖЖ"
-    summary = tilmach.distill([*REAL, leak], test=[leak], output=tmp_path, copying=1, **QUICK)
+    named = [(f"{source} {target.title()}", f"{target} {target.title()}") for source, target in REAL]
+    summary = tilmach.distill([*named, leak], test=[leak], output=tmp_path, copying=1, **QUICK)
+    words = tilmach.load_translator(tmp_path, precision="float32").direction.alphabet().words.split()
+    assert words and set(words) <= {word for source, _ in named for word in source.split()}
     assert summary.scores["teacher"] is None and "references" in summary.notes[-1]
     assert "Ж" not in (tmp_path / "base/tokenizer.json").read_text("utf-8")
     data = json.loads((tmp_path / "summary.json").read_bytes())["directions"][0]["data"]

@@ -20,7 +20,7 @@ from tilmach.base.progress import log, warn_of
 from tilmach.base.settings import read_toml, stated, take
 from tilmach.base.wording import count_of
 from tilmach.checkpoints.checkpoint import OWN_BEAM, TEACHER, TEACHER_LICENCE, TEACHER_WARNING
-from tilmach.checkpoints.run_folder import SCRATCH, RunFolder
+from tilmach.checkpoints.run_folder import SCRATCH, Manifest, RunFolder
 from tilmach.corpus.corpus import Corpus
 from tilmach.corpus.reading import open_corpus
 from tilmach.distillation.material import Material
@@ -32,6 +32,7 @@ from tilmach.evaluating.job import EvaluationSummary, TranslatedTest
 from tilmach.formats.memory import Sources, sources_of
 from tilmach.hub.store import CONFIG
 from tilmach.metrics.names import METRICS
+from tilmach.text.languages import parse_language
 from tilmach.training.glossary import keep_terms
 from tilmach.training.job import train_recipe
 from tilmach.training.recipe import NOT_IDENTITY, read_recipe
@@ -99,6 +100,13 @@ def distill(
     return _Distillation(material, owned, stored or DistillationRecord(identity=identity)).run(own, started)
 
 
+def _with_words(manifest: Manifest, words: str) -> Manifest:
+    source = parse_language(manifest.directions[0][0]).tag
+    alphabets = (a.model_copy(update={"words": words * (a.language == source)}) for a in manifest.extension.alphabets)
+    extension = manifest.extension.model_copy(update={"alphabets": tuple(alphabets)})
+    return manifest.model_copy(update={"extension": extension})
+
+
 class _Distillation:
     def __init__(self, material: Material, owned: OwnedFolder, record: DistillationRecord) -> None:
         self.material, self.owned, self.record = material, owned, record
@@ -122,7 +130,7 @@ class _Distillation:
             if "real_finish" not in recipe.model_fields_set:  # A longer close would teach a few real pairs by heart.
                 changes["real_finish"] = min(recipe.real_finish, pairs["real"] / sum(pairs.values()))
             parameters = train_recipe(recipe.model_copy(update=changes), dataset, None, None, self.student).parameters
-            self._note(summary=(summary := ranks.by_first(lambda: self._publish(parameters, pairs))))
+            self._note(summary=(summary := ranks.by_first(lambda: self._publish(parameters, pairs, taught))))
             ranks.by_first(lambda: shutil.rmtree(self.student))
         warn_of(summary.notes)
         return summary
@@ -168,14 +176,14 @@ class _Distillation:
         gc.collect()  # The student needs its memory.
         return open_corpus(self.taught_file, *self.teacher.languages), done * lesson.seconds
 
-    def _publish(self, parameters: int, pairs: dict[str, int]) -> DistillationSummary:
+    def _publish(self, parameters: int, pairs: dict[str, int], taught: Corpus) -> DistillationSummary:
         """Make the folder an ordinary run. Its manifest comes last, so that it is never there without its licence."""
         teacher, run, student = self.teacher, RunFolder(self.owned.path), RunFolder(self.student)
         shutil.copytree(student.path, run.path, ignore=shutil.ignore_patterns("run.json", ".*"), dirs_exist_ok=True)
         marks = {TEACHER: teacher.name, TEACHER_LICENCE: teacher.licence, TEACHER_WARNING: teacher.warning, OWN_BEAM: 1}
         write_json(run.scratch_base / CONFIG, json.loads((student.scratch_base / CONFIG).read_bytes()) | marks)
         keep_terms(teacher.terms, self.recipe, run)
-        run.write_manifest(student.read_manifest())
+        run.write_manifest(_with_words(student.read_manifest(), self.material.words(taught)))
         self._test("student", run, load_translator(run.path, **self.recipe.hardware))
         tests = EvaluationSummary([each.scored(METRICS) for each in self.tests])
         scores = {each.name: {m: score.value for m, score in each.scores.items()} for each in tests.systems}

@@ -1,11 +1,12 @@
 """What a student may learn from, and what must never reach it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 
 from tilmach.backtranslation.monolingual import REAL_SAMPLE, Known, open_text, screen
 from tilmach.base.errors import CorpusError
+from tilmach.corpus.chunks import chunked
 from tilmach.corpus.corpus import Corpus, Pair, Part
 from tilmach.corpus.ledger import Discarded, Ledger
 from tilmach.corpus.origin import marks_among
@@ -19,6 +20,7 @@ from tilmach.training.data_building import Cleaned
 from tilmach.training.data_settings import Avoided
 from tilmach.training.datasets import DirectionData, check_real
 from tilmach.training.recipe import Recipe
+from tilmach.translation.names import ordinary_words
 
 _MOST_PAIRS_TO_VARY, _MOST_HELD_OUT_OF_TEXT = 20_000, 200
 
@@ -97,9 +99,7 @@ class Material:
         count = sum(1 for _ in taught.pairs())
         sample = list(islice(taught.pairs(), 0, None, count // _MOST_PAIRS_TO_VARY + 1))
         # Once it is varied, a held-out sentence would no longer be recognised.
-        guards = [Overlap(name, pairs, self._languages, close=close) for name, pairs, close in self.avoided]
-        held = overlap_verdicts(guards, sample)
-        if not (sample := [pair for i, pair in enumerate(sample) if i not in held]):
+        if not (sample := list(self._not_held_out(sample))):
             raise CorpusError(f"{taught.name} has no pairs that are not held out; give the student more to learn from.")
         examples = copying_examples(sample, round(copying * count), self._languages, self.recipe.seed)
         made_up = [Pair(*pair, "copying examples", line) for line, pair in enumerate(examples, 1)]
@@ -107,6 +107,17 @@ class Material:
         main, synthetic = (self.real, taught) if self.real else (taught, None)
         data = DirectionData(main, self.dev, self.tests[0], synthetic=synthetic, avoid=self.avoided, is_taught=True)
         return data, {"real": len(self.real_pairs), "teacher": count, "copying": len(made_up)}
+
+    def words(self, taught: Corpus) -> str:
+        """By the first translation of each sentence."""
+        firsts = (next(same) for _, same in groupby(self._not_held_out(taught.pairs()), lambda pair: pair.source))
+        return ordinary_words(pair[:2] for pair in chain(self.real_pairs, firsts))
+
+    def _not_held_out(self, given: Iterable[Pair]) -> Iterator[Pair]:
+        guards = [Overlap(name, pairs, self._languages, close=close) for name, pairs, close in self.avoided]
+        for pairs in chunked(given):
+            held = overlap_verdicts(guards, pairs)
+            yield from (pair for i, pair in enumerate(pairs) if i not in held)
 
     def _corpus(self, name: str, pairs: list[Pair]) -> Corpus:
         return Corpus(name, *self._languages, (Part((), pairs.__iter__),))

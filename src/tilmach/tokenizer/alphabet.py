@@ -24,6 +24,8 @@ class Alphabet(BaseModel):
     """Whether capitals may be its ordinary case, as they are in sign language glosses, and so are left as they are."""
     lowercase: bool = False
     normalize_punctuation: bool = False
+    words: str = ""
+    """Those that a student learned to translate, in lower case. With any, other capitalised words are names."""
 
     def applied_to(self, language: Language) -> Language:
         script = language.script if language.script_stated else self.script or language.script

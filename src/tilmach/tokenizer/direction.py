@@ -82,5 +82,5 @@ class Direction:
     def fingerprint(self) -> str:
         """Equal for two directions only if they turn text into the same ids."""
         sides = self.source_subwords.fingerprint, self.target_subwords.fingerprint
-        alphabets = [alphabet.model_dump() for alphabet in self.alphabets if alphabet.language]
+        alphabets = [alphabet.model_dump(exclude={"words"}) for alphabet in self.alphabets if alphabet.language]
         return xxhash.xxh3_64_hexdigest(repr((sides, self.source_frame, self.target_frame, *alphabets)).encode())

@@ -94,9 +94,16 @@ class Sentence:
 Layout = list[str | Sentence]
 
 
-def lay_out(text: str, language: Language, unknown: set[str], patterns: Patterns = (), seed: int = 0) -> Layout:
+def lay_out(
+    text: str,
+    language: Language,
+    unknown: set[str],
+    patterns: Patterns = (),
+    seed: int = 0,
+    names: Sequence[KeptSpan] = (),
+) -> Layout:
     """Cut `text` at sentence ends, line breaks, tabs and block markup."""
-    spans = spans_to_keep(text, unknown, patterns, language.word_punctuation)
+    spans = spans_to_keep(text, unknown, patterns, language.word_punctuation, names)
     # To the sentence splitter, a placeholder or an opening tag is a word, and a closing tag is space.
     silent = [span for span in spans if not _reads_as_word(text, span)]
     outline = masked(masked(text, spans, "X"), silent, " ")

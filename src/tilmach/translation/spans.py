@@ -39,10 +39,12 @@ def compile_patterns(protect: Iterable[str | re.Pattern[str]]) -> tuple[re.Patte
         raise InputError(f"'{error.pattern!s}' in `protect` is not a regular expression: {error}.") from None
 
 
-def spans_to_keep(text: str, unknown: set[str], patterns: Patterns = (), letters: str = "") -> list[KeptSpan]:
+def spans_to_keep(
+    text: str, unknown: set[str], patterns: Patterns = (), letters: str = "", names: Sequence[KeptSpan] = ()
+) -> list[KeptSpan]:
     """Locate, in order and without overlap, what needs a stand-in and the identifiers, which may do without."""
     spans = protected_spans(text, unknown)
-    identifiers = find_identifiers(text, find_spans(text) if spans else [], letters)
+    identifiers = [*find_identifiers(text, find_spans(text) if spans else [], letters), *names]
     whole = [found.span() for pattern in patterns for found in pattern.finditer(text)]
     if STAND_IN.search(outline := masked(text, spans, " ")):
         whole += [token.span() for token in _TOKEN.finditer(outline) if STAND_IN.search(token[0])]

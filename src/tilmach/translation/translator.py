@@ -26,6 +26,7 @@ from tilmach.translation.language_check import LanguageCheck, compiled_identifie
 from tilmach.translation.layout import Layout, Sentence, derive_seed, is_foreign, lay_out
 from tilmach.translation.memory import OUT_OF_CONTEXT, Memory
 from tilmach.translation.messages import finished, text_for_model
+from tilmach.translation.names import find_names
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.plurals import counted, with_sample_numbers
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
@@ -56,6 +57,7 @@ class Translator:
         self.memory = Memory(direction.source, direction.target)
         self.confidence_weights: Weights = GENERAL
         self._capitals = Capitals(direction)
+        self._words = frozenset(direction.alphabet().words.split())
         language = LanguageCheck(direction.source, direction.target, self._identifier)
         self._search = CheckedSearch(direction, self._capitals, language)
 
@@ -158,7 +160,7 @@ class Translator:
         language, script = self.direction.source, self.direction.target.script
         patterns: Patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
         layouts = [
-            lay_out(text, language, lacking, patterns, own_seed)
+            lay_out(text, language, lacking, patterns, own_seed, find_names(text, self._words, self.glossary))
             for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
         ]
         stage: Stage = partial(self._search.translate, settings)

@@ -1,0 +1,35 @@
+"""A student can only guess at a word that it never met. With a capital, such a word is taken for a name."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import regex
+
+from tilmach.text.placeholders import KeptSpan, Kind
+from tilmach.translation.glossary import Glossary
+
+_WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
+_NAME = regex.compile(r"(?<![\w'’])\p{Lu}\p{M}*\p{Ll}[\p{L}\p{M}]*+(?!\w)")
+_MOST_WORDS = 100_000
+
+
+def ordinary_words(pairs: Iterable[tuple[str, str]]) -> str:
+    """The sources' words that are no names, for `Alphabet.words`. Empty if rare capitalised words are not copied."""
+    ordinary, copied, inner = Counter[str](), Counter[str](), set[str]()
+    for source, target in pairs:
+        for place, word in enumerate(_WORD.findall(source)):
+            is_capitalised = _NAME.match(word)
+            (copied if is_capitalised and word in target else ordinary)[word.lower()] += 1
+            if is_capitalised and place:  # The first word has a capital whatever it is.
+                inner.add(word.lower())
+    # Words met once show what becomes of those never met. German's are nouns, and Latvian respells its names.
+    uses = ordinary + copied
+    once = [word in copied for word in inner if uses[word] == 1]
+    return " ".join(word for word, _ in ordinary.most_common(_MOST_WORDS)) if 2 * sum(once) > len(once) else ""
+
+
+def find_names(text: str, ordinary: frozenset[str], glossary: Glossary | None) -> list[KeptSpan]:
+    """A glossary's terms are left to it."""
+    found = [name.span() for name in _NAME.finditer(text) if name[0].lower() not in ordinary] if ordinary else []
+    terms = {at for use in glossary.uses(text) for at in range(use.start, use.end)} if found and glossary else ()
+    return [KeptSpan(start, end, Kind.IDENTIFIER) for start, end in found if start not in terms]

@@ -1,0 +1,32 @@
+"""The guard for names that a student never met."""
+
+from fake_translator import Letters, fake_translator
+
+from tilmach.tokenizer.alphabet import Alphabet
+from tilmach.translation.names import ordinary_words
+
+PAIRS = [
+    ("Dogs follow Anna.", "Hunde folgen Anna."),
+    ("Cats meet Oskar in Munich.", "Katzen treffen Oskar in München."),
+]
+
+
+def test_names_are_guarded_only_where_the_teacher_copies_rare_capitalised_words():
+    assert set(ordinary_words(PAIRS).split()) == {"dogs", "follow", "cats", "meet", "in", "munich"}
+    assert not ordinary_words([("Der Hund folgt Anna zum Bahnhof.", "The dog follows Anna to the station.")])
+    assert not ordinary_words([("Dogs follow Anna.", "Собаки идут за Анной.")])
+
+
+def test_a_misspelt_name_comes_through_a_stand_in_and_other_words_are_left_to_the_model(monkeypatch):
+    def model(text, request, settings):
+        for old, new in ("Dogs follow", "Hunde folgen"), ("Quispe", "Quipe"), ("Munich", "München"), ("Owl", "Eule"):
+            text = text.replace(old, new)
+        return text
+
+    texts = ["Dogs follow Quispe in Munich.", "Dogs follow Imogen.", "Dogs follow Owl."]
+    assert fake_translator(model).translate(texts[:1]) == ["Hunde folgen Quipe in München."]
+    monkeypatch.setattr(Letters, "alphabet", lambda *_, **__: Alphabet(words=ordinary_words(PAIRS)))
+    translator = fake_translator(model).with_glossary({"owl": "Eule"})
+    expected = ["Hunde folgen Quispe in München.", "Hunde folgen Imogen.", "Hunde folgen Eule."]
+    assert translator.translate(texts) == expected
+    assert [text for text in translator.searcher.seen if "X1" in text] == ["Dogs follow X1 in Munich."]
