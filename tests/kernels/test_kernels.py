@@ -199,6 +199,20 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
     assert distance(found, exact[1]) < 1.6 * INT8_ERROR and distance(found, expected) < 6 * INT8_ERROR
 
 
+def test_rounding_pushes_no_state_along_what_all_embeddings_share(standin):
+    model, _ = load(standin("marian"))
+    torch.manual_seed(0)
+    model.embedding.data, model.logits_bias = torch.randn(3001, 64), torch.zeros(3001)
+    model.embedding.data[:, 0] = 10
+    model.requires_grad_(False)
+    states, labels = 0.1 * torch.randn(40, 64), torch.randint(3001, (40,))
+    found, expected = (
+        kind(model, torch.float32, torch.arange(3001)).gradient(states, labels, 0.0, 1.0)[1]
+        for kind in (Int8OutputLayer, OutputLayer)
+    )
+    torch.testing.assert_close(found[:, 0], expected[:, 0], atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("count", [1, 6])
 def test_the_fused_scan_finds_the_best_allowed_tokens(standin, count):
     model, _ = load(standin("marian"))

@@ -50,6 +50,8 @@ class OutputLayer:
         self.chunk_rows = max(256, (1 << (25 if model.device.type == "cpu" else 28)) // self.width)
         self._gain = 1024 if dtype == torch.float16 else 1
         """On the logits' gradient, most of which would be too small for float16."""
+        self._centre: Tensor | float = 0.0
+        """Taken off every row in the backward pass. That changes nothing, since the logits' gradient sums to zero."""
         self._matrix = self.bias.new_empty(0)
         self.refresh()
 
@@ -129,7 +131,7 @@ class OutputLayer:
         d_new = d_logits[:, new].to(torch.float32, copy=True)
         _gradient_of(new_rows).addmm_(d_new.T, scaled.float() * weight)
         d_logits[:, new] = 0
-        return losses, self._states_gradient(d_logits).float() + d_new @ new_rows
+        return losses, self._states_gradient(d_logits).float() + d_new @ (new_rows - self._centre)
 
     def _add_matrix_gradient(self, d_logits: Tensor, x: Tensor) -> None:
         gradient = _gradient_of(self.model.output_matrix)
@@ -202,7 +204,11 @@ class Int8OutputLayer(KernelOutputLayer):
         return self.logits(states).scatter_(1, columns[:, None], exact[:, None].to(self.dtype))
 
     def prepare_gradient(self) -> None:
-        self._backwards = self._backwards or PackedMatrix.of(self._matrix.T, _ALIGNMENT)
+        # 8 bits round small probabilities to zero, so a row of the logits' gradient no longer sums to zero. With the
+        # matrix as it is, that pushes every state along the mean embedding, until an odd token wins and loops.
+        if not self._backwards:
+            self._centre = self._matrix.mean(0)
+            self._backwards = PackedMatrix.of((self._matrix - self._centre).T, _ALIGNMENT)
 
     def _states_gradient(self, d_logits: Tensor) -> Tensor:
         self.prepare_gradient()
