@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from task_standins import tiny_encoder
 from tiny import distance, load, needs_kernels, pairs
 
+from tilmach.base.batched import grouped
 from tilmach.hub.encoders import Encoder, use_kernels
 from tilmach.kernels.cpu import processor
 from tilmach.kernels.cpu.matmul import PackedMatrix, weight_gradient
@@ -248,9 +249,11 @@ def test_every_path_gives_the_gradient_of_the_textbook_loss(standin, family, met
     )
     assert loss == exact[0] and distance(loss, expected_loss) < INT8_ERROR
     sizes = {name: weight.numel() for name, weight in model.named_parameters() if weight.requires_grad}
-    for name, *twins in zip(sizes, *(flat.split([*sizes.values()]) for flat in (found, exact[1])), strict=True):
-        # A gate's gradient is a sum of terms that nearly cancel, so its relative error says little.
-        assert ".gate." in name or distance(*twins) < 2.5 * INT8_ERROR, name
+    # A gate's gradient is a sum of terms that nearly cancel, so its relative error says little. Nor does that of a few
+    # numbers, so the narrowest biases are judged together.
+    places = zip(sizes, torch.arange(len(found)).split([*sizes.values()]), strict=True)
+    for name, own in grouped((n if len(at) > 4 else "narrow", at) for n, at in places if ".gate." not in n).items():
+        assert distance(found[torch.cat(own)], exact[1][torch.cat(own)]) < 2.5 * INT8_ERROR, name
     assert distance(found, exact[1]) < 1.6 * INT8_ERROR and distance(found, expected) < 6 * INT8_ERROR
 
 

@@ -44,7 +44,9 @@ def test_methods_survives_a_failure_and_reuses_what_is_done(toy, quick, standin,
     folder = (tmp_path / "first").rename(tmp_path / "moved")
     untuned, full, lora = (summary := run(folder)).arms
     assert trained == [("full", 0), ("lora", 0), ("full", 0)]
-    assert lora == first.arms[2]
+    # P-values are corrected for one more arm now.
+    unchanged = {"exclude": {"p_values": True, "second_test": {"p_values"}}}
+    assert lora.model_dump(**unchanged) == first.arms[2].model_dump(**unchanged)
     assert full.trainable_parameters > lora.trainable_parameters and full.learning_rate < lora.learning_rate
     assert summary.second_test.pairs == 10 and any("1 of the 11 pairs" in note for note in summary.notes)
     assert all(arm.second_test.scores.keys() == {"bleu", "chrf", "ter"} for arm in summary.arms)
