@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import T5_SMALL, TILMACH, full_size, lines, measure, peer
 
 from tilmach.checkpoints.checkpoint import open_checkpoint
+from tilmach.kernels.cpu.processor import HAS_BFLOAT16
 from tilmach.text.languages import parse_language
 
 # The peer gets the same allocator settings that Tilmach gives itself, and is also tried without them.
@@ -50,6 +51,7 @@ def compare(shape, method, options, folder):
     python = options.adapters_python if method == "lora+bottleneck" else sys.executable
     peer_method = "lora" if method == "foldable" else method  # PEFT has no adapters that widen the FFN.
     job = {"model": model, "method": peer_method, "device": options.device, "seconds": options.seconds}
+    job["bf16"] = options.device == "cuda" or HAS_BFLOAT16  # Emulated, it is many times slower than float32.
     tried = {}
 
     def attempt(batch, keep_memory):

@@ -15,7 +15,7 @@ torch.backends.cuda.enable_cudnn_sdp(False)
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
-dtype = torch.float32 if method == "full" else torch.bfloat16
+dtype = torch.bfloat16 if job["bf16"] and method != "full" else torch.float32
 model = transformers.AutoModelForSeq2SeqLM.from_pretrained(job["model"], dtype=dtype)
 if method == "lora":
     import peft
@@ -55,7 +55,7 @@ def step(group):
     pad = model.config.pad_token_id
     sources, labels = padded([s for s, _ in group], pad), padded([t[1:] for _, t in group], -100)
     mask = (sources != pad).long()  # `adapters` cannot take a boolean mask.
-    with torch.autocast(device, torch.bfloat16):
+    with torch.autocast(device, torch.bfloat16, enabled=job["bf16"]):
         loss = model(input_ids=sources, attention_mask=mask, labels=labels, use_cache=False).loss
     loss.backward()
     torch.nn.utils.clip_grad_norm_(weights, 1.0)
