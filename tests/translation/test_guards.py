@@ -263,6 +263,10 @@ def test_copied_signs_come_back_and_stray_ones_go(source, output, expected):
     assert one(source, says(output))[0] == expected
 
 
+def test_a_copied_sign_is_no_changed_unit():
+    assert one("The room has 50 ㎡.", says("Das Zimmer hat 50 m2.")) == ("Das Zimmer hat 50 ㎡.", set())
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 def test_the_rows_and_columns_of_a_programs_help_stay(end):
     rows = ["  -a  all", "  ln     left justified, no leading zeros", "  rn     right justified, with no zeros that"]

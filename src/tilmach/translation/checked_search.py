@@ -10,6 +10,7 @@ from typing import NamedTuple
 from tilmach.search.settings import Hypothesis, Request, SearchSettings, Wanted
 from tilmach.text.numbers import changed_numbers
 from tilmach.tokenizer.direction import Direction
+from tilmach.translation.alphabet import with_own_signs
 from tilmach.translation.capitals import Capitals
 from tilmach.translation.faults import (
     Flag,
@@ -201,7 +202,8 @@ class CheckedSearch:
             return {}
         found = yield [task.request for task in tasks.values()], settings
         flat = [(index, hypothesis) for index, row in zip(tasks, found, strict=True) for hypothesis in row]
-        outputs = self._direction.decode([hypothesis.tokens for _, hypothesis in flat])
+        decoded = self._direction.decode([hypothesis.tokens for _, hypothesis in flat])
+        outputs = [with_own_signs(output, tasks[index].text) for (index, _), output in zip(flat, decoded, strict=True)]
         sources = [_prose(tasks[index].text, tasks[index].sentence) for index, _ in flat]
         prose = [_prose(output, tasks[index].sentence) for (index, _), output in zip(flat, outputs, strict=True)]
         judged: defaultdict[int, list[_Outcome]] = defaultdict(list)

@@ -14,7 +14,7 @@ import xxhash
 from tilmach.text.languages import Language
 from tilmach.text.placeholders import KeptSpan, Kind, masked
 from tilmach.text.sentences import UNSPACED_LETTERS, clause_starts, has_letters, rewrap, sentence_starts
-from tilmach.translation.alphabet import plain_punctuation, with_own_signs
+from tilmach.translation.alphabet import plain_punctuation
 from tilmach.translation.protection import STAND_IN, Held, closes, hold, restore, with_stand_ins
 from tilmach.translation.spans import Patterns, spans_to_keep
 
@@ -67,7 +67,7 @@ class Sentence:
 
     def restored(self, output: str, language: str) -> str | None:
         """Turn the model's output into a translation. None if its stand-ins are not the source's."""
-        output = with_own_signs(" ".join(output.split()), with_stand_ins(self.source, self.held))
+        output = " ".join(output.split())
         output = _STRAY_START.sub("", output) if self.source[:1].isalpha() and not self.is_clause else output
         if "\n" in self.source:
             output = rewrap(output, _WRAP.findall(masked(self.source, self.spans, "X")))
