@@ -120,6 +120,11 @@ def test_a_corpus_stands_in_for_the_teacher_and_supplies_what_is_held_out(tmp_pa
     data = json.loads((tmp_path / "summary.json").read_bytes())["directions"][0]["data"]
     assert data["dropped"]["overlap with test"] == 1 and data["dropped"]["overlap with dev"] >= 2
 
+    more = [(f"novel {source}", f"fresh {target}") for source, target in REAL]
+    tilmach.train(more, dev=DEV, test=TEST, model=str(tmp_path), output=tmp_path / "further", **QUICK)
+    later = tilmach.load_translator(tmp_path / "further", precision="float32").direction.alphabet().words.split()
+    assert {*words, "novel"} <= set(later)
+
 
 @pytest.mark.parametrize(
     ("model", "given", "message"),

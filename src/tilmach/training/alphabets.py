@@ -13,6 +13,7 @@ from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import Samples
 from tilmach.translation.alphabet import EQUIVALENTS, unsafe_characters
+from tilmach.translation.names import ordinary_words
 from tilmach.translation.pairs import with_shared_stand_ins
 
 LEAST_SEEN = 10
@@ -73,7 +74,9 @@ def learn_alphabets(
     given = {parse_language(name).tag: marks for name, marks in settings.items()}
     alphabets = {alphabet.language: alphabet for alphabet in earlier}
     for tag, own in texts.items():
-        alphabets[tag] = _alphabet(own, untrained[tag], given.get(tag), recipe).after(alphabets.get(tag, Alphabet()))
+        had = alphabets.get(tag, Alphabet())
+        new = _alphabet(own, untrained[tag], given.get(tag), recipe).after(had)
+        alphabets[tag] = new.model_copy(update={"words": had.words and ordinary_words(own.pairs, had.words)})
     return tuple(alphabets.values())
 
 

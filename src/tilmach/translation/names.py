@@ -13,9 +13,12 @@ _NAME = regex.compile(r"(?<![\w'’])\p{Lu}\p{M}*\p{Ll}[\p{L}\p{M}]*+(?!\w)")
 _MOST_WORDS = 100_000
 
 
-def ordinary_words(pairs: Iterable[tuple[str, str]]) -> str:
-    """The sources' words that are no names, for `Alphabet.words`. Empty if rare capitalised words are not copied."""
-    ordinary, copied, inner = Counter[str](), Counter[str](), set[str]()
+def ordinary_words(pairs: Iterable[tuple[str, str]], known: str = "") -> str:
+    """The sources' words that are no names, for `Alphabet.words`. Empty if rare capitalised words are not copied.
+
+    `known` are those of a student that is trained further. They stay unless the pairs speak against copying.
+    """
+    ordinary, copied, inner = Counter(known.split()), Counter[str](), set[str]()
     for source, target in pairs:
         for place, word in enumerate(_WORD.findall(source)):
             is_capitalised = _NAME.match(word)
@@ -25,7 +28,8 @@ def ordinary_words(pairs: Iterable[tuple[str, str]]) -> str:
     # Words met once show what becomes of those never met. German's are nouns, and Latvian respells its names.
     uses = ordinary + copied
     once = [word in copied for word in inner if uses[word] == 1]
-    return " ".join(word for word, _ in ordinary.most_common(_MOST_WORDS)) if 2 * sum(once) > len(once) else ""
+    are_copied = 2 * sum(once) > len(once) if once else bool(known)
+    return " ".join(word for word, _ in ordinary.most_common(_MOST_WORDS)) if are_copied else ""
 
 
 def find_names(text: str, ordinary: frozenset[str], glossary: Glossary | None) -> list[KeptSpan]:
