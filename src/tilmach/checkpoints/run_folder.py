@@ -2,6 +2,7 @@
 
 import copy
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,8 +87,8 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: Mapping[str,
 def read_tensors(path: Path, advice: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     try:
         with safe_open(path, "pt") as file:
-            names = file.keys()
-            return {name: file.get_tensor(name) for name in names}, json.loads(file.metadata()["notes"])
+            names, copied = file.keys(), os.name == "nt"  # Windows cannot replace or delete a file that is mapped.
+            return {name: file.get_tensor(name).to(copy=copied) for name in names}, json.loads(file.metadata()["notes"])
     except (SafetensorError, ValueError, KeyError, TypeError):
         raise ModelError(f"{path} is damaged or cut short; {advice}.") from None
 

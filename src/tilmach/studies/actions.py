@@ -112,7 +112,7 @@ class Actions:
         recipe = self._recipe(task)
         if task.needs and not self._input(task).exists():
             return {"skipped": task.arguments}
-        with TemporaryDirectory() as spare:
+        with TemporaryDirectory(ignore_cleanup_errors=True) as spare:
             if task.needs:
                 how = recipe.source, recipe.target
                 run = self._input(task).parent

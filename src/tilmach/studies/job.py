@@ -54,7 +54,7 @@ def run_study(kind: Kind, own: StudySettings, shared: Settings, sets: Sets, fold
         with ranks.together(), ranks.alone():
             if first:
                 owned(folder).check_free()
-                spare = Path(held.enter_context(TemporaryDirectory()))
+                spare = Path(held.enter_context(TemporaryDirectory(ignore_cleanup_errors=True)))
                 setup = StudySetup(kind, own, sets, shared, folder, spare)
                 estimator = Estimator(setup, spare)
                 record, plan = _plan(setup, folder, estimator)

@@ -59,7 +59,7 @@ def train_recipe(
     started, run = time.monotonic(), RunFolder(output)
     recipe, terms = resumed(recipe, run) if run.exists() else recipe, [] if backwards else terms_of(recipe)
     with ExitStack() as held:
-        spare = Path(held.enter_context(tempfile.TemporaryDirectory()))
+        spare = Path(held.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
 
         def open_job() -> _Job:
             opened = (
