@@ -47,7 +47,7 @@ class PoFolder(Document):
         if not catalogues:
             raise CorpusError(f"{self.path} has no template and no catalogue for {target.label}; check `target`.")
         if others := tags.keys() - wanted - {po.path for po in catalogues}:
-            log.info("Leaving out %d catalogues that are for other languages.", len(others))
+            log.info("Leaving out %s for other languages.", count_of(len(others), "catalogue"))
         self._chosen = {_as_catalogue(po.path.relative_to(self.path)): po for po in catalogues}
         for catalogue in catalogues:
             catalogue.in_place, catalogue.redo = self.in_place, self.redo
