@@ -51,6 +51,24 @@ def test_muon_takes_the_matrices_and_leaves_those_with_no_gradient():
     assert not weights["idle"].any() and not weights["unused"].any()
 
 
+def test_adamw_steps_and_keeps_its_state_as_pytorchs_does():
+    torch.manual_seed(0)
+    ours = {"matrix": torch.randn(8, 32), "vector": torch.randn(8), "sometimes": torch.randn(8)}
+    theirs = {name: weight.clone() for name, weight in ours.items()}
+    optimiser = Optimiser(ours, EXACT, math.inf, 0.1, (0.9, 0.98), {"matrix": 2})
+    groups = [{"params": [theirs["matrix"]], "lr": 0.02}, {"params": list(theirs.values())[1:], "weight_decay": 0}]
+    twin = torch.optim.AdamW(groups, lr=0.01, betas=(0.9, 0.98), weight_decay=0.1, fused=True)
+    for step in range(5):
+        for name, weight in ours.items():
+            weight.grad = theirs[name].grad = None if name == "sometimes" and step % 2 else torch.randn_like(weight)
+        optimiser.step(0.01, torch.zeros(()))
+        twin.step()
+    expected = {
+        f"{kind}/{name}": t for name, w in theirs.items() for kind, t in (twin.state[w] | {"weight": w}).items()
+    }
+    torch.testing.assert_close(optimiser.state(), expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("overflowing", ["matrix", "vector"])
 def test_an_overflow_in_float16_stops_both_muon_and_adamw(overflowing):
     weights = {"matrix": torch.zeros(8, 8, requires_grad=True), "vector": torch.zeros(8, requires_grad=True)}

@@ -8,6 +8,7 @@ import polib
 import pytest
 from fake_translator import fake_translator
 from lxml import etree
+from scipy.stats import spearmanr
 from typer.testing import CliRunner
 
 from tilmach import InputError, translate
@@ -15,7 +16,7 @@ from tilmach.base.progress import log
 from tilmach.cli.app import app
 from tilmach.corpus.corpus import Pair
 from tilmach.training.evaluation import translate_and_fit
-from tilmach.translation.confidence import GENERAL, confidence_of, fit_weights
+from tilmach.translation.confidence import GENERAL, confidence_of, fit_weights, rank_correlation
 
 
 def forgetful(text, *_):
@@ -174,3 +175,12 @@ def test_the_review_list_names_each_key_and_plural_form(tmp_path):
     )
     places = [json.loads(line)["place"] for line in review.read_text().splitlines()]
     assert places == ["1 (a.n_one)", "1 (a.n_few)", "1 (a.n_other)", "1 (b.0)"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rank_correlation_is_scipys_even_with_ties(seed):
+    draw = random.Random(seed)
+    values = [draw.randrange(8) / 2 for _ in range(40)]
+    chrf = [value + draw.randrange(5) for value in values]
+    assert rank_correlation(values, chrf) == round(spearmanr(values, chrf)[0], 3)
+    assert rank_correlation(values, [1] * 40) is None

@@ -57,8 +57,8 @@ def word_punctuation(pairs: Sequence[tuple[str, str]]) -> str:
     uses: Counter[str] = Counter()
     as_letter: Counter[str] = Counter()
     for text, translation in pairs:
-        if marks := Counter(_MARK.findall(text)):
-            uses += marks
+        if found := _MARK.findall(text):
+            uses.update(marks := Counter(found))
             as_letter.update(mark for mark in _letter_like(text) if translation.count(mark) != marks[mark])
     least = max(_LEAST_USES, _LEAST_SHARE_OF_SENTENCES * len(pairs))
     # Apostrophes inside words were not counted, and in some languages most are there.

@@ -2,10 +2,14 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from tilmach.checkpoints.run_folder import SCRATCH
+from tilmach.corpus.characters import code_points
 from tilmach.text.languages import Language, Languages, parse_language
 from tilmach.text.orthography import prose_of, script_of, word_punctuation
 from tilmach.tokenizer.alphabet import Alphabet
@@ -27,9 +31,9 @@ _PAIRS_FOR_PUNCTUATION = 20_000
 class AlphabetTexts:
     """All that a run's corpora hold in one language, each sentence with its translation."""
 
-    def __init__(self, language: Language, pairs: list[tuple[str, str]]) -> None:
-        self.pairs = pairs
-        self.counts = _characters(text for text, _ in pairs)
+    def __init__(self, language: Language, pairs: list[tuple[str, str]], prose: Callable[[str], str]) -> None:
+        self.pairs, self.prose = pairs, prose
+        self.counts = _characters(prose(text) for text, _ in pairs)
         self.language = replace(language, script=script_of(language, self.counts))
 
 
@@ -40,8 +44,9 @@ def texts_by_language(samples: Samples) -> dict[str, AlphabetTexts]:
     for source, target, pairs in samples:
         sides[source.tag][target.tag] = pairs
         sides[target.tag][source.tag] = [(second, first) for first, second in pairs]
+    prose = cache(prose_of)
     return {
-        tag: AlphabetTexts(language, [pair for pairs in sides[tag].values() for pair in pairs])
+        tag: AlphabetTexts(language, [pair for pairs in sides[tag].values() for pair in pairs], prose)
         for tag, language in languages.items()
     }
 
@@ -83,7 +88,7 @@ def learn_alphabets(
 def _alphabet(texts: AlphabetTexts, untrained: set[str], marks: str | None, recipe: Recipe) -> Alphabet:
     if marks is None:
         spread = texts.pairs[:: 1 + len(texts.pairs) // _PAIRS_FOR_PUNCTUATION]
-        marks = word_punctuation([(prose_of(text), prose_of(translation)) for text, translation in spread])
+        marks = word_punctuation([(texts.prose(text), texts.prose(translation)) for text, translation in spread])
     learned = _learned(texts, untrained)
     upper, lower = (sum(n for c, n in texts.counts.items() if is_case(c)) for is_case in (str.isupper, str.islower))
     return Alphabet(
@@ -106,7 +111,7 @@ def _learned(texts: AlphabetTexts, untrained: set[str]) -> set[str]:
     common = max(_COMMON_COUNT, _COMMON_SHARE * len(texts.pairs))
     signs = {c for c in often if not (_is_letter(c) or c in EQUIVALENTS) and counts[c] < common}
     with_signs = (pair for pair in texts.pairs if signs and not signs.isdisjoint(pair[0]))
-    uncopied = _characters(with_shared_stand_ins(*pair, signs, signs)[0] for pair in with_signs)
+    uncopied = _characters(prose_of(with_shared_stand_ins(*pair, signs, signs)[0]) for pair in with_signs)
     return often - {sign for sign in signs if uncopied[sign] < max(LEAST_SEEN, _UNCOPIED_SHARE * counts[sign])}
 
 
@@ -115,4 +120,5 @@ def _is_letter(character: str) -> bool:
 
 
 def _characters(texts: Iterable[str]) -> Counter[str]:
-    return Counter("".join(map(prose_of, texts)))
+    counts = np.bincount(code_points(["".join(texts)]).units[1:-1])
+    return Counter({chr(point): int(counts[point]) for point in np.flatnonzero(counts)})

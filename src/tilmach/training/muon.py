@@ -1,8 +1,5 @@
 """Muon (Jordan et al., 2024): a matrix steps equally far in every direction that its gradient has."""
 
-from collections import defaultdict
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -24,33 +21,21 @@ def orthogonalised(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     return x
 
 
-class Muon(torch.optim.Optimizer):
-    """PyTorch's own takes one matrix at a time, and only in bfloat16, which most CPUs emulate slowly.
+def muon_step(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    momenta: list[Tensor],
+    rates: list[float],
+    decay: float,
+    dtype: torch.dtype,
+) -> None:
+    """Step matrices of one shape together.
 
-    It also steps `rest`, the other weights' optimiser, so that a loss scaler skips both or neither.
+    PyTorch's own takes one at a time, and only in bfloat16, which most CPUs emulate slowly.
     """
-
-    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype, rest: torch.optim.Optimizer) -> None:
-        super().__init__([*groups, *rest.param_groups], {})
-        self._own, self._dtype, self._rest, self.state = groups, dtype, rest, rest.state
-
-    @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
-        self._rest.step()
-        by_shape = defaultdict(list)
-        for group in self._own:
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    if not self.state[weight]:
-                        self.state[weight]["momentum"] = torch.zeros_like(weight)
-                    by_shape[weight.shape].append((weight, group["lr"], 1 - group["lr"] * group["weight_decay"]))
-        # Whole lists at a time, since a GPU does one matrix's arithmetic faster than Python can ask for it.
-        for shape, members in by_shape.items():
-            weights, rates, decays = zip(*members, strict=True)
-            gradients, momenta = [w.grad for w in weights], [self.state[w]["momentum"] for w in weights]
-            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
-            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
-            steps = ahead.copy_(orthogonalised(ahead, self._dtype)).unbind()
-            torch._foreach_mul_(steps, [rate * _STEP_SIZE * max(shape) ** 0.5 for rate in rates])
-            torch._foreach_mul_(weights, decays)
-            torch._foreach_sub_(weights, steps)
+    torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+    ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM))
+    steps = ahead.copy_(orthogonalised(ahead, dtype)).unbind()
+    torch._foreach_mul_(steps, [rate * _STEP_SIZE * max(weights[0].shape) ** 0.5 for rate in rates])
+    torch._foreach_mul_(weights, [1 - rate * decay for rate in rates])
+    torch._foreach_sub_(weights, steps)

@@ -1,7 +1,9 @@
 """AdamW and Muon with clipping and loss scaling, for whatever is being trained."""
 
 from collections import defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import torch
@@ -9,9 +11,58 @@ from torch import Tensor, nn
 
 from tilmach import ranks
 from tilmach.model.hardware import Hardware
-from tilmach.training.muon import Muon
+from tilmach.training.muon import muon_step
 
 _BUCKET = 1 << 24
+
+
+@dataclass
+class _Rule:
+    """All that a loss scaler needs of an optimiser. `torch.optim` imports the compiler, which takes two seconds."""
+
+    weights: Mapping[str, Tensor]
+    matrices: Container[str]
+    rate_factors: Mapping[str, float]
+    decay: float
+    betas: tuple[float, float]
+    muon: bool
+    dtype: torch.dtype
+    state: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def param_groups(self) -> list[dict[str, Iterable[Tensor]]]:
+        return [{"params": self.weights.values()}]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        # Whole lists at a time, since a GPU does one weight's arithmetic faster than Python can ask for it.
+        for_muon, for_adam = defaultdict(list), defaultdict(list)
+        rates = {name: rate * self.rate_factors.get(name, 1) for name, w in self.weights.items() if w.grad is not None}
+        for name, own_rate in rates.items():
+            if self.muon and name in self.matrices:
+                for_muon[self.weights[name].shape].append(name)
+            else:
+                for_adam[own_rate, self.decay if name in self.matrices else 0].append(name)
+        for names in for_muon.values():
+            weights, gradients, momenta = self._tensors(names, "momentum")
+            muon_step(weights, gradients, momenta, [rates[name] for name in names], self.decay, self.dtype)
+        for (own_rate, decay), names in for_adam.items():
+            weights, gradients, means, squares, steps = self._tensors(names, "exp_avg", "exp_avg_sq", "step")
+            torch._foreach_add_(steps, 1)
+            torch._fused_adamw_(
+                weights, gradients, means, squares, [], steps, lr=own_rate, beta1=self.betas[0], beta2=self.betas[1],
+                weight_decay=decay, eps=1e-8, amsgrad=False, maximize=False,
+            )  # fmt: skip
+
+    def _tensors(self, names: list[str], *kinds: str) -> list[list[Any]]:
+        """The weights, their gradients, and each kind of their state, which starts at zero."""
+        weights = [self.weights[name] for name in names]
+        for kind, (name, weight) in product(kinds, zip(names, weights, strict=True)):
+            if (key := f"{kind}/{name}") not in self.state:
+                self.state[key] = (
+                    weight.new_zeros((), dtype=torch.float32) if kind == "step" else torch.zeros_like(weight)
+                )
+        return [weights, [w.grad for w in weights], *([self.state[f"{kind}/{n}"] for n in names] for kind in kinds)]
 
 
 class Optimiser:
@@ -29,15 +80,8 @@ class Optimiser:
         muon: bool = False,
     ) -> None:
         self.weights, self._clip_norm = weights, clip_norm
-        alike = defaultdict[tuple[bool, float], list[Tensor]](list, {(False, 1): []})  # AdamW needs a group.
-        for name, weight in weights.items():
-            alike[weight.ndim > 1 and name not in tables, rate_factors.get(name, 1)].append(weight)
-        for_adam, for_muon = list[dict[str, Any]](), list[dict[str, Any]]()
-        for (is_matrix, factor), members in alike.items():
-            group = {"params": members, "rate_factor": factor, "weight_decay": weight_decay if is_matrix else 0}
-            (for_muon if muon and is_matrix else for_adam).append(group)
-        adam = torch.optim.AdamW(for_adam, betas=betas, fused=True)
-        self._rule = Muon(for_muon, hardware.dtype, adam) if for_muon else adam
+        matrices = {name for name, weight in weights.items() if weight.ndim > 1 and name not in tables}
+        self._rule: Any = _Rule(weights, matrices, rate_factors, weight_decay, betas, muon, hardware.dtype)
         self.scaler = torch.amp.GradScaler(hardware.device.type, 2.0**12, enabled=hardware.precision == "float16")
 
     def add_up_across_ranks(self, loss: Tensor) -> Tensor:
@@ -63,19 +107,14 @@ class Optimiser:
         """Apply the gradients of a loss that went through `scaler`. Return `loss`, or NaN if they were not finite."""
         self.scaler.unscale_(self._rule)
         length = nn.utils.clip_grad_norm_(self.weights.values(), self._clip_norm)
-        for group in self._rule.param_groups:
-            group["lr"] = rate * group["rate_factor"]
-        self.scaler.step(self._rule)
+        self.scaler.step(self._rule, rate)
         self.scaler.update()
         # A gradient that is not finite has just spoiled the weights, unless the scaler skipped the step.
         return loss if self.scaler.is_enabled() else loss + 0 * length
 
     def state(self) -> dict[str, Tensor]:
         """Everything that the next update depends on, but for the scaler's own state."""
-        tensors = {f"weight/{name}": weight.detach() for name, weight in self.weights.items()}
-        for name, weight in self.weights.items():
-            tensors |= {f"{key}/{name}": value for key, value in self._rule.state[weight].items()}
-        return tensors
+        return {**{f"weight/{name}": weight.detach() for name, weight in self.weights.items()}, **self._rule.state}
 
     def restore(self, tensors: Mapping[str, Tensor]) -> None:
         for key, value in tensors.items():
@@ -84,4 +123,4 @@ class Optimiser:
             if kind == "weight":
                 weight.detach().copy_(value)
             else:
-                self._rule.state[weight][kind] = value.to(weight.device, copy=True)
+                self._rule.state[key] = value.to(weight.device, copy=True)

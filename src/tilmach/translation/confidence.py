@@ -51,6 +51,8 @@ def fit_weights(
 
 def rank_correlation(values: Sequence[float], chrf: Sequence[float]) -> float | None:
     """Spearman's, or None if either never varies."""
-    from scipy.stats import spearmanr
-
-    return round(float(spearmanr(values, chrf)[0]), 3) if min(len(set(values)), len(set(chrf))) > 1 else None
+    if min(len(set(values)), len(set(chrf))) < 2:
+        return None
+    # Ties share a rank. SciPy's statistics take half a second to import.
+    ranks = [np.sort(each).searchsorted(each) + np.sort(each).searchsorted(each, "right") for each in (values, chrf)]
+    return round(float(np.corrcoef(ranks)[0, 1]), 3)
