@@ -15,8 +15,7 @@ from tilmach.model.weights import Linear
 
 def _linear(inputs: int, outputs: int, bias: bool, deviation: float) -> Linear:
     layer = Linear(inputs, outputs, bias)
-    if not layer.weight.is_meta:  # where drawing nothing imports PyTorch's compiler
-        nn.init.normal_(layer.weight, std=deviation)
+    nn.init.normal_(layer.weight, std=deviation)
     return layer
 
 

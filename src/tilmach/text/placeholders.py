@@ -38,6 +38,7 @@ _ADDRESS_CHARACTER = r"""[^\s<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
 # Earlier alternatives win. Repeats are bounded or stop at the next opener, which keeps the search linear.
 _PLACEHOLDER = re.compile(
     rf"""
+    (?=[^\w\s] | (?<![A-Za-z0-9])(?:[\w.+-]{{1,64}}+[@:]|www\.)) (?:     # each starts with a sign or is an address
       (?P<choice>
           \{{\s*+{_ARGUMENT}\s*+,\s*+(?:plural|select|selectordinal|choice)\s*+,
         | \{{\{{(?i:plural|gender):[^{{}}|]*+\|
@@ -77,7 +78,7 @@ _PLACEHOLDER = re.compile(
         | (?<!\d)%[-_+\#]?[A-Za-z](?![A-Za-z])                          # strftime; Go
       )
     | (?P<numbered> (?<!\d)%[1-9](?!\d|[.,]\d) )
-    """,
+    )""",
     re.VERBOSE,
 )
 _MAY_HOLD_ONE = re.compile(r"[%{<&@$*\\`\[\]\x00-\x08\x0e-\x1b\x7f]|://|www\.")
