@@ -18,7 +18,7 @@ from tilmach.checkpoints.run_folder import RunFolder
 from tilmach.search.settings import SearchSettings
 from tilmach.tasks.examples import split_words
 from tilmach.text.languages import parse_language
-from tilmach.training import samples
+from tilmach.training import round_trip, samples
 from tilmach.training.recipe import Recipe
 from tilmach.training.starting_point import plan_for
 from tilmach.translation.alphabet import unsafe_characters
@@ -83,6 +83,16 @@ def test_every_sentence_is_trained_on_as_written_and_no_learned_letter_is_hidden
     assert (extension.round_trip.sentences, extension.round_trip.changed) == (2 * len(PAIRS), 0)
     _, back = planned(standin(family), turned(PAIRS), "ctp", "en")
     assert [shown(back, text) for text in targets] == targets
+
+
+@pytest.mark.parametrize("family", ["t5", "nllb", "marian", "bart", "madlad"])
+def test_checking_each_word_once_finds_every_sentence_that_changes(family, standin):
+    subwords, draw = open_checkpoint(standin(family)).tokenizer().target.subwords, random.Random(0)
+    parts = [*"a  ß\u0301\u00a0\t´²…中🙂▁\u200b", " ", " ", "Mann", "<0x41>", "<unk>"]
+    texts = ["".join(draw.choices(parts, k=draw.randint(1, 5))) for _ in range(2000)]
+    suspects = round_trip._with_changed_words(subwords, texts)
+    assert list(round_trip._changed(subwords, suspects)) == list(round_trip._changed(subwords, texts))
+    assert 0 < len(suspects) < len(texts)
 
 
 @pytest.mark.parametrize("family", ["t5", "m2m100", "marian-separate"])

@@ -56,9 +56,10 @@ def word_punctuation(pairs: Sequence[tuple[str, str]]) -> str:
     """
     uses: Counter[str] = Counter()
     as_letter: Counter[str] = Counter()
+    in_use = _MARK.findall("".join(set("".join(text for text, _ in pairs))))
     for text, translation in pairs:
-        if found := _MARK.findall(text):
-            uses.update(marks := Counter(found))
+        if marks := {mark: text.count(mark) for mark in in_use if mark in text}:
+            uses.update(marks)
             as_letter.update(mark for mark in _letter_like(text) if translation.count(mark) != marks[mark])
     least = max(_LEAST_USES, _LEAST_SHARE_OF_SENTENCES * len(pairs))
     # Apostrophes inside words were not counted, and in some languages most are there.

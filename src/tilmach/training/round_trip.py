@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from tilmach.base.batched import batched
 from tilmach.base.progress import log
@@ -20,7 +21,7 @@ def check_round_trip(tokenizer: Tokenizer, samples: Samples, kind: str = "traini
         found
         for *_, pairs in samples
         for side, (subwords, _) in enumerate((tokenizer.source, tokenizer.target))
-        for found in _changed(subwords, [pair[side] for pair in pairs])
+        for found in _changed(subwords, _with_changed_words(subwords, [pair[side] for pair in pairs]))
     ]
     lost = Counter(character for text, back in changed for character in Counter(text) - Counter(back))
     result = RoundTrip(
@@ -33,11 +34,22 @@ def check_round_trip(tokenizer: Tokenizer, samples: Samples, kind: str = "traini
     return result
 
 
+def _with_changed_words(subwords: Subwords, texts: Sequence[str]) -> list[str]:
+    """Tokenizers treat each word by itself, and most words come many times."""
+    words = list(set(chain.from_iterable(text.split(" ") for text in texts)))
+    changed = {word for word, back in _round_trips(subwords, words) if word and word != back}
+    return [text for text in texts if changed and not changed.isdisjoint(text.split(" "))]
+
+
 def _changed(subwords: Subwords, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
+    for text, back in _round_trips(subwords, texts):
+        if _plain(text) != _plain(back):
+            yield _plain(text), _plain(back)
+
+
+def _round_trips(subwords: Subwords, texts: Sequence[str]) -> Iterator[tuple[str, str]]:
     for batch in batched(texts, _BATCH):
-        for text, back in zip(batch, subwords.decode(subwords.encode(batch)), strict=True):
-            if text != back and _plain(text) != _plain(back):
-                yield _plain(text), _plain(back)
+        yield from zip(batch, subwords.decode(subwords.encode(batch)), strict=True)
 
 
 def _plain(text: str) -> str:
