@@ -20,7 +20,7 @@ from tilmach.training.data_building import Cleaned
 from tilmach.training.data_settings import Avoided
 from tilmach.training.datasets import DirectionData, check_real
 from tilmach.training.recipe import Recipe
-from tilmach.translation.names import ordinary_words
+from tilmach.translation.names import met_words
 
 _MOST_PAIRS_TO_VARY, _MOST_HELD_OUT_OF_TEXT = 20_000, 200
 
@@ -111,7 +111,7 @@ class Material:
     def words(self, taught: Corpus) -> str:
         """By the first translation of each sentence."""
         firsts = (next(same) for _, same in groupby(self._not_held_out(taught.pairs()), lambda pair: pair.source))
-        return ordinary_words(pair[:2] for pair in chain(self.real_pairs, firsts))
+        return met_words(pair[:2] for pair in chain(self.real_pairs, firsts))
 
     def _not_held_out(self, given: Iterable[Pair]) -> Iterator[Pair]:
         guards = [Overlap(name, pairs, self._languages, close=close) for name, pairs, close in self.avoided]

@@ -25,7 +25,7 @@ class Alphabet(BaseModel):
     lowercase: bool = False
     normalize_punctuation: bool = False
     words: str = ""
-    """Those that a student learned to translate, in lower case. With any, other capitalised words are names."""
+    """Those that a student met: names as written, and in lower case all that it learned to translate."""
 
     def applied_to(self, language: Language) -> Language:
         script = language.script if language.script_stated else self.script or language.script

@@ -17,7 +17,7 @@ from tilmach.tokenizer.tokenizer import Tokenizer
 from tilmach.training.recipe import Recipe
 from tilmach.training.samples import Samples
 from tilmach.translation.alphabet import EQUIVALENTS, unsafe_characters
-from tilmach.translation.names import ordinary_words
+from tilmach.translation.names import met_words
 from tilmach.translation.pairs import with_shared_stand_ins
 
 LEAST_SEEN = 10
@@ -81,7 +81,7 @@ def learn_alphabets(
     for tag, own in texts.items():
         had = alphabets.get(tag, Alphabet())
         new = _alphabet(own, untrained[tag], given.get(tag), recipe).after(had)
-        alphabets[tag] = new.model_copy(update={"words": had.words and ordinary_words(own.pairs, had.words)})
+        alphabets[tag] = new.model_copy(update={"words": had.words and met_words(own.pairs, had.words)})
     return tuple(alphabets.values())
 
 

@@ -22,6 +22,7 @@ class Flag(StrEnum):
     LANGUAGE = "language", "the translation is in another language or script"
     UNTRANSLATED = "untranslated", "the model returned the source's words"
     UNREADABLE = "unreadable", "most words have letters that the model lacks, and were copied"
+    UNSEEN = "unseen", "a sentence's first word is new to the student, and was copied in case it is a name"
     RAGGED = "ragged", "the row has a stray quotation mark or another number of cells than most, so it stays"
     CONFLICT = "conflict", "the memory has several translations of this source"
     MISMATCH = "mismatch", "the memory's translation has other placeholders than its source"

@@ -26,7 +26,7 @@ from tilmach.translation.language_check import LanguageCheck, compiled_identifie
 from tilmach.translation.layout import Layout, Sentence, derive_seed, is_foreign, lay_out
 from tilmach.translation.memory import OUT_OF_CONTEXT, Memory
 from tilmach.translation.messages import finished, text_for_model
-from tilmach.translation.names import find_names
+from tilmach.translation.names import find_names, opens_with_new_name
 from tilmach.translation.pairs import encode_pairs
 from tilmach.translation.plurals import counted, with_sample_numbers
 from tilmach.translation.results import Candidate, Plan, Stage, Translation, translate_layouts
@@ -159,9 +159,10 @@ class Translator:
         seeds = [derive_seed(seed, first_index + index) if settings.sample else 0 for index in given]
         language, script = self.direction.source, self.direction.target.script
         patterns: Patterns = (*self.patterns, self.glossary) if self.glossary else self.patterns
+        names = [find_names(text, self._words, self.glossary) for text in plain]
         layouts = [
-            lay_out(text, language, lacking, patterns, own_seed, find_names(text, self._words, self.glossary))
-            for text, lacking, own_seed in zip(plain, unknown, seeds, strict=True)
+            lay_out(text, language, lacking, patterns, own_seed, own_names)
+            for text, lacking, own_seed, own_names in zip(plain, unknown, seeds, names, strict=True)
         ]
         stage: Stage = partial(self._search.translate, settings)
         if self.glossary:
@@ -173,6 +174,11 @@ class Translator:
         for index, translation in enumerate(translations):
             if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], patterns):
                 translation = translation.flagged(Flag.UNREADABLE)
+            if (copied := {plain[index][start:end] for start, end, _ in names[index]}) and any(
+                isinstance(part, Sentence) and opens_with_new_name(part.source, copied, self._words)
+                for part in layouts[index]
+            ):
+                translation = translation.flagged(Flag.UNSEEN)
             if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
                 translation = translation.flagged(Flag.TAGS)
             if recalled[index]:
