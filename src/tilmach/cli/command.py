@@ -1,5 +1,6 @@
 """What every command does alike: options from settings models, `--json`, `--devices`, and flags in messages."""
 
+import gc
 import inspect
 import json
 import logging
@@ -32,6 +33,7 @@ class Call:
 
     def run(self, function: Callable[..., Result], code: Callable[[Result], int] = lambda _: 0, **more: Any) -> Result:
         """Call the library. With `--json`, print the summary and end the command."""
+        gc.freeze()  # Jobs collect garbage between phases, and would walk through the libraries' objects each time.
         self.exit_code = code(summary := function(**self.given | more))
         if self.as_json:
             print_json(summary.to_json())  # type: ignore[attr-defined]

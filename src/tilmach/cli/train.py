@@ -1,6 +1,5 @@
 """`tilmach train` and `tilmach distill`."""
 
-import gc
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +19,6 @@ def train(call: Call) -> None:
     """Tune a pretrained model on a parallel corpus, and measure what that gained."""
     from tilmach import pipeline
 
-    gc.freeze()  # A run collects garbage between its phases, and would walk through the libraries' objects each time.
     summary, output = call.run(pipeline.train), call.given["output"]
     from tilmach.metrics.verdicts import why_no_verdict
     from tilmach.report.rounds import rounds_table
