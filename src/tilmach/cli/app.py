@@ -1,7 +1,5 @@
 """The `tilmach` command, and the one place that turns errors into exit codes."""
 
-import atexit
-import gc
 import io
 import sys
 from typing import Annotated
@@ -9,14 +7,13 @@ from typing import Annotated
 import typer
 
 from tilmach.base.errors import InputError, TilmachError
+from tilmach.base.process import whole_process
 from tilmach.cli import study, task
 from tilmach.cli.command import group
 from tilmach.cli.corpora import align, backtranslate, clean
 from tilmach.cli.models import export, inspect, serve, translate
 from tilmach.cli.score import evaluate, score
 from tilmach.cli.train import distill, train
-
-_YOUNG_COLLECTIONS_FOR_A_FULL_ONE = 300
 
 app = group(
     "Turn a small parallel corpus into a measured, fast translator.",
@@ -43,18 +40,8 @@ def _own_options(
     """Typer finds the options of `tilmach` itself in a callback."""
 
 
-def _collect_garbage_rarely() -> None:
-    """PyTorch and Numba make half a million objects that stay, and each full collection walks through them all.
-
-    Python would do that again and again while importing them. Young garbage is collected as ever.
-    """
-    gc.set_threshold(*gc.get_threshold()[:2], _YOUNG_COLLECTIONS_FOR_A_FULL_ONE)
-    # Frozen objects would outlive Triton, which then prints a list of leaks.
-    atexit.register(gc.unfreeze)
-
-
+@whole_process()
 def main() -> None:
-    _collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

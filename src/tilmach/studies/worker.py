@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Thread, Timer
 
+from tilmach.base.process import whole_process
+
 
 def main(study: Path) -> None:
     # Ctrl-C also reaches the parent, which passes it on. Heard twice, it would skip the last checkpoint.
@@ -45,5 +47,5 @@ def _stop_with_parent(pipe: int) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(KeyboardInterrupt):
+    with whole_process(), suppress(KeyboardInterrupt):
         main(Path(sys.argv[1]))
