@@ -1,10 +1,11 @@
+import re
 from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilmach.text.placeholders import find_placeholders, find_spans
+from tilmach.text.placeholders import _PLACEHOLDER, _START, find_placeholders, find_spans
 
 PLACEHOLDERS = r"""
 %s %d %5.2f %-10s %lu %1$s %(name)s %(n)03d %@ %% %H %PRODUCTNAME %count% %{n} %<n>d %1 $1 $HOME $(ARG1) ${x}
@@ -50,3 +51,12 @@ def test_spans_are_ordered_and_never_overlap(parts):
     spans = find_spans("".join(parts))
     assert all(start < end for start, end, _ in spans)
     assert all(left.end <= right.start for left, right in pairwise(spans))
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(st.lists(st.sampled_from([*PLACEHOLDERS, *SPACED, *"aZ9é中_.+-@: \n\x01\x1c\x1f", "mailto:", "git+ssh://"])))
+def test_looking_only_where_one_can_start_finds_the_same(parts):
+    plain, text = re.compile(_PLACEHOLDER.pattern.replace(_START, ""), re.VERBOSE), "".join(parts)
+    assert plain.pattern != _PLACEHOLDER.pattern
+    fast, slow = ([(each.span(), each.lastgroup) for each in kind.finditer(text)] for kind in (_PLACEHOLDER, plain))
+    assert fast == slow

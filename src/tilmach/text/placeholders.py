@@ -34,11 +34,13 @@ _ARGUMENT = r"[\w.-]++"
 _FORMAT = rf"[-+#0']{{0,3}}(?:\d{{1,3}}|\*)?(?:\.(?:\d{{1,3}}|\*))?{_CONVERSION}"
 _NOT_AN_AMOUNT = r"(?!\d|[.,]\d|\s?(?:[mb]illion|trillion|bn|[mkMK])\b)"
 _ADDRESS_CHARACTER = r"""[^\s<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
+_START = r"(?=[^\w\s] | (?<![A-Za-z0-9])(?:[\w.+-]{1,64}+[@:]|www\.))"
+"""Only for speed: each placeholder starts with a sign, or is an address."""
 
 # Earlier alternatives win. Repeats are bounded or stop at the next opener, which keeps the search linear.
 _PLACEHOLDER = re.compile(
     rf"""
-    (?=[^\w\s] | (?<![A-Za-z0-9])(?:[\w.+-]{{1,64}}+[@:]|www\.)) (?:     # each starts with a sign or is an address
+    {_START} (?:
       (?P<choice>
           \{{\s*+{_ARGUMENT}\s*+,\s*+(?:plural|select|selectordinal|choice)\s*+,
         | \{{\{{(?i:plural|gender):[^{{}}|]*+\|
