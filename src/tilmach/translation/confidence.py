@@ -54,5 +54,6 @@ def rank_correlation(values: Sequence[float], chrf: Sequence[float]) -> float | 
     if min(len(set(values)), len(set(chrf))) < 2:
         return None
     # Ties share a rank. SciPy's statistics take half a second to import.
-    ranks = [np.sort(each).searchsorted(each) + np.sort(each).searchsorted(each, "right") for each in (values, chrf)]
+    lists = ((each, np.sort(each)) for each in (values, chrf))
+    ranks = [ordered.searchsorted(each) + ordered.searchsorted(each, "right") for each, ordered in lists]
     return round(float(np.corrcoef(ranks)[0, 1]), 3)

@@ -1,12 +1,13 @@
 """A student can only guess at a word that it never met. With a capital, such a word is taken for a name."""
 
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 
 import regex
 
 from tilmach.text.placeholders import KeptSpan, Kind
 from tilmach.translation.glossary import Glossary
+from tilmach.translation.layout import Layout, Sentence
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _NAME = regex.compile(r"(?<![\w'’])\p{Lu}\p{M}*\p{Ll}[\p{L}\p{M}]*+(?!\w)")
@@ -41,7 +42,9 @@ def find_names(text: str, met: frozenset[str], glossary: Glossary | None) -> lis
     return [KeptSpan(start, end, Kind.IDENTIFIER) for start, end in found if start not in terms]
 
 
-def opens_with_new_name(sentence: str, names: Container[str], met: frozenset[str]) -> bool:
-    """Whether the first word is one of `names` for its capital alone, which any word would have there."""
-    first, *others = _WORD.findall(sentence) or [""]
-    return first in names and first not in met and first not in others
+def opens_with_new_name(text: str, layout: Layout, names: list[KeptSpan], met: frozenset[str]) -> bool:
+    """Whether a sentence's first word is one of `names` for its capital alone, which any word would have there."""
+    if not (new := {text[start:end] for start, end, _ in names} - met):
+        return False
+    sentences = (_WORD.findall(part.source) or [""] for part in layout if isinstance(part, Sentence))
+    return any(first in new and first not in others for first, *others in sentences)

@@ -174,10 +174,7 @@ class Translator:
         for index, translation in enumerate(translations):
             if unknown[index] and is_foreign(plain[index], unknown[index], layouts[index], patterns):
                 translation = translation.flagged(Flag.UNREADABLE)
-            if (copied := {plain[index][start:end] for start, end, _ in names[index]}) and any(
-                isinstance(part, Sentence) and opens_with_new_name(part.source, copied, self._words)
-                for part in layouts[index]
-            ):
+            if opens_with_new_name(plain[index], layouts[index], names[index], self._words):
                 translation = translation.flagged(Flag.UNSEEN)
             if len(layouts[index]) > 1 and has_emptied_pair(plain[index], translation.text):
                 translation = translation.flagged(Flag.TAGS)
