@@ -15,7 +15,8 @@ _FEWEST_PASSES, _MOST_PASSES, _SETTLED = 3, 8, 0.99
 _NARROW, _WIDE, _WIDEST = 4, 24, 100
 # Set on dev data. Words are far from independent, so their evidence counts for a part only. Lengths and the lexicon
 # count for less beside a trusted encoder, which says much of the same.
-_WEIGHTS, _WEIGHTS_BESIDE_TRUSTED, _OTHER_WEIGHT = (1.3, 0.35), (0.8, 0.1), 0.2
+# The third figure is a temperature, which makes a link's probability about the share of such links that are right.
+_WEIGHTS, _WEIGHTS_BESIDE_TRUSTED, _OTHER_WEIGHT = (1.3, 0.35, 1.5), (0.8, 0.1, 2.25), 0.2
 # Counts to start from: of the state after each state, and of each shape.
 _MOVES = np.array([[4, 0.4, 6], [0.4, 4, 6], [1.2, 1.2, 30]])
 _SIZES = 30 * 0.2 ** (SHAPES.sum(1) - 2.0) * 1.5 ** (SHAPES.min(1) - 1.0)
@@ -39,12 +40,13 @@ def align_sentences(
     for done in range(_MOST_PASSES):
         lattice = lattice_around(path, radius, len(SHAPES) if done else SMALL_SHAPES)
         is_trusted = any(each.trust > 0.99 for each in evidence)
-        length_weight, lexicon_weight = _WEIGHTS_BESIDE_TRUSTED if is_trusted else _WEIGHTS
+        length_weight, lexicon_weight, temperature = _WEIGHTS_BESIDE_TRUSTED if is_trusted else _WEIGHTS
         form.add_to(lattice, length_weight)
         lexicon.add_to(lattice, lexicon_weight)
         for each in evidence:
             each.add_to(lattice, _OTHER_WEIGHT)
-        earlier, (path, confidences) = path, best_path(lattice, transitions)
+        lattice.scores[:] /= temperature
+        earlier, (path, confidences) = path, best_path(lattice, transitions / temperature)
         kept = np.isin(path @ (len(targets) + 1, 1), earlier @ (len(targets) + 1, 1)).mean()
         if done + 1 >= _FEWEST_PASSES and kept > _SETTLED:
             break
