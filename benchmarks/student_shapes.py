@@ -98,6 +98,7 @@ if __name__ == "__main__":
     for shape in options.shapes:
         layers, decoder, width, ffn, subwords = map(int, shape.replace("+", ":").split(":"))
         changed = {"layers": layers, "decoder_layers": decoder, "width": width, "ffn_width": ffn}
+        changed["heads"] = 6 if width == 192 else 4
         scratch.SIZES["student"] = scratch.SIZES["student"]._replace(**changed, most_subwords=subwords)
         with tempfile.TemporaryDirectory() as folder:
             print(shape, search_speed(pairs, dev, Path(folder, "base")), flush=True)

@@ -50,7 +50,8 @@ def taught(monkeypatch):
         return train(recipe, dataset, *rest)
 
     monkeypatch.setattr(job, "train_recipe", spied)
-    monkeypatch.setitem(scratch.SIZES, "student", scratch.SIZES["student"]._replace(layers=1, width=64, ffn_width=16))
+    small = scratch.SIZES["student"]._replace(layers=1, decoder_layers=1, width=64, ffn_width=16, heads=4)
+    monkeypatch.setitem(scratch.SIZES, "student", small)
     # An untrained model writes on to its limit, and the guards try again and again.
     search = Engine.search
     monkeypatch.setattr(

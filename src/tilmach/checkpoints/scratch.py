@@ -45,7 +45,7 @@ SIZES: dict[Size, _Shape] = {
     "medium": _Shape(4, 512, 1024, 8, 0.3),
     "base": _Shape(6, 512, 2048, 8, 0.1),
     # docs/performance.md has the measurements behind these two.
-    "student": _Shape(4, 128, 512, 4, 0.1, 1, 4000),
+    "student": _Shape(4, 192, 768, 6, 0.1, 2, 4000),
     "student-large": _Shape(6, 256, 1024, 4, 0.1, 2, 8000),
 }
 _SPECIALS = ["<s>", "<pad>", "</s>", "<unk>"]

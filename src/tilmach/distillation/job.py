@@ -42,7 +42,7 @@ from tilmach.translation.translator import Translator
 
 # A student must learn labels, names and variants of a sentence too. The translator's guards flag true copies.
 _FILTERS = {"min_words": 0, "max_jaccard": 1, "drop_near_duplicates": False}
-_STUDENT = {"size": "student", "tag_synthetic": False, "real_weight": 2, "backtranslation": _FILTERS}
+_STUDENT = {"size": "student", "tag_synthetic": False, "real_weight": 2, "weight_decay": 0.1, "backtranslation": _FILTERS}
 _ONLY_FOR_TRAIN = "model", "mono", "synthetic", "both_ways", "corpora", "keep", "train_on_all", "beam"
 _SET_BY_THE_LESSON = {"sentences", "decoding", "beam", "temperature", "top_k", "top_p", "noise"}
 
