@@ -122,7 +122,7 @@ def run(name, options, folder):
     for kind, test in zip(("in domain", "news"), made["tests"], strict=True):
         first, second = test["systems"][:2]
         scores = ", ".join(
-            f"{m} {second[m]:.1f} of {first[m]:.1f} ({second[m] / max(first[m], 1e-9):.0%})" for m in ("bleu", "chrf")
+            f"{m} {second[m]:.1f} of {first[m]:.1f} ({second[m] / max(first[m], 1e-9):.1%})" for m in ("bleu", "chrf")
         )
         print(f"  {kind}: {scores}", flush=True)
     if not export.exists():
@@ -131,11 +131,11 @@ def run(name, options, folder):
     print(f"  {made['parameters']:,} parameters; exported, {size / 1e6:.1f} MB")
     job = json.dumps(list(map(str, (teacher, student, export, folder / f"test.{source}"))))
     rates = measure([sys.executable, __file__, "--inside", job], OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+    rates["peer"] = max(rates["ctranslate2"], rates["scoring"])
     for title, ours, theirs in (
         ("against the teacher, both with their defaults", "student", "teacher"),
-        ("against CTranslate2, both from tokens to tokens", "search", "ctranslate2"),
-        ("the same, when it too gives scores", "search", "scoring"),
-        ("against CTranslate2, ours from text to text with the guards", "student", "ctranslate2"),
+        ("against CTranslate2, both from tokens to tokens", "search", "peer"),
+        ("against CTranslate2, ours from text to text with the guards", "student", "peer"),
     ):
         print(f"  {title}: {rates[ours]:,.0f}/s to {rates[theirs]:,.0f}/s, {rates[ours] / rates[theirs]:.2f}x")
     print(f"  copied without the guards: {rates['copied']}", flush=True)

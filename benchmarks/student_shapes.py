@@ -26,7 +26,7 @@ from tilmach.training.job import train_recipe
 from tilmach.training.recipe import Recipe
 from tilmach.translation.loading import Translators
 
-SHAPES = "4+4:128:256:4000 4+2:128:512:4000 4+1:128:512:4000 4+1:128:512:8000 4+1:192:768:4000 6+2:256:1024:8000"
+SHAPES = "4+1:128:512:4000 4+2:128:512:4000 4+1:192:768:4000 4+2:192:768:4000 6+2:256:1024:8000"
 LANGUAGES = parse_language("en"), parse_language("de")
 # Model-written, and in no training text.
 UNSEEN = {
