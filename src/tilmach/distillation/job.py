@@ -42,7 +42,13 @@ from tilmach.translation.translator import Translator
 
 # A student must learn labels, names and variants of a sentence too. The translator's guards flag true copies.
 _FILTERS = {"min_words": 0, "max_jaccard": 1, "drop_near_duplicates": False}
-_STUDENT = {"size": "student", "tag_synthetic": False, "real_weight": 2, "weight_decay": 0.1, "backtranslation": _FILTERS}
+_STUDENT = {
+    "size": "student",
+    "tag_synthetic": False,
+    "real_weight": 2,
+    "weight_decay": 0.1,
+    "backtranslation": _FILTERS,
+}
 _ONLY_FOR_TRAIN = "model", "mono", "synthetic", "both_ways", "corpora", "keep", "train_on_all", "beam"
 _SET_BY_THE_LESSON = {"sentences", "decoding", "beam", "temperature", "top_k", "top_p", "noise"}
 
@@ -141,11 +147,11 @@ class _Distillation:
         ranks.by_first(lambda: write_json(self.owned.record, self.record.model_dump(mode="json")))
 
     def _test(self, name: str, run: RunFolder | None, translator: Translator) -> float:
-        """Return the characters a second."""
+        """Return the characters a second on the first test set, whose scores head the report."""
         log.info("Testing the %s.", name)
-        sources = [pair.source for each in self.material.tests for pair in each.pairs()]
+        sources = [pair.source for pair in self.material.tests[0].pairs()]
         translator.translate(sources[:8])  # Kernels load on first use.
-        seconds = sum(each.translate(name, run, translator) for each in self.tests)
+        seconds, *_ = [each.translate(name, run, translator) for each in self.tests]
         self.speeds[name] = len(sources) / seconds
         return sum(map(len, sources)) / seconds
 

@@ -54,7 +54,7 @@ def write_report(folder: Path, summary: DistillationSummary, tests: Sequence[Eva
     ]
     header = ["Model", "Parameters", "MB in 8 bits", "Sentences a second"]
     blocks: list[Block] = [
-        Table("Size and speed", header, rows, "Each translated the test sets on this machine, with its own beam."),
+        Table("Size and speed", header, rows, "On the first test set and this machine, each with its own beam."),
         "The student learned from {teacher:,} of the teacher's pairs, {real:,} real pairs and {copying:,} made-up "
         "pairs that teach copying.".format(**summary.pairs),
     ]
