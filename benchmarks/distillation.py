@@ -4,7 +4,8 @@ Usage: python benchmarks/distillation.py [3000 all turkish] [--minutes 60] [--te
 
 `3000` and `all` are Multi30k en-de with that many real pairs; `turkish` is Tatoeba tr-en with 10,000, a language that
 t5-small never saw. A case with no teacher tunes t5-small first, within --minutes. With --dev, the
-dev set takes the test set's place, as it should for any choice. Speeds are in CPU time on one core.
+dev set takes the test set's place, as it should for any choice. Speeds are on one core, and against the teacher also on
+all of them.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from harness import DATA, T5_SMALL, TILMACH, lines, measure
@@ -59,22 +61,24 @@ def write_inputs(case, options, folder):
 def best_rate(count, work, repeats):
     seconds = []
     for _ in range(repeats):
-        started = time.process_time()
+        started = time.perf_counter()
         work()
-        seconds.append(time.process_time() - started)
+        seconds.append(time.perf_counter() - started)
     return count / min(seconds)
 
 
-def on_one_core(teacher, student, export, sources):
+def speeds(teacher, student, sources, export=None):
     """Runs in a process of its own. CTranslate2 is given tokens, and its best batch size."""
     import ctranslate2
 
     texts = Path(sources).read_text("utf-8").splitlines()
     fast = tilmach.load_translator(student, device="cpu")
     slow = tilmach.load_translator(teacher, fast.direction.source.given, fast.direction.target.given, device="cpu")
-    slow.translate(texts[:8])
-    rates = {"teacher": best_rate(len(texts[::4]), lambda: slow.translate(texts[::4]), 1)}
-    rates["student"] = best_rate(len(texts), lambda: fast.translate(texts), 3)
+    # In turns, since a shared machine's speed drifts, and a student's turn is over in a second.
+    turns = [[best_rate(len(texts), partial(each.translate, texts), 1) for each in (slow, fast)] for _ in range(5)]
+    rates = dict(zip(("teacher", "student"), map(median, zip(*turns, strict=True)), strict=True))
+    if not export:
+        return print(json.dumps(rates))
     ids = fast.direction.encode_sources(texts)
     requests = [Request(source, 3 * len(source)) for source in ids]
     rates["search"] = best_rate(len(texts), lambda: fast.searcher.search(requests, SearchSettings(beam=1)), 3)
@@ -129,11 +133,13 @@ def run(name, options, folder):
         tilmach.export(student, format="ctranslate2", output=export)
     size = sum(file.stat().st_size for file in export.rglob("*") if file.is_file())
     print(f"  {made['parameters']:,} parameters; exported, {size / 1e6:.1f} MB")
-    job = json.dumps(list(map(str, (teacher, student, export, folder / f"test.{source}"))))
-    rates = measure([sys.executable, __file__, "--inside", job], OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+    inside = [sys.executable, __file__, "--inside", teacher, student, folder / f"test.{source}"]
+    rates = measure([*inside, export], OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+    rates |= {f"{name} on all": rate for name, rate in measure(inside).items()}
     rates["peer"] = max(rates["ctranslate2"], rates["scoring"])
     for title, ours, theirs in (
         ("against the teacher, both with their defaults", "student", "teacher"),
+        ("the same on all cores", "student on all", "teacher on all"),
         ("against CTranslate2, both from tokens to tokens", "search", "peer"),
         ("against CTranslate2, ours from text to text with the guards", "student", "peer"),
     ):
@@ -150,10 +156,10 @@ if __name__ == "__main__":
     parser.add_argument("--dev", action="store_true")
     parser.add_argument("--lines", type=int, default=1000, help="of the test set")
     parser.add_argument("--options", default="", help="more for distill, as in --options='--size small'")
-    parser.add_argument("--inside", help=argparse.SUPPRESS)
+    parser.add_argument("--inside", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.inside:
-        sys.exit(on_one_core(*json.loads(arguments.inside)))
+        sys.exit(speeds(*arguments.inside))
     with tempfile.TemporaryDirectory() as scratch:
         for each in arguments.cases:
             run(each, arguments, Path(arguments.keep or scratch, each))
