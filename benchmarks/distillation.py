@@ -78,7 +78,7 @@ def speeds(teacher, student, sources, export=None):
     turns = [[best_rate(len(texts), partial(each.translate, texts), 1) for each in (slow, fast)] for _ in range(5)]
     rates = dict(zip(("teacher", "student"), map(median, zip(*turns, strict=True)), strict=True))
     if not export:
-        return print(json.dumps(rates))
+        return rates
     ids = fast.direction.encode_sources(texts)
     requests = [Request(source, 3 * len(source)) for source in ids]
     rates["search"] = best_rate(len(texts), lambda: fast.searcher.search(requests, SearchSettings(beam=1)), 3)
@@ -94,7 +94,7 @@ def speeds(teacher, student, sources, export=None):
     for name, scores in ("ctranslate2", False), ("scoring", True):
         run = partial(peer.translate_batch, tokens, prefix, return_scores=scores, **how)
         rates[name] = max(best_rate(len(texts), partial(run, max_batch_size=size), 3) for size in (32, 64, 128, 512))
-    print(json.dumps(rates | {"copied": copied(fast) if fast.direction.source.code == "en" else "not measured"}))
+    return rates | {"copied": copied(fast) if fast.direction.source.code == "en" else "not measured"}
 
 
 def run(name, options, folder):
@@ -159,7 +159,8 @@ if __name__ == "__main__":
     parser.add_argument("--inside", nargs="+", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.inside:
-        sys.exit(speeds(*arguments.inside))
+        print(json.dumps(speeds(*arguments.inside)))
+        sys.exit()
     with tempfile.TemporaryDirectory() as scratch:
         for each in arguments.cases:
             run(each, arguments, Path(arguments.keep or scratch, each))
